@@ -1,0 +1,1 @@
+"""The Taichi and Triton kernels that experiments call. Only workers import these files."""

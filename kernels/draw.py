@@ -1,0 +1,48 @@
+"""Seeded inputs, already rounded to the dtype that will be timed."""
+
+import numpy as np
+
+
+def cast(array: np.ndarray, dtype: str) -> np.ndarray:
+    """NumPy has no bfloat16, so those values are held, exactly, in float32."""
+    if dtype != "bfloat16":
+        return array.astype(dtype, copy=False)
+    bits = array.astype(np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + ((bits >> 16) & 1)) & np.uint32(0xFFFF0000)).view(np.float32)
+
+
+class Draw:
+    def __init__(self, seed: int, dtype: str) -> None:
+        self.rng = np.random.default_rng(seed)
+        self.dtype = dtype
+        self.whole = dtype.startswith("int")
+
+    def uniform(self, *shape: int) -> np.ndarray:
+        """Floats from 0 to 1, or integers from 0 to 999."""
+        if self.whole:
+            return self.rng.integers(0, 1000, shape, dtype=np.dtype(self.dtype))
+        if self.dtype == "float64":
+            return self.rng.random(shape)
+        return cast(self.rng.random(shape, dtype=np.float32), self.dtype)
+
+    def signed(self, *shape: int) -> np.ndarray:
+        """Small values around zero, whose sums and products do not overflow."""
+        if self.whole:
+            return self.rng.integers(-4, 5, shape, dtype=np.dtype(self.dtype))
+        return cast(self.uniform(*shape) * 2 - 1, self.dtype)
+
+    def threshold(self, keep: float) -> float:
+        """The value that this share of `uniform` lies above."""
+        if keep == 1:
+            return -1
+        if self.whole:
+            return round(999 - 1000 * keep)
+        return float(cast(np.array([1.0 - keep]), self.dtype)[0])
+
+    def flags(self, *shape: int, kept: int) -> np.ndarray:
+        flags = np.arange(np.prod(shape)) < kept
+        self.rng.shuffle(flags)
+        return flags.reshape(shape)
+
+    def positions(self, flags: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(flags)

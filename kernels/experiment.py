@@ -1,0 +1,171 @@
+"""What an experiment file is written with.
+
+`inputs`, `reference`, `work` and the variants name what they need as parameters: inputs, axes, and
+the names that the harness offers (see docs/extending.md). So no experiment imports a framework.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kernels.errors import Refused, unknown
+from kernels.units import Params, Value
+
+Tensor = Any
+Module = Any
+Call = Callable[[], Any]
+Inputs = dict[str, Any]
+Build = TypeVar("Build", bound=Callable[..., Call])
+
+ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int32": 4, "int64": 8}
+DTYPES = tuple(ITEM_BYTES)
+FLOATS = DTYPES[:4]
+LARGEST_SIZE = 2**48
+
+
+def call_with(function: Callable[..., Any], offered: Mapping[str, Any]) -> Any:
+    return function(**{name: offered[name] for name in inspect.signature(function).parameters})
+
+
+def powers(low: int, high: int, step: int = 2) -> list[int]:
+    return [2**exponent for exponent in range(low, high + 1, step)]
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    default: int
+    high: int
+    """The end of the slider. Exact values may go beyond it."""
+    label: str
+
+    def accept(self, value: Value) -> Value:
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(value, bool) or not isinstance(value, int) or value < 1:
+            raise Refused(f"{self.name} cannot be {value!r}. Use a whole number of 1 or more.")
+        if value > LARGEST_SIZE:
+            raise Refused(f"{self.name} is too big for any memory. Use a smaller size.")
+        return value
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    default: float
+    label: str
+
+    def accept(self, value: Value) -> Value:
+        if isinstance(value, bool | str) or not 0 <= value <= 1:
+            raise Refused(f"{self.name} cannot be {value!r}. Use a share from 0 to 1.")
+        return float(value)
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    options: tuple[Value, ...]
+    label: str
+
+    @property
+    def default(self) -> Value:
+        return self.options[0]
+
+    def accept(self, value: Value) -> Value:
+        if value not in self.options:
+            raise unknown(self.name, value, map(str, self.options))
+        return value
+
+
+Axis = Size | Share | Choice
+
+
+@dataclass(frozen=True)
+class Work:
+    """The least that a call must do, in elements of the chosen dtype."""
+
+    read: float
+    written: float
+    flops: float = 0
+    scratch: float = 0
+    """The intermediates of the hungriest variant. Counts as memory, not as work."""
+
+
+@dataclass(frozen=True)
+class Expect:
+    """A reference for random or undefined output: a shape, and what is checked instead of values."""
+
+    shape: tuple[int, ...]
+    description: str
+    holds: Callable[[np.ndarray], bool] = lambda _: True
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    framework: str
+    build: Callable[..., Call]
+    when: Mapping[str, tuple[str, ...]]
+    any_order: bool
+
+    def applies(self, params: Params) -> bool:
+        return all(params[axis] in options for axis, options in self.when.items())
+
+
+@dataclass
+class Experiment:
+    name: str
+    group: str
+    question: str
+    axes: Sequence[Axis]
+    sweep: tuple[str, Sequence[Value]]
+    inputs: Callable[..., Inputs]
+    reference: Callable[..., Any]
+    work: Callable[..., Work]
+    opens_with: Sequence[str]
+    frameworks: Sequence[str] = ("torch", "numpy", "taichi")
+    """Whose lines are selected at first."""
+    presets: Mapping[str, Params] = field(default_factory=dict)
+    dtypes: Sequence[str] = DTYPES
+    exact: bool = False
+    """Values are only moved, so the reference needs no more precision and allows no tolerance."""
+    on_host: Sequence[str] = ()
+    """Inputs that stay NumPy arrays."""
+    readout: Callable[[Any], Any] | None = None
+    """Turns a result, already on the host, into the reference's form. Not timed."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """Parts of error messages that are the answer rather than a fault, each with its reason."""
+    avoid: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """Pairs of a backend and a dtype that must not even be tried, each with its reason."""
+    variants: list[Variant] = field(default_factory=list)
+
+    def variant(
+        self, *frameworks: str, name: str = "", any_order: bool = False, **when: str | tuple[str, ...]
+    ) -> Callable[[Build], Build]:
+        """Register a function that sets up and returns the call to time.
+
+        Other keywords name choice axes, and limit the variant to those choices.
+        """
+        choices = {axis: (only,) if isinstance(only, str) else only for axis, only in when.items()}
+
+        def register(build: Build) -> Build:
+            for framework in frameworks:
+                self.variants.append(Variant(name or build.__name__, framework, build, choices, any_order))
+            return build
+
+        return register
+
+    def axis(self, name: str) -> Axis:
+        for axis in self.axes:
+            if axis.name == name:
+                return axis
+        raise unknown(f"{self.name} axis", name, (axis.name for axis in self.axes))
+
+    def defaults(self) -> Params:
+        return {axis.name: axis.default for axis in self.axes}
+
+    def find(self, name: str, framework: str) -> Variant | None:
+        return next((v for v in self.variants if (v.name, v.framework) == (name, framework)), None)

@@ -1,0 +1,23 @@
+"""The registry: every file in this folder holds one `experiment`."""
+
+import functools
+import importlib
+import pkgutil
+
+from kernels.errors import unknown
+from kernels.experiment import Experiment
+
+GROUPS = ("Selecting", "Arithmetic", "Shapes and views", "Making and moving")
+
+
+@functools.cache
+def registry() -> dict[str, Experiment]:
+    modules = (importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
+    experiments = sorted((module.experiment for module in modules), key=lambda e: (GROUPS.index(e.group), e.name))
+    return {experiment.name: experiment for experiment in experiments}
+
+
+def lookup(name: str) -> Experiment:
+    if name not in registry():
+        raise unknown("experiment", name, registry())
+    return registry()[name]

@@ -1,0 +1,104 @@
+from typing import Any
+
+import numpy as np
+
+from kernels.draw import Draw
+from kernels.experiment import Call, Choice, Experiment, Inputs, Module, Share, Size, Tensor, Work, powers
+
+
+def inputs(draw: Draw, n: int, keep: float) -> Inputs:
+    return {"x": draw.uniform(n), "threshold": draw.threshold(keep)}
+
+
+def readout(result: Any) -> Any:
+    """A kernel fills the front of a buffer, and its last count says how far."""
+    if isinstance(result, list):
+        out, kept = result
+        return out[: int(np.ravel(kept)[-1])]
+    return result
+
+
+experiment = Experiment(
+    name="filter",
+    group="Selecting",
+    question="What is the fastest way to keep the values above a threshold, and does it need atomics?",
+    axes=[
+        Size("n", 2**20, 2**27, "elements"),
+        Share("keep", 0.5, "share kept"),
+        Choice("count", ("read-back", "on-device"), "a kernel's count (library forms always read it)"),
+    ],
+    sweep=("n", powers(10, 22)),
+    presets={
+        "n = 65,536": {"n": 65_536, "keep": 0.5, "count": "read-back"},
+        "n = 33,554,432": {"n": 33_554_432, "keep": 0.5, "count": "read-back"},
+    },
+    inputs=inputs,
+    reference=lambda x, threshold: x[x > threshold],
+    work=lambda n, keep: Work(read=n, written=n * keep, scratch=3 * n),
+    exact=True,
+    readout=readout,
+    opens_with=["mask", "compress", "atomic", "scan"],
+)
+
+
+@experiment.variant("torch", "numpy", "paddle")
+def mask(x: Tensor, threshold: float) -> Call:
+    return lambda: x[x > threshold]
+
+
+@experiment.variant("torch", "paddle")
+def masked_select(xp: Module, x: Tensor, threshold: float) -> Call:
+    return lambda: xp.masked_select(x, x > threshold)
+
+
+@experiment.variant("torch")
+def nonzero_index_select(x: Tensor, threshold: float) -> Call:
+    return lambda: x.index_select(0, (x > threshold).nonzero().squeeze(1))
+
+
+@experiment.variant("paddle")
+def nonzero_gather(paddle: Module, x: Tensor, threshold: float) -> Call:
+    return lambda: paddle.gather(x, paddle.nonzero(x > threshold).squeeze(1))
+
+
+@experiment.variant("numpy")
+def compress(x: Tensor, threshold: float) -> Call:
+    return lambda: np.compress(x > threshold, x)
+
+
+@experiment.variant("taichi", any_order=True)
+def atomic(x: Tensor, threshold: float, count: str, empty: Module) -> Call:
+    from kernels.custom.filter_simple import atomic_filter
+
+    out = empty(x.shape)
+    run = atomic_filter(x, threshold, out, count == "read-back")
+    return lambda: (out, run())
+
+
+@experiment.variant("taichi")
+def serial(x: Tensor, threshold: float, count: str, empty: Module, device: str) -> Call:
+    from kernels.custom.filter_simple import serial_filter
+
+    out = empty(x.shape)
+    run = serial_filter(x, threshold, out, count == "read-back", device)
+    return lambda: (out, run())
+
+
+@experiment.variant("taichi")
+def scan(x: Tensor, threshold: float, count: str, empty: Module, device: str) -> Call:
+    from kernels.custom.filter_scan_cpu import cpu_scan_filter
+    from kernels.custom.filter_scan_gpu import gpu_scan_filter
+
+    out = empty(x.shape)
+    scan_filter = cpu_scan_filter if device == "cpu" else gpu_scan_filter
+    run = scan_filter(x, threshold, out, count == "read-back")
+    return lambda: (out, run())
+
+
+@experiment.variant("triton", name="scan")
+def scan_triton(x: Tensor, threshold: float, count: str, empty: Module) -> Call:
+    from kernels.custom.filter_triton import triton_filter
+
+    out = empty(x.shape)
+    run = triton_filter(x, threshold, out, count == "read-back")
+    return lambda: (out, run())

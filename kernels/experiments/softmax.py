@@ -1,0 +1,61 @@
+import numpy as np
+
+from kernels.draw import Draw
+from kernels.experiment import FLOATS, Call, Experiment, Inputs, Module, Size, Tensor, Work, powers
+
+
+def inputs(draw: Draw, rows: int, columns: int) -> Inputs:
+    return {"x": draw.signed(rows, columns)}
+
+
+def reference(x: Tensor) -> Tensor:
+    grown = np.exp(x)
+    return grown / grown.sum(1, keepdims=True)
+
+
+experiment = Experiment(
+    name="softmax",
+    group="Arithmetic",
+    question="How much does a fused softmax gain over one composed from parts?",
+    axes=[Size("rows", 1024, 2**16, "rows"), Size("columns", 1024, 2**14, "columns")],
+    sweep=("rows", powers(0, 12)),
+    inputs=inputs,
+    reference=reference,
+    work=lambda rows, columns: Work(
+        read=rows * columns, written=rows * columns, flops=5 * rows * columns, scratch=2 * rows * columns
+    ),
+    dtypes=FLOATS,
+    opens_with=["library", "composed", "kernel"],
+)
+
+
+@experiment.variant("torch")
+def library(torch: Module, x: Tensor) -> Call:
+    return lambda: torch.softmax(x, 1)
+
+
+@experiment.variant("paddle", name="library")
+def library_paddle(paddle: Module, x: Tensor) -> Call:
+    return lambda: paddle.nn.functional.softmax(x, 1)
+
+
+@experiment.variant("torch", "numpy", "paddle")
+def composed(xp: Module, x: Tensor) -> Call:
+    def call() -> Tensor:
+        grown = xp.exp(x - xp.amax(x, 1)[:, None])
+        return grown / grown.sum(1)[:, None]
+
+    return call
+
+
+@experiment.variant("taichi")
+def kernel(x: Tensor, empty: Module) -> Call:
+    from kernels.custom.softmax import softmax_into
+
+    out = empty(x.shape)
+
+    def call() -> Tensor:
+        softmax_into(x, out)
+        return out
+
+    return call

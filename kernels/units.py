@@ -1,0 +1,81 @@
+"""Figures in the units that people read, and sizes as people type them."""
+
+import math
+import re
+
+Value = bool | int | float | str
+Params = dict[str, Value]
+
+_SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def three_digits(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number:.3g}"
+
+
+def _scaled(number: float, step: int, units: tuple[str, ...]) -> str:
+    for unit in units[:-1]:
+        if abs(number) < 999.5:
+            return f"{three_digits(number)} {unit}"
+        number /= step
+    return f"{three_digits(number)} {units[-1]}"
+
+
+def duration(seconds: float) -> str:
+    return _scaled(seconds * 1e9, 1000, ("ns", "µs", "ms", "s"))
+
+
+def memory(size: float) -> str:
+    return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
+
+
+def bandwidth(bytes_per_second: float) -> str:
+    return f"{three_digits(bytes_per_second / 1e9)} GB/s"
+
+
+def flop_rate(per_second: float) -> str:
+    return _scaled(per_second / 1e6, 1000, ("MFLOP/s", "GFLOP/s", "TFLOP/s"))
+
+
+def factor(ratio: float) -> str:
+    return f"{ratio:.2f}×" if ratio < 2 else f"{ratio:.1f}×" if ratio < 10 else f"{ratio:,.0f}×"
+
+
+def axis_value(value: Value) -> str:
+    """Exact, so that two sizes never read alike."""
+    if isinstance(value, bool | str):
+        return str(value)
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    for suffix in ("Gi", "Mi", "Ki"):
+        unit = _SUFFIXES[suffix.lower()]
+        if value >= unit and value % unit == 0 and value < unit * 1024:
+            return f"{value // unit} {suffix}"
+    return f"{value:,}"
+
+
+def settings(params: Params) -> str:
+    return ", ".join(f"{name} = {axis_value(value)}" for name, value in params.items())
+
+
+def parse_value(text: str) -> int | float | str:
+    """Read 4096, 4Ki, 1e6, 2**20 or 0.5 as a number; anything else stays text."""
+    text = text.strip()
+    if power := re.fullmatch(r"(\d{1,3})(?:\*\*|\^)(\d{1,2})", text):
+        return int(int(power[1]) ** int(power[2]))
+    if re.fullmatch(r"[+-]?\d{1,30}", text):
+        return int(text)
+    digits, suffix = text, ""
+    if scaled := re.fullmatch(r"([\d._]+) ?([kmg]i?)", text, re.IGNORECASE):
+        digits, suffix = scaled[1], scaled[2].lower()
+    try:
+        number = float(digits) * _SUFFIXES.get(suffix, 1)
+    except ValueError:
+        return text
+    if not math.isfinite(number):
+        return text
+    return int(number) if number.is_integer() and (suffix or "." not in text) else number
+
+
+def joined(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
