@@ -1,0 +1,1 @@
+"""Statistics, verdicts and explanations: pure functions of a stored run."""

@@ -1,0 +1,84 @@
+"""Signs that a run's figures deserve less trust, each with its remedy."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from kernels import units
+from kernels.analysis.result import Point, Result
+from kernels.analysis.stats import per_call
+from kernels.records import Sample
+
+# Half a core is more than the dashboard and a browser take while they wait.
+_BUSY_CORES = 0.5
+# Both are well above the default margin, and above what a quiet machine shows.
+_DRIFT = 1.15
+_CLUSTER_GAP = 1.3
+# Below this multiple, the loop and the wait are a fifth or more of the figure.
+_NEAR_EMPTY = 5
+
+
+class Caution(NamedTuple):
+    kind: str
+    message: str
+    remedy: str
+
+
+def drifts(samples: Sequence[Sample]) -> bool:
+    """The first and last thirds differ, and hardly overlap."""
+    third = len(samples) // 3
+    if third < 4:
+        return False
+    low, high = sorted((sorted(map(per_call, part)) for part in (samples[:third], samples[-third:])), key=median)
+    return median(high) / median(low) > _DRIFT and high[third // 4] > low[-1 - third // 4]
+
+
+def has_two_clusters(samples: Sequence[Sample]) -> bool:
+    """Two tight groups, each a fifth or more of the samples, with next to nothing between them."""
+    logs = sorted(math.log(per_call(sample)) for sample in samples)
+    if len(logs) < 20:
+        return False
+    cut = max(range(len(logs) // 5, len(logs) - len(logs) // 5), key=lambda index: logs[index] - logs[index - 1])
+    low, high = median(logs[:cut]), median(logs[cut:])
+    between = sum(low + (high - low) / 3 < value < high - (high - low) / 3 for value in logs)
+    return high - low > math.log(_CLUSTER_GAP) and between <= len(logs) // 25
+
+
+def _affected(result: Result, test: Callable[[Point], bool]) -> str:
+    points = [point for point in result.ok if test(point)]
+    others = f" and {len(points) - 1} more point{'s' * (len(points) > 2)}" * (len(points) > 1)
+    return f"{result.name(points[0].line)} at {result.size_name(points[0].size)}{others}" if points else ""
+
+
+def _near_empty(result: Result, point: Point) -> bool:
+    facts = result.backends.get(point.line.backend)
+    return bool(facts and facts.empty_call_s and point.timing.value < _NEAR_EMPTY * facts.empty_call_s)
+
+
+def cautions(result: Result) -> list[Caution]:
+    found = []
+    seconds = sum(each.seconds for each in result.conditions)
+    # The system counts CPU time in ticks, which say little about less than half a second.
+    if seconds > 0.5 and (cores := sum(each.other_cpu_seconds for each in result.conditions) / seconds) > _BUSY_CORES:
+        message = f"Other programs kept {cores:.1f} cores busy. Ratios allow for that, but times may read high."
+        found.append(Caution("busy", message, "Close them, or lower the thread count, and run again."))
+    if others := max((each.other_gpu_processes for each in result.conditions), default=0):
+        found.append(
+            Caution("gpu_shared", f"{others} other process(es) held the GPU.", "Stop them, or pick another card.")
+        )
+    if causes := sorted({cause for each in result.conditions for cause in each.throttled_by}):
+        remedy = "Let it cool, plug the laptop in, or lock its clocks with nvidia-smi."
+        found.append(Caution("throttled", f"The GPU was throttled by {units.joined(causes)}.", remedy))
+    if where := _affected(result, lambda point: drifts(point.measured.samples)):
+        found.append(Caution("drift", f"Times drifted for {where}.", "Let the machine settle, and take more samples."))
+    if where := _affected(result, lambda point: has_two_clusters(point.measured.samples)):
+        remedy = "Look at the distribution: the median shows only one of them. Fewer threads often helps."
+        found.append(Caution("two_clusters", f"Times fall in two clusters for {where}.", remedy))
+    if where := _affected(result, lambda point: _near_empty(result, point)):
+        remedy = "Read it as call overhead, or use a larger size."
+        found.append(Caution("near_empty", f"The time is near that of an empty call for {where}.", remedy))
+    if result.run.unreadable_lines:
+        message = f"{result.run.unreadable_lines} stored line(s) could not be read, so points may be missing."
+        found.append(Caution("damaged", message, "Run it again for the whole sweep."))
+    return found

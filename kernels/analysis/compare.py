@@ -1,0 +1,133 @@
+"""Two runs side by side. Their samples are not paired, and each saw only its own processes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kernels import units
+from kernels.analysis import stats
+from kernels.analysis.result import Point, Result
+from kernels.request import CLOCK_NAMES
+
+# What one run cannot see: the same code on freshly placed buffers in a new process moves by about this much.
+BETWEEN_RUNS = 0.15
+_TIMING = ("clock", "cache")
+_WORK = ("operation", "code", "dtype", "swept axis", "other axes")
+
+
+class Difference(NamedTuple):
+    what: str
+    first: str
+    second: str
+
+
+@dataclass(frozen=True)
+class Match:
+    first: Point
+    second: Point
+    ratio: stats.Estimate
+    """The second run's time over the first's."""
+    verdict: str | None
+
+
+def _setup(result: Result) -> dict[str, str]:
+    request, machine = result.request, result.header.machine
+    return {
+        "operation": result.header.title,
+        "dtype": request.dtype,
+        "swept axis": request.sweep_axis,
+        "other axes": units.settings(dict(sorted(request.fixed.items()))),
+        "clock": CLOCK_NAMES[request.clock],
+        "cache": request.cache,
+        "threads": str(request.threads),
+        "TF32": "on" if request.tf32 else "off",
+        "result check": result.check_remark() or "on",
+        "CPU": f"{machine.cpu}, {machine.cores} cores",
+        "GPU": ", ".join(machine.gpus),
+        "driver": machine.driver or "",
+        "system": machine.system,
+        **machine.versions,
+    }
+
+
+def _changed_code(first: Result, second: Result) -> list[str]:
+    before, after = ({(s.variant, s.framework): s for s in run.header.sources} for run in (first, second))
+    changed = [key[0] for key in before if key in after and before[key] != after[key]]
+    inputs = [run.request.comparison and run.request.comparison.inputs for run in (first, second)]
+    return list(dict.fromkeys(changed)) + ["the inputs"] * (inputs[0] != inputs[1])
+
+
+def unpaired_ratio(first: stats.Estimate, second: stats.Estimate) -> stats.Estimate:
+    width = math.exp(math.hypot(math.log1p(first.spread), math.log1p(second.spread)) + math.log1p(BETWEEN_RUNS))
+    value = second.value / first.value
+    return stats.Estimate(value, value / width, value * width)
+
+
+class Compared:
+    def __init__(self, first: Result, second: Result) -> None:
+        self.first, self.second = first, second
+        before, after = _setup(first), _setup(second)
+        pairs = ((what, before.get(what, ""), after.get(what, "")) for what in before | after)
+        self.differences = [Difference(what, one or "none", two or "none") for what, one, two in pairs if one != two]
+        if before["operation"] == after["operation"] and (changed := _changed_code(first, second)):
+            self.differences.append(Difference("code", "as it was", f"changed in {units.joined(changed)}"))
+        self.unlike = [each.what for each in self.differences if each.what in _TIMING + _WORK]
+        self.same_timing = not set(self.unlike) & set(_TIMING)
+        self.matches = self._matches() if self.same_timing and "swept axis" not in self.unlike else []
+
+    def _matches(self) -> list[Match]:
+        matches = []
+        for point in self.first.ok:
+            value = point.params.get(self.first.request.sweep_axis)
+            family = point.line.backend.partition(":")[0]
+            similar = [
+                other
+                for other in self.second.ok
+                if other.line.variant == point.line.variant
+                and other.line.backend.partition(":")[0] == family
+                and other.params.get(self.second.request.sweep_axis) == value
+            ]
+            # Across machines the same framework may have run on another device.
+            for other in [other for other in similar if other.line == point.line] or similar[:1]:
+                ratio = unpaired_ratio(point.timing, other.timing)
+                matches.append(Match(point, other, ratio, None if self.unlike else stats.verdict(ratio, 0)))
+        return matches
+
+    def label(self, match: Match) -> str:
+        moved = match.first.line != match.second.line or self.second.is_software(match.second.line.backend)
+        return self.first.label(match.first.line) + f" → {self.second.backend_label(match.second.line.backend)}" * moved
+
+    def finding(self) -> str:
+        if not self.same_timing:
+            return f"These runs differ in {units.joined(self.unlike)}, so their times are not compared."
+        if not self.matches:
+            return "These runs share no variant at any size, so there is nothing to compare."
+        if self.unlike:
+            return f"These runs are not alike: they differ in {units.joined(self.unlike)}. Ratios get no verdict."
+        verdicts = [match.verdict for match in self.matches]
+        counts = [f"{verdict} at {verdicts.count(verdict)}" for verdict in ("faster", "slower") if verdict in verdicts]
+        opening = f"The second run is {units.joined(counts)}" if counts else "No difference shows at any"
+        return (
+            f"{opening} of {len(verdicts)} shared points. The samples are not paired, "
+            f"so a change of less than about {BETWEEN_RUNS:.0%} stays unresolved."
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "runs": [self.first.header.run, self.second.header.run],
+            "alike": not self.unlike,
+            "finding": self.finding(),
+            "differences": [difference._asdict() for difference in self.differences],
+            "points": [
+                {
+                    "variant": match.first.line.variant,
+                    "backends": [match.first.line.backend, match.second.line.backend],
+                    "params": match.first.params,
+                    "medians_s": [match.first.timing.value, match.second.timing.value],
+                    "ratio": match.ratio.value,
+                    "ratio_ci": [match.ratio.low, match.ratio.high],
+                    "verdict": match.verdict,
+                }
+                for match in self.matches
+            ],
+        }

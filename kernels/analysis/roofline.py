@@ -1,0 +1,75 @@
+"""How close each point comes to what its device can do."""
+
+from dataclasses import dataclass
+
+from kernels.analysis.result import Point, Result
+from kernels.records import Ceilings
+
+# A copy of this many times fewer bytes is the nearest smaller one that the ceilings measure.
+_CURVE_STEP = 8
+_CACHE_ADVANTAGE = 1.2
+
+
+@dataclass(frozen=True)
+class Throughput:
+    bytes_per_s: float | None = None
+    flops_per_s: float | None = None
+    bound: str | None = None
+    """launch, memory or compute: whichever limit alone would take the longest."""
+    share: float | None = None
+    remark: str = ""
+
+
+def device_ceilings(result: Result, backend: str) -> list[Ceilings]:
+    """The limits belong to the device, so every backend that ran on it contributes its best."""
+    devices = {name: facts.device for name, facts in result.backends.items()}
+    return [each for name, each in result.ceilings.items() if devices.get(name) == devices.get(backend)]
+
+
+def copy_rate(ceilings: list[Ceilings], moved: float = float("inf")) -> float:
+    """The best copy of about this many bytes or more. By default, of the most bytes: main memory."""
+    rates = [rate for each in ceilings for rate in each.copy_rates]
+    least = min(moved / _CURVE_STEP, max(size for size, _ in rates))
+    return max(rate for size, rate in rates if size >= least)
+
+
+def flop_rate(ceilings: list[Ceilings], dtype: str) -> float | None:
+    return max((each.flop_rates[dtype] for each in ceilings if dtype in each.flop_rates), default=None)
+
+
+def work_of(result: Result, point: Point) -> tuple[float, float]:
+    """Bytes and FLOPs. For a user's code, all of its inputs and its result are taken to move once."""
+    if result.header.sizes:
+        return result.header.sizes[point.size].bytes_moved, result.header.sizes[point.size].flops
+    return point.measured.facts.input_bytes + point.measured.facts.output_bytes, 0
+
+
+def throughput(result: Result, point: Point) -> Throughput:
+    moved, flops = work_of(result, point)
+    if point.is_view or not moved:
+        return Throughput(remark="a view moves no data" if point.is_view else "it moves no data")
+    seconds = point.timing.value
+    rates = moved / seconds, flops / seconds or None
+    if point.line.backend not in result.ceilings:
+        return Throughput(*rates)
+    ceilings = device_ceilings(result, point.line.backend)
+    cold = result.request.cache == "cold"
+    bandwidth = copy_rate(ceilings) if cold else copy_rate(ceilings, moved)
+    peak = flop_rate(ceilings, result.request.dtype_at(point.params))
+    floors = {
+        # The device clock leaves launching out.
+        "launch": 0 if result.request.clock == "device" else result.ceilings[point.line.backend].launch_s,
+        "memory": moved / bandwidth,
+        "compute": flops / peak if peak else 0,
+    }
+    bound = max(floors, key=floors.__getitem__)
+    share, remark = floors[bound] / seconds, ""
+    if bound == "memory" and bandwidth > _CACHE_ADVANTAGE * copy_rate(ceilings):
+        remark = "fits in cache, so the limit is the cache's"
+    if share > 1.05:
+        remark = {
+            "launch": "lighter than the smallest operation that was measured",
+            "memory": "above a copy's rate: it only reads, only writes, or touches less than its whole input",
+            "compute": "above the measured matrix product",
+        }[bound]
+    return Throughput(*rates, bound, share, remark)

@@ -1,0 +1,152 @@
+"""NVIDIA cards, through NVML and the CUDA driver. A field that a card does not support is None."""
+
+import ctypes
+import functools
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+from pydantic import BaseModel
+
+# Bits of nvmlDeviceGetCurrentClocksThrottleReasons. Idleness and chosen clocks are not throttling.
+_THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+
+
+class GpuProcess(BaseModel):
+    pid: int
+    memory_bytes: int | None
+
+
+class Card(BaseModel):
+    index: int
+    uuid: str | None
+    name: str | None
+    driver: str | None
+    cuda_version: str | None
+    memory_total_bytes: int | None
+    memory_free_bytes: int | None
+    load_percent: int | None
+    temperature_c: int | None
+    power_w: float | None
+    power_limit_w: float | None
+    processes: list[GpuProcess] | None
+    throttled_by: list[str]
+
+
+def _ask(query: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return query(*arguments)
+    except pynvml.NVMLError:
+        return None
+
+
+@functools.cache
+def _driver_problem() -> str | None:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
+            return "No NVIDIA GPU or driver was found. If the machine has a card, install NVIDIA's driver."
+        return f"The NVIDIA driver does not answer ({error}). Restart the machine, or reinstall the driver."
+    return None
+
+
+def _card(index: int, handle: Any) -> Card:
+    memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    load = _ask(pynvml.nvmlDeviceGetUtilizationRates, handle)
+    cuda = _ask(pynvml.nvmlSystemGetCudaDriverVersion)
+    milliwatts = _ask(pynvml.nvmlDeviceGetPowerUsage, handle)
+    limit = _ask(pynvml.nvmlDeviceGetEnforcedPowerLimit, handle)
+    running = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
+    throttles = _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, handle) or 0
+    return Card(
+        index=index,
+        uuid=_ask(pynvml.nvmlDeviceGetUUID, handle),
+        name=_ask(pynvml.nvmlDeviceGetName, handle),
+        driver=_ask(pynvml.nvmlSystemGetDriverVersion),
+        cuda_version=cuda and f"{cuda // 1000}.{cuda % 1000 // 10}",
+        memory_total_bytes=memory and memory.total,
+        memory_free_bytes=memory and memory.free,
+        load_percent=load and load.gpu,
+        temperature_c=_ask(pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU),
+        power_w=milliwatts and milliwatts / 1000,
+        power_limit_w=limit and limit / 1000,
+        processes=running and [GpuProcess(pid=each.pid, memory_bytes=each.usedGpuMemory) for each in running],
+        throttled_by=sorted({why for bit, why in _THROTTLES.items() if throttles & bit}),
+    )
+
+
+def cards() -> list[Card]:
+    count = 0 if _driver_problem() else _ask(pynvml.nvmlDeviceGetCount) or 0
+    handles = ((index, _ask(pynvml.nvmlDeviceGetHandleByIndex, index)) for index in range(count))
+    return [_card(index, handle) for index, handle in handles if handle is not None]
+
+
+def visible_entries() -> list[str]:
+    """What cuda:0, cuda:1 and so on stand for: the entries of CUDA_VISIBLE_DEVICES, or every card."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        return [str(index) for index in range(0 if _driver_problem() else _ask(pynvml.nvmlDeviceGetCount) or 0)]
+    entries = []
+    for entry in map(str.strip, listed.split(",")):
+        if not (entry.isdecimal() or entry.startswith(("GPU-", "MIG-"))):
+            break  # As CUDA does at the first invalid entry.
+        entries.append(entry)
+    return entries
+
+
+def visible_card(number: int) -> Card | None:
+    for entry in visible_entries()[number : number + 1]:
+        return next((c for c in cards() if entry == str(c.index) or (c.uuid or "").startswith(entry)), None)
+    return None
+
+
+def obstacle(number: int) -> str | None:
+    if problem := _driver_problem():
+        return problem
+    count = len(visible_entries())
+    if number >= count:
+        return f"There is no card {number}: {count} visible. Choose another, or check CUDA_VISIBLE_DEVICES."
+    return None
+
+
+def only_card(number: int) -> dict[str, str]:
+    """An environment in which every framework sees just this card, as its device 0."""
+    entries = visible_entries()
+    environment = {"CUDA_VISIBLE_DEVICES": entries[number] if number < len(entries) else str(number)}
+    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+        environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # The order of nvidia-smi.
+    return environment
+
+
+def first_cuda_device() -> tuple[str, str]:
+    """The name and UUID of this process's device 0, from the driver that really runs the kernels."""
+    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    device, name, identity = ctypes.c_int(), ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+    if code := (
+        driver.cuInit(0)
+        or driver.cuDeviceGet(ctypes.byref(device), 0)
+        or driver.cuDeviceGetName(name, len(name), device)
+        or driver.cuDeviceGetUuid(identity, device)
+    ):
+        raise RuntimeError(f"The CUDA driver reports error {code}. Check that nvidia-smi works.")
+    return name.value.decode(), f"GPU-{uuid.UUID(bytes=identity.raw)}"
+
+
+def why_no_cuda(framework: str, built_for: str | None, driver_supports: str | None, package: str) -> str:
+    """Explain why a framework cannot use a card that is there."""
+    if built_for is None:
+        return f"There is an NVIDIA GPU, but this {framework} is a CPU-only build. Install {package}."
+    if driver_supports and int(driver_supports.split(".")[0]) < int(built_for.split(".")[0]):
+        return (
+            f"The NVIDIA driver is too old: it supports CUDA {driver_supports}, and this {framework} needs "
+            f"{built_for}. Update the driver, or install a {framework} built for CUDA {driver_supports}."
+        )
+    return f"{framework} cannot open the GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+
+
+def driver_cuda_version() -> str | None:
+    return next((card.cuda_version for card in cards()), None)

@@ -1,0 +1,1 @@
+"""Published claims about tensor libraries, tested on this machine."""

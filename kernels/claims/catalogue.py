@@ -1,0 +1,129 @@
+"""Each claim, what was published with it, and the trials that test it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from kernels.analysis.result import Result
+from kernels.claims import judges
+from kernels.claims.judges import CannotTest, Judgement
+from kernels.claims.trials import Results
+from kernels.report.archive import shareable
+from kernels.report.document import Section, to_html
+
+_FILTERS = ("filter on the CPU", "filter on CUDA", "filter on graphics APIs")
+_NO_FIGURES = "No figures."
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    published: str
+    trials: tuple[str, ...]
+    decide: Callable[[Results], Judgement]
+
+    def results(self, results: Results) -> Results:
+        return {name: results[name] for name in self.trials if name in results}
+
+    def judge(self, results: Results, refusals: dict[str, str]) -> Judgement | None:
+        """None until all its trials have finished."""
+        try:
+            if refused := next((refusals[name] for name in self.trials if name in refusals), None):
+                raise CannotTest(refused)
+            return self.decide(self.results(results)) if set(self.trials) <= results.keys() else None
+        except CannotTest as why:
+            return Judgement("cannot test here", str(why))
+
+
+CLAIMS = [
+    Claim(
+        "view and reshape cost about the same",
+        "Timed on ten (128,300,30,10) tensors, with cat inside the loop and no wait for the GPU.",
+        ("views alone", "views as published"),
+        judges.view_equals_reshape,
+    ),
+    Claim("reshape moves data, and view does not", _NO_FIGURES, ("views alone",), judges.reshape_moves_data),
+    Claim(
+        "contiguous followed by view is the same as reshape",
+        _NO_FIGURES,
+        ("views alone",),
+        judges.contiguous_view_equals_reshape,
+    ),
+    Claim(
+        "einsum is faster than a matmul that broadcasts",
+        "Timed on CUDA, on five pairs of (128,1,300,30) and (20,30,30), with cat inside the loop and no wait for the GPU.",
+        ("einsum and matmul",),
+        judges.einsum_beats_matmul,
+    ),
+    Claim(
+        "A Python loop is far slower than einsum or matmul",
+        "No figures. The published shapes have t = 1, where the loop runs once.",
+        ("a loop over t",),
+        judges.loop_is_far_slower,
+    ),
+    Claim(
+        "On CUDA, atomics do not hold a filter back, and it runs about 200 times as fast as one CPU thread",
+        "Taichi 1.6.0 on an unnamed card, n = 33,554,432, with the count read back in every call. "
+        "Its own figures for CUDA and the CPU are 153 times apart.",
+        _FILTERS,
+        judges.atomics_are_no_bottleneck,
+    ),
+    Claim(
+        "The atomic filter keeps the values but not their order",
+        "Our observation: the GPU outputs printed with the last claim are in another order than their inputs.",
+        _FILTERS,
+        judges.atomic_loses_order,
+    ),
+    Claim(
+        "Paddle has no mask indexing, item assignment, new axis, ellipsis or shape held in a tensor",
+        "Said of Paddle 1.8, with gather, concat and reshape as the ways round.",
+        ("mask indexing", "item assignment", "a new axis", "an ellipsis", "a shape in a tensor"),
+        judges.paddle_lacks_indexing,
+    ),
+    Claim(
+        "A CPU tensor and its NumPy array share memory, in both directions",
+        _NO_FIGURES,
+        ("from NumPy", "to NumPy"),
+        judges.numpy_shares_memory,
+    ),
+    Claim(
+        "Every CPU dtype converts to NumPy, except int8",
+        "Said of PyTorch in 2019.",
+        ("dtypes to NumPy",),
+        judges.only_int8_does_not_convert,
+    ),
+]
+
+
+def _judged(results: Results, refusals: dict[str, str]) -> list[tuple[Claim, Judgement]]:
+    unfinished = Judgement("cannot test here", "Its runs did not finish. Test the claims again.")
+    return [(claim, claim.judge(results, refusals) or unfinished) for claim in CLAIMS]
+
+
+def claims_json(results: Results, refusals: dict[str, str]) -> list[dict[str, Any]]:
+    return [
+        {
+            "claim": claim.text,
+            "finding": judgement.finding,
+            "detail": judgement.detail,
+            "published": claim.published,
+            "table": judgement.rows,
+            "runs": [result.header.run for result in claim.results(results).values()],
+        }
+        for claim, judgement in _judged(results, refusals)
+    ]
+
+
+def claims_report(results: Results, refusals: dict[str, str]) -> bytes:
+    results = {name: Result(shareable(result.run)) for name, result in results.items()}
+    sections = [
+        Section(
+            heading=claim.text,
+            finding=f"{judgement.finding.capitalize()}. {judgement.detail}",
+            text=f"Published: {claim.published}",
+            rows=judgement.rows,
+            results=list(claim.results(results).values()),
+        )
+        for claim, judgement in _judged(results, refusals)
+    ]
+    return to_html("Claims about tensor libraries, tested", sections).encode()

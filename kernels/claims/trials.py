@@ -1,0 +1,86 @@
+"""The runs that the claims are judged from. Several claims may share one."""
+
+import contextlib
+import json
+from collections.abc import Callable
+
+from kernels import store
+from kernels.analysis.result import Result
+from kernels.errors import Refused
+from kernels.request import Request
+
+Results = dict[str, Result]
+
+_VIEWS = Request(experiment="reshape", backends=["torch"], fixed={"a": 128})
+_CONTRACTION = Request(experiment="contraction", backends=["torch"])
+_FILTER = Request(experiment="filter", fixed={"n": 33_554_432})
+_BRIDGE = Request(experiment="numpy-bridge", backends=["torch:cpu"], sweep=[2**10, 2**16, 2**22])
+_PADDLE = Request(backends=["paddle"])
+
+TRIALS = {
+    "views alone": _VIEWS.changed(
+        variants=["reshape", "view", "contiguous_view"], sweep_axis="layout", sweep=["contiguous", "permuted"]
+    ),
+    "views as published": _VIEWS.changed(variants=["reshape", "view"], fixed={"a": 128, "timed": "ten-then-cat"}),
+    "einsum and matmul": _CONTRACTION.changed(
+        variants=["matmul", "einsum", "einsum_contiguous"],
+        fixed={"b": 128},
+        sweep_axis="timed",
+        sweep=["alone", "five-then-cat"],
+    ),
+    "a loop over t": _CONTRACTION.changed(
+        variants=["einsum", "matmul", "loop"], fixed={"b": 4}, sweep_axis="t", sweep=[1, 8, 32]
+    ),
+    "filter on the CPU": _FILTER.changed(variants=["serial", "atomic", "scan"], backends=["taichi:cpu"]),
+    "filter on CUDA": _FILTER.changed(variants=["scan", "atomic"], backends=["taichi:cuda"]),
+    "filter on graphics APIs": _FILTER.changed(variants=["atomic"], backends=["taichi:vulkan", "taichi:opengl"]),
+    "mask indexing": _PADDLE.changed(
+        experiment="select-rows", variants=["mask", "nonzero_gather"], fixed={"rows": 300}
+    ),
+    "item assignment": _PADDLE.changed(experiment="box-decode", variants=["assign", "concat"], fixed={"boxes": 4096}),
+    "a new axis": _PADDLE.changed(experiment="slicing", variants=["none", "reshape"], fixed={"a": 64}),
+    "an ellipsis": _PADDLE.changed(experiment="slicing", variants=["ellipsis", "colons"], fixed={"a": 64}),
+    "a shape in a tensor": _PADDLE.changed(
+        experiment="scalar", variants=["shape_in_tensor", "shape_in_ints"], fixed={"count": 256}
+    ),
+    "from NumPy": _BRIDGE.changed(variants=["from_numpy", "tensor"]),
+    "to NumPy": _BRIDGE.changed(variants=["to_numpy", "to_numpy_copy"]),
+    "dtypes to NumPy": Request(experiment="numpy-dtypes", backends=["torch:cpu"], budget=0.05),
+}
+
+
+def start_all(start: Callable[[Request, str], store.RunFolder], card: int = 0) -> None:
+    """Start every trial with `start`, and remember its run, or why it was refused."""
+    started = {}
+    for name, request in TRIALS.items():
+        try:
+            started[name] = {"run": start(request.changed(card=card), f"Claims: {name}").id}
+        except Refused as refusal:
+            started[name] = {"refused": str(refusal)}
+    with store.writing():
+        store.home().mkdir(parents=True, exist_ok=True)
+        store.replace_file(store.home() / "claims.json", json.dumps(started))
+
+
+def _remembered(field: str) -> dict[str, str]:
+    with contextlib.suppress(OSError, ValueError, AttributeError, TypeError):
+        started = json.loads((store.home() / "claims.json").read_bytes())
+        return {name: str(entry[field]) for name, entry in started.items() if field in entry}
+    return {}
+
+
+def latest_folders() -> dict[str, store.RunFolder]:
+    return {name: folder for name, run in _remembered("run").items() if (folder := store.find(run))}
+
+
+def latest_refusals() -> dict[str, str]:
+    return _remembered("refused")
+
+
+def finished_results() -> Results:
+    results = {}
+    for name, folder in latest_folders().items():
+        if folder.state().status == "done":
+            with contextlib.suppress(Refused):
+                results[name] = Result(folder.read())
+    return results

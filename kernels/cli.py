@@ -1,0 +1,286 @@
+"""The command line."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kernels import experiments, history, selfcheck, store, units
+from kernels.claims import catalogue, trials
+from kernels.analysis.compare import Compared
+from kernels.analysis.result import Result
+from kernels.backends import nvidia
+from kernels.comparison.format import read_comparison_file
+from kernels.errors import Refused
+from kernels.experiment import Choice
+from kernels.measure import cache, header, probes
+from kernels.measure.pool import Pool
+from kernels.measure.runner import Runner
+from kernels.backends.names import installed
+from kernels.report import archive, exports, tables, terminal, text
+from kernels.report import machine as machine_tables
+from kernels.report.summary import summary
+from kernels.request import Request
+
+app = typer.Typer(
+    help="Race tensor kernels: checked results, verdicts that hold on a noisy machine, and reasons.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Backends = Annotated[list[str] | None, typer.Option("--backend", help="Such as torch:cpu. May be repeated.")]
+Baseline = Annotated[str, typer.Option(metavar="V[@B]", help="The variant that ratios refer to.")]
+_DEFAULTS = Request()
+
+
+def _print_json(document: object) -> None:
+    print(json.dumps(document, indent=1))
+
+
+def _show(result: Result, as_json: bool) -> None:
+    if as_json:
+        _print_json(summary(result))
+    else:
+        terminal.show_result(result)
+
+
+def _assignment(flag: str, given: str) -> tuple[str, str]:
+    axis, equals, value = given.partition("=")
+    if not (equals and axis.strip() and value.strip()):
+        raise Refused(f"{flag} cannot read {given!r}. Write it as AXIS=VALUE.")
+    return axis.strip(), value
+
+
+@app.command("list")
+def list_experiments(as_json: AsJson = False) -> None:
+    """List the experiments, with their variants and axes."""
+    found = experiments.registry().values()
+    if as_json:
+        return _print_json(
+            [
+                {
+                    "name": each.name,
+                    "question": each.question,
+                    "variants": [{"name": v.name, "framework": v.framework, "when": v.when} for v in each.variants],
+                    "axes": [asdict(axis) | {"default": axis.default} for axis in each.axes],
+                    "sweep": {each.sweep[0]: each.sweep[1]},
+                    "presets": each.presets,
+                    "dtypes": each.dtypes,
+                }
+                for each in found
+            ]
+        )
+    for each in found:
+        axes = (f"{a.name}={'|'.join(map(str, a.options)) if isinstance(a, Choice) else a.default}" for a in each.axes)
+        terminal.say(f"{each.name}: {each.question}", "bold")
+        terminal.say(f"  variants: {' '.join(dict.fromkeys(v.name for v in each.variants))}\n  axes: {' '.join(axes)}")
+
+
+@app.command()
+def machine(as_json: AsJson = False, refresh: Annotated[bool, typer.Option(help="Probe again.")] = False) -> None:
+    """Describe this machine, and say which backends work on it."""
+    if refresh:
+        cache.forget_all()
+    backends = probes.probe_machine()
+    facts, cards = header.machine(), nvidia.cards()
+    if as_json:
+        listed = {"cards": [card.model_dump() for card in cards], "backends": [each.model_dump() for each in backends]}
+        return _print_json(facts.model_dump() | listed)
+    for rows in (
+        machine_tables.host_rows(facts),
+        machine_tables.card_rows(cards),
+        machine_tables.backend_rows(backends),
+    ):
+        terminal.show_table(rows)
+
+
+@app.command()
+def run(
+    subject: Annotated[str, typer.Argument(metavar="EXPERIMENT|FILE.toml")],
+    backend: Backends = None,
+    variant: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    fixed: Annotated[list[str] | None, typer.Option("--set", metavar="AXIS=VALUE", help="May be repeated.")] = None,
+    sweep: Annotated[list[str] | None, typer.Option(metavar="AXIS=V1,V2,...", help="The axis to vary.")] = None,
+    baseline: Baseline = "",
+    dtype: Annotated[str, typer.Option(help="float32 unless given.")] = "",
+    threads: Annotated[int | None, typer.Option(help="CPU threads. One per core unless given.")] = None,
+    budget: Annotated[float, typer.Option(help="Seconds of sampling per point.")] = _DEFAULTS.budget,
+    timeout: Annotated[float, typer.Option(help="The longest that one call may take.")] = _DEFAULTS.timeout,
+    clock: Annotated[str, typer.Option(metavar="batch|each|device")] = _DEFAULTS.clock,
+    cache_state: Annotated[str, typer.Option("--cache", metavar="warm|cold")] = _DEFAULTS.cache,
+    tf32: Annotated[bool, typer.Option(help="Allow TF32 in float32 products on CUDA.")] = False,
+    margin: Annotated[float, typer.Option(help="Smaller differences are ties.")] = _DEFAULTS.margin,
+    stop_early: Annotated[bool, typer.Option(help="Stop sampling once the answer is settled.")] = True,
+    seed: Annotated[int, typer.Option(help="Seeds the inputs and the order of rounds.")] = 0,
+    label: Annotated[str, typer.Option(help="A name for History.")] = "",
+    explain: Annotated[bool, typer.Option("--explain", help="Profile each point, and measure limits.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Race an experiment, or your own comparison."""
+    is_file = subject not in experiments.registry() and (subject.lower().endswith(".toml") or os.path.isfile(subject))
+    if sweep and len(sweep) > 1:
+        raise Refused("--sweep is given twice. Sweep one axis, and hold the others with --set.")
+    axis, values = _assignment("--sweep", sweep[0]) if sweep else ("", "")
+    request = Request.of(
+        **({"comparison": read_comparison_file(Path(subject))} if is_file else {"experiment": subject}),
+        backends=backend or [],
+        variants=variant or [],
+        fixed={name: units.parse_value(value) for name, value in (_assignment("--set", each) for each in fixed or [])},
+        sweep_axis=axis,
+        sweep=[units.parse_value(value) for value in values.split(",") if value.strip()],
+        baseline=baseline,
+        dtype=dtype,
+        threads=threads,
+        budget=budget,
+        timeout=timeout,
+        clock=clock,
+        cache=cache_state,
+        tf32=tf32,
+        margin=margin,
+        stop_early=stop_early,
+        seed=seed,
+        explain=explain,
+    )
+    folder = header.open_run(header.describe(request), label=label)
+    with Pool() as pool, terminal.progress_bar() as bar:
+        Runner(pool, folder, on_progress=lambda state: bar.show(state.message, state.progress)).run()
+    result = Result(folder.read())
+    _show(result, as_json)
+    status = result.run.state.status
+    if status == "failed" and as_json:
+        print(result.run.state.message, file=sys.stderr)
+    raise typer.Exit(130 if status == "stopped" else 0 if status == "done" and result.ok else 1)
+
+
+@app.command()
+def runs(search: Annotated[str, typer.Argument(help="Words to look for.")] = "", as_json: AsJson = False) -> None:
+    """List stored runs, newest first."""
+    entries = [asdict(history.entry(run_id)) for run_id in history.search(store.run_ids(), search)]
+    if as_json:
+        return _print_json(entries)
+    shown = ("run", "status", "title", "label", "origin")
+    terminal.show_table([{name.capitalize(): entry[name] for name in shown} for entry in entries])
+    if not entries:
+        terminal.say("No runs found. Make one with: run filter")
+
+
+@app.command()
+def show(run: str, baseline: Baseline = "", as_json: AsJson = False) -> None:
+    """Show a stored run, against another baseline if you like."""
+    _show(Result(store.folder(run).read(), baseline), as_json)
+
+
+@app.command()
+def compare(first: str, second: str, as_json: AsJson = False) -> None:
+    """Compare two runs, and say what differed between them."""
+    compared = Compared(Result(store.folder(first).read()), Result(store.folder(second).read()))
+    if as_json:
+        return _print_json(compared.as_json())
+    terminal.show_table(tables.differences(compared))
+    terminal.show_table(tables.matches(compared))
+    terminal.say(compared.finding(), "bold")
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise Refused(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+@app.command()
+def export(
+    run: str,
+    format_name: Annotated[str, typer.Option("--format", metavar="|".join(exports.FORMATS))],
+    output: Annotated[Path, typer.Option(metavar="FILE")],
+    baseline: Baseline = "",
+) -> None:
+    """Write a run as a report, a table, data or a script."""
+    _write(output, exports.export(store.folder(run).read(), format_name, baseline))
+
+
+@app.command("import")
+def import_file(file: Path, as_json: AsJson = False) -> None:
+    """Add a run that was exported as JSON. It runs no code."""
+    try:
+        with file.open("rb") as source:
+            folder, is_new = archive.import_run(source.read(archive.MAX_BYTES + 1))
+    except OSError as error:
+        raise Refused(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+    if as_json:
+        return _print_json({"run": folder.id, "new": is_new})
+    terminal.say(f"Imported {folder.id}" if is_new else f"Already here as {folder.id}")
+
+
+@app.command()
+def claims(
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test ten published claims on this machine."""
+    trials.start_all(lambda request, label: header.open_run(header.describe(request), label=label))
+    folders = trials.latest_folders()
+    with Pool() as pool, terminal.progress_bar() as bar:
+        for position, (name, folder) in enumerate(folders.items()):
+            bar.show(f"Testing {name}", position / len(folders))
+            Runner(pool, folder).run()
+            if folder.state().status == "stopped":
+                raise typer.Exit(130)
+    outcome = trials.finished_results(), trials.latest_refusals()
+    if report:
+        _write(report, catalogue.claims_report(*outcome))
+    judged = catalogue.claims_json(*outcome)
+    if as_json:
+        return _print_json(judged)
+    for each in judged:
+        terminal.say(f"\n{each['claim']}: {each['finding']}", "bold")
+        terminal.say(f"{each['detail']}\nPublished: {each['published']}")
+        terminal.show_table(each["table"])
+
+
+@app.command("selfcheck")
+def run_selfcheck(backend: Backends = None, as_json: AsJson = False) -> None:
+    """Say whether this machine's figures can be trusted."""
+    with terminal.progress_bar() as bar:
+        checks = selfcheck.selfcheck(backend or (), bar.show)
+    trusted, verdict = selfcheck.overall(checks)
+    if as_json:
+        _print_json({"ok": trusted, "verdict": verdict, "checks": [asdict(check) for check in checks]})
+    else:
+        terminal.show_table([{name.capitalize(): cell for name, cell in asdict(check).items()} for check in checks])
+        terminal.say(verdict, "bold")
+    raise typer.Exit(0 if trusted else 1)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def ui(context: typer.Context) -> None:
+    """Open the dashboard. Further flags go to Streamlit."""
+    if not installed("streamlit"):
+        raise Refused("The dashboard needs Streamlit. Run pip install streamlit plotly.")
+    command = [sys.executable, "-P", "-m", "streamlit", "run", str(Path(__file__).parents[1] / "app.py"), *context.args]
+    if os.name == "nt":  # Windows cannot replace a process.
+        raise typer.Exit(subprocess.call(command))
+    os.execv(sys.executable, command)
+
+
+def main(program: str = "python -m kernels") -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # A legacy Windows code page lacks some of the units.
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name=program, standalone_mode=False))
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(130)
+    except Refused as refusal:
+        message = str(refusal)
+    except typer.TyperException as error:
+        message = f"{error.format_message()} See {program} --help."
+    print(text.terminal(" ".join(message.split())), file=sys.stderr)
+    sys.exit(2)

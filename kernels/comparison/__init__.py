@@ -1,0 +1,1 @@
+"""A user's own comparison: its file format, its snippets and einsum equations."""

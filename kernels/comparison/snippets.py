@@ -1,0 +1,94 @@
+"""Turns a user's code into functions whose timed loop holds the statement itself."""
+
+import ast
+import copy
+import itertools
+import re
+import traceback
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+_TEMPLATE = """
+def _kr_once():
+    pass
+
+def _kr_loop(_kr_calls):
+    for _kr_call in _kr_repeat(None, _kr_calls):
+        pass
+"""
+
+
+def compile_part(source: str, part: str, folder: Path) -> CodeType:
+    """Compile from a real file, because Taichi and Triton read a kernel's source back."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{part}.py"
+    path.write_text(source + "\n", encoding="utf-8")
+    return compile(source, str(path), "exec", dont_inherit=True)
+
+
+def assigned_names(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def returning_result(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements, then a return of the last expression or of what the last line assigned to."""
+    body = copy.deepcopy(body) or [ast.Pass()]
+    last = body[-1]
+    if isinstance(last, ast.Expr):
+        return [*body[:-1], ast.copy_location(ast.Return(last.value), last)]
+    if isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        target = last.targets[0] if isinstance(last, ast.Assign) else last.target
+        while isinstance(target, ast.Subscript):
+            target = target.value
+        result = ast.parse(ast.unparse(target), mode="eval").body
+        return [*body, ast.copy_location(ast.Return(result), last)]
+    return body
+
+
+class CompiledSnippet:
+    """One variant at one size. `bind` runs its setup again on freshly placed inputs."""
+
+    def __init__(self, setup: str, code: str, folder: Path) -> None:
+        self._setup = compile_part(setup, "setup", folder)
+        self._file = compile_part(code, "code", folder).co_filename
+        self._tree = ast.parse(code)
+        self._functions: CodeType | None = None
+        # torch.compile ties its cache to this dict and to the code objects, so both outlive a rebind.
+        self._names: dict[str, Any] = {"__name__": "__snippet__", "_kr_repeat": itertools.repeat}
+
+    def bind(self, names: dict[str, Any]) -> tuple[Any, Any]:
+        """Return a function that makes one call and gives its result, and one that makes n calls."""
+        self._names.update(names)
+        exec(self._setup, self._names)
+        # `x = x.T` must start from the same x in every call.
+        rebound = sorted(assigned_names(self._tree) & self._names.keys())
+        self._names.update({f"_kr_first_{name}": self._names[name] for name in rebound})
+        self._functions = self._functions or self._compile(rebound)
+        exec(self._functions, self._names)
+        return self._names["_kr_once"], self._names["_kr_loop"]
+
+    def _compile(self, rebound: list[str]) -> CodeType:
+        module: Any = ast.parse(_TEMPLATE)
+        for node in ast.walk(module):
+            if hasattr(node, "lineno"):
+                node.lineno = node.end_lineno = 1  # type: ignore[attr-defined]
+        resets = [ast.parse(f"{name} = _kr_first_{name}").body[0] for name in rebound]
+        module.body[0].body = resets + returning_result(self._tree.body)
+        module.body[1].body[0].body = resets + (self._tree.body or [ast.Pass()])
+        return compile(ast.fix_missing_locations(module), self._file, "exec", dont_inherit=True)
+
+
+def users_line(error: BaseException, folder: Path) -> str | None:
+    """Where in the user's own code an error arose, such as "line 2 of setup (x = y)"."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    # Taichi names a kernel's line only in its message.
+    places += [(name, int(number)) for name, number in re.findall(r'File "(.+)", line (\d+)', str(error))]
+    for filename, number in reversed(places):
+        path = Path(filename)
+        if folder in path.parents and number:
+            lines = path.read_text(encoding="utf-8").split("\n")
+            return f"line {number} of {path.stem} ({lines[min(number, len(lines)) - 1].strip()[:120]})"
+    return None

@@ -1,0 +1,1 @@
+"""Charts, tables and exports, for the pages and the command line alike."""

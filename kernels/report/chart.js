@@ -1,0 +1,48 @@
+// Draws a figure into `host`, with buttons that save it. Shared by the dashboard and the HTML report.
+function drawChart(host, figure, { height, fileName, revision, scale = 1, colours }) {
+  if (!host.plot) {
+    host.style.position = "relative";
+    host.plot = host.appendChild(document.createElement("div"));
+    host.buttons = host.appendChild(document.createElement("div"));
+    host.buttons.style.cssText = "position:absolute;right:0;bottom:0;display:flex;gap:4px";
+    for (const format of ["png", "svg"]) {
+      const button = host.buttons.appendChild(document.createElement("button"));
+      button.textContent = format.toUpperCase();
+      button.title = `Download this chart as ${format.toUpperCase()}`;
+      button.style.cssText =
+        "font:inherit;font-size:12px;padding:2px 8px;border:1px solid #8886;border-radius:6px;" +
+        "background:none;color:inherit;cursor:pointer";
+      button.onclick = () =>
+        Plotly.downloadImage(host.plot, {
+          format,
+          filename: host.fileName,
+          width: 1100 * host.scale,
+          height: 560 * host.scale,
+          scale: format === "png" ? 3 : 1,
+        });
+    }
+    new ResizeObserver(() => host.plot.offsetParent && host.plot.data && Plotly.Plots.resize(host.plot)).observe(host);
+  }
+  Object.assign(host, { fileName, scale });
+  host.plot.style.height = `${height}px`;
+
+  const { data, layout } = structuredClone(figure);
+  Object.assign(layout, {
+    uirevision: revision, // While this stays the same, new points keep the zoom and the hidden lines.
+    paper_bgcolor: colours.background,
+    plot_bgcolor: colours.background,
+    font: { family: "Source Sans, Helvetica, Arial, sans-serif", size: 13 * scale, color: colours.text },
+    modebar: { bgcolor: "rgba(0,0,0,0)", color: "#888", activecolor: colours.text },
+  });
+  layout.title.font.size *= scale;
+  layout.title.subtitle.font.size *= scale;
+  layout.title.pad.t *= scale;
+  for (const side in layout.margin) layout.margin[side] *= scale;
+  for (const axis of [layout.xaxis, layout.yaxis]) {
+    Object.assign(axis, { gridcolor: "rgba(128,128,128,0.18)", zeroline: false, automargin: true });
+  }
+  return Plotly.react(host.plot, data, layout, {
+    displaylogo: false,
+    modeBarButtons: [["zoom2d", "pan2d", "autoScale2d"]],
+  });
+}

@@ -1,0 +1,51 @@
+"""The self-contained HTML report."""
+
+import importlib.util
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernels.analysis.cautions import cautions
+from kernels.analysis.finding import finding
+from kernels.analysis.result import Result
+from kernels.analysis.why import why
+from kernels.errors import Refused
+from kernels.report import charts, tables
+
+_HERE = Path(__file__).parent
+
+
+@dataclass
+class Section:
+    finding: str
+    results: list[Result]
+    heading: str = ""
+    text: str = ""
+    rows: list[tables.Row] = field(default_factory=list)
+
+
+def plotly_js() -> Path:
+    spec = importlib.util.find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise Refused("An HTML report needs plotly. Run pip install plotly, or export JSON and import it elsewhere.")
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+
+
+def chart_js() -> str:
+    return (_HERE / "chart.js").read_text(encoding="utf-8")
+
+
+def to_html(title: str, sections: list[Section]) -> str:
+    import jinja2  # Slow to import, and no run needs it.
+
+    template = jinja2.Template((_HERE / "report.html").read_text(encoding="utf-8"), autoescape=True)
+    return template.render(
+        title=title,
+        sections=sections,
+        plotly_js=plotly_js().read_text(encoding="utf-8"),
+        chart_js=chart_js(),
+        charts=charts,
+        tables=tables,
+        cautions=cautions,
+        finding=finding,
+        why=why,
+    )

@@ -1,0 +1,139 @@
+"""What every chart shares. Figures are plain plotly dicts, which cost a polling page next to nothing."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from kernels import units
+from kernels.analysis.result import Result
+from kernels.analysis.stats import Estimate
+from kernels.report import text
+from kernels.request import Line
+from kernels.units import Value
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+
+# From the colour-blind-safe sets of Okabe and Ito and of Paul Tol: the mid tones, which show on light and dark.
+COLOURS = ("#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#999933", "#aa4499", "#888888", "#44aa99")
+GUIDE = "#8a8f98"
+_DASHES = {
+    "torch": "solid",
+    "numpy": "dot",
+    "taichi": "dash",
+    "paddle": "dashdot",
+    "torch-compile": "longdash",
+    "triton": "longdashdot",
+}
+_SYMBOLS = {
+    "cpu": "circle",
+    "cuda": "square",
+    "vulkan": "diamond",
+    "opengl": "triangle-up",
+    "mps": "star",
+    "metal": "star",
+}
+_MOST_TICKS = 10
+
+
+def colour(result: Result, line: Line) -> str:
+    palette = result.header.palette
+    return COLOURS[(palette.index(line.variant) if line.variant in palette else len(palette)) % len(COLOURS)]
+
+
+def style(result: Result, line: Line) -> Trace:
+    """A variant has a colour, a framework a dash, and a device a marker."""
+    family, device, *_ = [*line.backend.split(":"), ""]
+    symbol = _SYMBOLS.get(device, "circle") + "-open" * (family == "numpy")
+    return {
+        "name": text.plotly(result.label(line)),
+        "legendgroup": f"{result.header.run}/{result.lines.index(line)}",
+        "line": {"color": colour(result, line), "dash": _DASHES.get(family, "solid"), "width": 2.5},
+        "marker": {"color": colour(result, line), "symbol": symbol, "size": 7},
+    }
+
+
+def is_curve(values: Sequence[Value]) -> bool:
+    """Names, and a single size, are shown as dots side by side."""
+    return len(values) > 1 and not any(isinstance(value, str | bool) for value in values)
+
+
+def series(look: Trace, xs: list[Value], ys: list[Estimate], hover: list[str], curve: bool) -> list[Trace]:
+    """Values with their intervals: a band along a curve, or whiskers on dots."""
+    shown = xs if curve else [text.plotly(units.axis_value(x)) for x in xs]
+    trace = {"type": "scatter", **look, "x": shown, "y": [y.value for y in ys], "hoverinfo": "text", "hovertext": hover}
+    if not curve:
+        whiskers = {"array": [y.high - y.value for y in ys], "arrayminus": [y.value - y.low for y in ys]}
+        marker = look["marker"] | {"size": 12}
+        return [trace | {"mode": "markers", "marker": marker, "error_y": {**whiskers, "color": marker["color"]}}]
+    band = {
+        "type": "scatter",
+        "mode": "lines",
+        "x": xs + xs[::-1],
+        "y": [y.high for y in ys] + [y.low for y in reversed(ys)],
+        "fill": "toself",
+        "fillcolor": look["line"]["color"],
+        "opacity": 0.18,
+        "line": {"width": 0},
+        "hoverinfo": "skip",
+        "showlegend": False,
+        "legendgroup": look["legendgroup"],
+    }
+    return [band, trace | {"mode": "lines+markers"}]
+
+
+def size_axis(name: str, values: Sequence[Value]) -> dict[str, Any]:
+    """It spans the whole sweep from the start, so that it stands still while points arrive."""
+    axis = {"title": {"text": text.plotly(name)}}
+    if not is_curve(values):
+        return axis | {"type": "category", "categoryarray": [text.plotly(units.axis_value(v)) for v in values]}
+    numbers = [float(value) for value in values]
+    ticks = values[:: -(-len(values) // _MOST_TICKS)]
+    return axis | {
+        "type": "log" if min(numbers) > 0 and max(numbers) / min(numbers) >= 4 else "linear",
+        "tickvals": list(ticks),
+        "ticktext": [units.axis_value(tick) for tick in ticks],
+        "autorangeoptions": {"include": [min(numbers), max(numbers)]},
+    }
+
+
+def log_axis(title: str, values: Sequence[float], suffix: str, prefixes: bool = True) -> dict[str, Any]:
+    span = max(values, default=1) / min(values, default=1)
+    steps = {"dtick": 1} if span > 100 else {"dtick": "D2"} if span > 5 else {}
+    return {
+        "title": {"text": title},
+        "type": "log",
+        "tickformat": ".3~s" if prefixes else ",.3~r",
+        "ticksuffix": suffix,
+        **steps,
+    }
+
+
+def guide(value: float) -> dict[str, Any]:
+    line = {"color": GUIDE, "width": 1}
+    return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": value, "y1": value, "line": line}
+
+
+def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Figure:
+    lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 120)[:3]]
+    return {
+        "data": traces,
+        "layout": {
+            "title": {
+                "text": text.plotly(textwrap.shorten(title, 110, placeholder="…")),
+                "subtitle": {"text": "<br>".join(lines), "font": {"size": 12}},
+                "font": {"size": 16, "weight": 600},
+                "x": 0.005,
+                "y": 1,
+                "yanchor": "top",
+                "pad": {"t": 22},
+            },
+            "margin": {"l": 64, "r": 12, "t": 42 + 17 * len(lines), "b": 44},
+            "showlegend": True,
+            "legend": {"itemwidth": 44, "tracegroupgap": 0},
+            "scattermode": "overlay" if layout["xaxis"].get("type") != "category" else "group",
+            "scattergap": 0.5,
+            "hovermode": "closest",
+            **layout,
+        },
+    }

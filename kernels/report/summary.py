@@ -1,0 +1,65 @@
+"""A result as the JSON that `run` and `show` print."""
+
+from dataclasses import asdict
+from typing import Any
+
+from kernels.analysis.cautions import cautions
+from kernels.analysis.finding import finding
+from kernels.analysis.result import Point, Result
+from kernels.analysis.roofline import throughput
+from kernels.analysis.why import why
+from kernels.report import tables
+
+
+def point_json(result: Result, point: Point) -> dict[str, Any]:
+    latency, ratio, facts = point.latency, point.ratio, point.measured.facts
+    return {
+        "variant": point.line.variant,
+        "backend": point.line.backend,
+        "params": point.params,
+        "outcome": point.outcome,
+        "reason": point.reason,
+        "median_s": latency and latency.value,
+        "ci_s": latency and [latency.low, latency.high],
+        "first_call_s": latency and point.measured.first_call_s,
+        "ratio": ratio and ratio.value,
+        "ratio_ci": ratio and [ratio.low, ratio.high],
+        "verdict": point.verdict,
+        "software": result.is_software(point.line.backend),
+        "check": latency and facts.check,
+        "preallocated": latency and facts.preallocated,
+        "samples": len(point.measured.samples),
+        "notes": point.measured.notes,
+    }
+
+
+def _explanation(result: Result, point: Point) -> dict[str, Any]:
+    if not (point.latency and point.profile):
+        return {}
+    facts = {"view": point.is_view, **point.measured.facts.model_dump()}
+    return {"explain": facts | point.profile.model_dump() | asdict(throughput(result, point))}
+
+
+def summary(result: Result) -> dict[str, Any]:
+    header, request = result.header, result.request
+    explained = sorted({point.size for point in result.ok if point.profile})
+    return {
+        "run": header.run,
+        "status": result.run.state.status,
+        "message": result.run.state.message,
+        "title": header.title,
+        **result.run.notes.model_dump(),
+        "finding": finding(result),
+        "baseline": result.baseline and result.baseline._asdict(),
+        "clock": request.clock,
+        "cache": request.cache,
+        "dtype": request.dtype,
+        "seed": request.seed,
+        "machine": header.machine.model_dump(),
+        "backends": [facts.model_dump(exclude={"kind"}) for facts in result.backends.values()],
+        "warnings": [caution._asdict() for caution in cautions(result)],
+        "notes": tables.remarks(result),
+        "why": [{"params": result.sizes[size], "text": why(result, size)} for size in explained],
+        "ceilings": [each.model_dump(exclude={"kind"}) for each in result.ceilings.values()],
+        "points": [point_json(result, point) | _explanation(result, point) for point in result.points],
+    }

@@ -1,0 +1,78 @@
+"""Results for a terminal. Nothing that a user wrote is read as markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from kernels.analysis.cautions import cautions
+from kernels.analysis.finding import finding
+from kernels.analysis.result import Result
+from kernels.analysis.why import why
+from kernels.report import tables, text
+
+# Below this a table loses its least needed columns rather than folding every cell.
+_WIDE = 130
+_SPARE_COLUMNS = ("95% interval", "Output")
+
+
+def _console() -> Console:
+    console = Console(highlight=False)
+    return console if console.is_terminal else Console(highlight=False, width=200)
+
+
+def say(message: str, style: str = "") -> None:
+    _console().print(Text(text.terminal(message), style), soft_wrap=True)
+
+
+def show_table(rows: list[tables.Row]) -> None:
+    if rows:
+        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+        for name in rows[0]:
+            table.add_column(Text(text.terminal(name)), overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(text.terminal(cell)) for cell in row.values()))
+        _console().print(table)
+
+
+def show_result(result: Result) -> None:
+    say(f"{result.title}: {result.what_ran()}")
+    say(result.how_it_ran(), "dim")
+    spare = _SPARE_COLUMNS if _console().width < _WIDE else ()
+    show_table([{name: cell for name, cell in row.items() if name not in spare} for row in tables.timings(result)])
+    show_table(tables.not_run(result))
+    for size in sorted({point.size for point in result.ok if point.profile}):
+        say(f"Why, at {result.size_name(size)}: {why(result, size)}")
+        show_table(tables.explanations(result, size))
+    show_table(tables.ceilings(result))
+    for remark in tables.remarks(result):
+        say(remark, "dim")
+    for caution in cautions(result):
+        say(f"Warning: {caution.message} {caution.remedy}", "yellow")
+    say(finding(result), "bold")
+    say(f"Run {result.header.run}: {result.run.state.status}. {result.run.state.message}".strip(), "dim")
+
+
+@contextmanager
+def progress_bar() -> Iterator["ProgressBar"]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    # Redrawn only between sizes, so that no thread competes with the kernels.
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    ) as progress:
+        yield ProgressBar(progress)
+
+
+class ProgressBar:
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._task = progress, progress.add_task("Starting", total=1)
+
+    def show(self, message: str, share: float) -> None:
+        self._progress.update(self._task, description=text.terminal(message), completed=share, refresh=True)
+        if message.startswith("Waiting") and not self._progress.console.is_terminal:
+            self._progress.console.print(message)
