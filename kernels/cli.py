@@ -7,22 +7,22 @@ import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from kernels import experiments, history, selfcheck, store, units
-from kernels.claims import catalogue, trials
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
 from kernels.backends import nvidia
+from kernels.backends.names import installed
+from kernels.claims import catalogue, trials
 from kernels.comparison.format import read_comparison_file
 from kernels.errors import Refused
 from kernels.experiment import Choice
 from kernels.measure import cache, header, probes
 from kernels.measure.pool import Pool
 from kernels.measure.runner import Runner
-from kernels.backends.names import installed
 from kernels.report import archive, exports, tables, terminal, text
 from kernels.report import machine as machine_tables
 from kernels.report.summary import summary
@@ -134,7 +134,7 @@ def run(
         variants=variant or [],
         fixed={name: units.parse_value(value) for name, value in (_assignment("--set", each) for each in fixed or [])},
         sweep_axis=axis,
-        sweep=[units.parse_value(value) for value in values.split(",") if value.strip()],
+        sweep=units.parse_values(values),
         baseline=baseline,
         dtype=dtype,
         threads=threads,

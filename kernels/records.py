@@ -85,7 +85,7 @@ class BackendFacts(Stored):
     version: str | None = None
     threads: int | None = None
     tf32: bool | None = None
-    gpu_uuid: str | None = Field(None, exclude=True)
+    gpu_uuid: str | None = Field(default=None, exclude=True)
     empty_call_s: Seconds | None = None
 
 

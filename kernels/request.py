@@ -34,22 +34,22 @@ class Request(BaseModel):
     comparison: Comparison | None = None
     variants: list[str] = []
     backends: list[str] = []
-    card: int = Field(0, ge=0, lt=100)
+    card: int = Field(default=0, ge=0, lt=100)
     fixed: Params = {}
     sweep_axis: str = ""
     sweep: list[Value] = []
     baseline: str = ""
     dtype: str = ""
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(default=None, ge=1, le=1024)
     tf32: bool = False
     clock: Clock = "batch"
     cache: Literal["warm", "cold"] = "warm"
-    budget: float = Field(0.2, gt=0, le=600)
-    timeout: float = Field(30, gt=0, le=86_400)
-    margin: float = Field(0.03, gt=0, le=1)
+    budget: float = Field(default=0.2, gt=0, le=600)
+    timeout: float = Field(default=30, gt=0, le=86_400)
+    margin: float = Field(default=0.03, gt=0, le=1)
     stop_early: bool = True
     explain: bool = False
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     @classmethod
     def of(cls, **fields: Any) -> "Request":

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -132,10 +132,8 @@ def _check_backend(pool: Pool, backend: str, label: str) -> Iterator[Check]:
         )
 
 
-def selfcheck(
-    backends: Sequence[str] = (), on_progress: Callable[[str, float], object] = lambda *_: None
-) -> list[Check]:
-    checks = []
+def selfcheck(backends: Sequence[str] = (), on_progress: probes.Progress = lambda *_: None) -> list[Check]:
+    checks: list[Check] = []
     with measuring_turn(on_wait=lambda: on_progress("Waiting for another run to end", 0)), Pool() as pool:
         on_progress("Probing the backends", 0)
         named = [Backend.parse(name) for name in backends]

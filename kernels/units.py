@@ -77,5 +77,9 @@ def parse_value(text: str) -> int | float | str:
     return int(number) if number.is_integer() and (suffix or "." not in text) else number
 
 
+def parse_values(text: str) -> list[Value]:
+    return [parse_value(part) for part in text.split(",") if part.strip()]
+
+
 def joined(words: list[str]) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)

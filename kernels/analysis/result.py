@@ -15,8 +15,7 @@ from kernels.records import (
     Profile,
     Run,
 )
-from kernels.request import Line
-from kernels.request import CLOCK_NAMES, pick_line
+from kernels.request import CLOCK_NAMES, Line, pick_line
 from kernels.units import Params
 
 

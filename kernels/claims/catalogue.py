@@ -51,7 +51,8 @@ CLAIMS = [
     ),
     Claim(
         "einsum is faster than a matmul that broadcasts",
-        "Timed on CUDA, on five pairs of (128,1,300,30) and (20,30,30), with cat inside the loop and no wait for the GPU.",
+        "Timed on CUDA, on five pairs of (128,1,300,30) and (20,30,30), "
+        "with cat inside the loop and no wait for the GPU.",
         ("einsum and matmul",),
         judges.einsum_beats_matmul,
     ),

@@ -77,7 +77,9 @@ def view_equals_reshape(results: Results) -> Judgement:
         f"they take {_time(with_cat[0])} and {_time(with_cat[1])}, of which the ten views are "
         f"{10 * alone[0].timing.value / with_cat[0].timing.value:.3%}."
     )
-    return _over_cases([_is(*pair, "tie", ABOUT_THE_SAME) for pair in (alone, with_cat)], "what is timed", detail)
+    return _over_cases(
+        [_is(one, other, "tie", ABOUT_THE_SAME) for one, other in (alone, with_cat)], "what is timed", detail
+    )
 
 
 def reshape_moves_data(results: Results) -> Judgement:

@@ -1,5 +1,6 @@
 """The comparison file. Reading one never runs its code."""
 
+import json
 import keyword
 import math
 import textwrap
@@ -38,7 +39,7 @@ class Snippet(BaseModel):
 class Comparison(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    title: str = Field("My comparison", max_length=500)
+    title: str = Field(default="My comparison", max_length=500)
     check: bool = True
     inputs: str = ""
     axes: dict[str, list[Value]] = {}
@@ -49,7 +50,7 @@ class Comparison(BaseModel):
     def require_sound(self) -> None:
         if not self.variants:
             raise Refused("The comparison has no variants. Add one, with a name, a framework and code.")
-        seen = set()
+        seen: set[tuple[str, str]] = set()
         for snippet in self.variants:
             if snippet.framework not in FRAMEWORKS:
                 raise unknown("framework", snippet.framework, FRAMEWORKS)
@@ -103,6 +104,10 @@ def _require_known_keys(table: object, model: type[BaseModel], kind: str) -> Non
             raise unknown(kind, key, model.model_fields)
 
 
+def _listed(axes: dict[str, Any]) -> dict[str, Any]:
+    return {name: values if isinstance(values, list) else [values] for name, values in axes.items()}
+
+
 def read_comparison(data: bytes) -> Comparison:
     if len(data) > MAX_FILE_BYTES:
         raise Refused("The comparison is over 1 MiB. Make big inputs with code instead of listing them.")
@@ -117,13 +122,29 @@ def read_comparison(data: bytes) -> Comparison:
         for key in ("inputs", "check", "title"):
             if isinstance(axes.get(key), str | bool):
                 raise Refused(f"{key!r} is under [axes]. Move it to the top of the file, above any [table].")
-        table["axes"] = {name: values if isinstance(values, list) else [values] for name, values in axes.items()}
+        table["axes"] = _listed(axes)
     try:
         comparison = Comparison.model_validate(table)
     except ValidationError as error:
         raise Refused(f"In the comparison, {first_problem(error)}. See docs/command-line.md for the format.") from None
     comparison.require_sound()
     return comparison
+
+
+def read_axes(text: str) -> dict[str, list[Value]]:
+    """The lines of an [axes] table, as the Playground edits them."""
+    try:
+        return Comparison(axes=_listed(tomllib.loads(text)), variants=[]).axes
+    except (ValueError, RecursionError) as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        raise Refused(
+            f'The axes cannot be read: {cause}. Write lines like n = [16, 256] or order = ["C", "F"].'
+        ) from None
+
+
+def write_axes(axes: dict[str, list[Value]]) -> str:
+    names = {name: name if name.isascii() else f'"{name}"' for name in axes}
+    return "\n".join(f"{names[name]} = {json.dumps(values, ensure_ascii=False)}" for name, values in axes.items())
 
 
 def read_comparison_file(path: Path) -> Comparison:

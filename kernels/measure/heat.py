@@ -12,8 +12,7 @@ from kernels.measure import sampler
 from kernels.measure.pool import Pool
 from kernels.measure.remote import Failed, Worker
 from kernels.records import Measured, Profile, ResultFacts, Sample
-from kernels.request import Line
-from kernels.request import Request
+from kernels.request import Line, Request
 
 # For the harness's own work: drawing, placing and checking.
 _HOUSEKEEPING_SECONDS = 600

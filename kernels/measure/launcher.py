@@ -65,7 +65,8 @@ class Launcher:
         runner.communicate()
 
     def _send(self, folder: store.RunFolder, task: store.Task, replaces: str = "") -> None:
-        assert self._runner and self._runner.stdin
+        assert self._runner
+        assert self._runner.stdin
         self._jobs.append((folder, task))
         with contextlib.suppress(OSError):  # If the runner has just died, the run reads as interrupted.
             self._runner.stdin.write(

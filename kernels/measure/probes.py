@@ -1,6 +1,6 @@
 """Which backends really work here. A probe is a worker that starts and does a small computation."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from kernels.backends import host, nvidia
 from kernels.backends.names import NAMES, Backend
@@ -8,6 +8,8 @@ from kernels.measure.cache import MachineCache
 from kernels.measure.pool import Pool
 from kernels.measure.turns import measuring_turn
 from kernels.records import BackendFacts
+
+Progress = Callable[[str, float], object]
 
 
 def all_names() -> list[str]:
@@ -31,12 +33,13 @@ def probe(pool: Pool, backend: Backend, cache: MachineCache) -> BackendFacts:
     return facts.model_copy()
 
 
-def probe_all(pool: Pool, names: Iterable[str]) -> list[BackendFacts]:
+def probe_all(pool: Pool, names: Iterable[str], on_progress: Progress = lambda *_: None) -> list[BackendFacts]:
     cache = MachineCache()
     backends = [Backend.parse(name) for name in names]
     found = {backend: known(backend, cache) for backend in backends}
     pending = [backend for backend in backends if found[backend] is None]
     for position, backend in enumerate(pending):
+        on_progress(f"Probing {backend.name}", position / len(pending))
         for upcoming in pending[position + 1 : position + min(4, host.usable_cores())]:
             pool.worker(upcoming.name)
         found[backend] = probe(pool, backend, cache)
@@ -51,11 +54,12 @@ def known_machine() -> list[BackendFacts] | None:
     return [facts for facts in found if facts] if all(found) else None
 
 
-def probe_machine() -> list[BackendFacts]:
+def probe_machine(on_progress: Progress = lambda *_: None) -> list[BackendFacts]:
     if found := known_machine():
         return found
-    with measuring_turn(), Pool() as pool:  # Importing frameworks would disturb a run.
-        return probe_all(pool, all_names())
+    # Importing frameworks would disturb a run.
+    with measuring_turn(on_wait=lambda: on_progress("Waiting for a run to end", 0)), Pool() as pool:
+        return probe_all(pool, all_names(), on_progress)
 
 
 def _real(facts: BackendFacts) -> bool:

@@ -8,8 +8,7 @@ from typing import Protocol
 
 from kernels.analysis import stats
 from kernels.records import Sample
-from kernels.request import Line
-from kernels.request import Request
+from kernels.request import Line, Request
 
 _PLANNED_BLOCKS = 24
 _MOST_ROUNDS_PER_BLOCK = 25

@@ -1,0 +1,3 @@
+from pages.parts.frame import navigate
+
+navigate()

@@ -1,0 +1,191 @@
+"""Explore: choose an operation, shapes and backends, and race them."""
+
+import time
+from typing import Any
+
+import streamlit as st
+
+from kernels import experiments, links, units
+from kernels.errors import Refused
+from kernels.experiment import Choice, Experiment
+from kernels.measure import estimate, header, plan
+from kernels.request import Request
+from pages.parts import controls, frame, result_details, result_view, runs, widgets
+
+_LIVE_BUDGET = 0.03
+# For this long after the URL is rewritten, a browser may still report the one before.
+_URL_LAG_SECONDS = 3
+state = st.session_state
+
+
+def _change(**fields: Any) -> None:
+    before = state.explore
+    after = controls.edited(before, **fields)
+    experiment = experiments.lookup(after.experiment)
+    if _usable(experiment, after) != _usable(experiment, before):  # Another question has other variants.
+        kept = [name for name in after.variants if name in _usable(experiment, after)]
+        opening = [name for name in experiment.opens_with if name not in _usable(experiment, before)]
+        after = after.changed(variants=kept + [name for name in opening if name in _usable(experiment, after)])
+    state.explore = after
+
+
+def _usable(experiment: Experiment, request: Request) -> list[str]:
+    return list(dict.fromkeys(v.name for v in experiment.variants if any(map(v.applies, request.sizes()))))
+
+
+def _open_experiment(name: str) -> None:
+    timing = state.explore.model_dump(
+        include={"threads", "tf32", "clock", "cache", "budget", "timeout", "margin", "seed"}
+    )
+    state.explore = plan.complete(Request(experiment=name, **timing))
+
+
+def _choose_variants(names: list[str]) -> None:
+    """A variant that no chosen backend can run brings its framework along."""
+    request = state.explore
+    backends = list(request.backends)
+    for name in set(names) - set(request.variants):
+        written_for = [framework for variant, framework in plan.offered(request) if variant == name]
+        if not any(backend.startswith(tuple(written_for)) for backend in backends):
+            backends.append(written_for[0])
+    _change(variants=names, backends=backends)
+
+
+def _apply_preset(experiment: Experiment, name: str) -> None:
+    request, preset = state.explore, experiment.presets[name]
+    axis, sweep = experiment.axis(request.sweep_axis), request.sweep
+    if axis.name in preset and not isinstance(axis, Choice):  # The sweep ends at the preset's own size.
+        sweep = controls.sweep_between(axis, min(*sweep, preset[axis.name]), preset[axis.name])
+    _change(fixed={key: value for key, value in preset.items() if key != axis.name}, merge=True, sweep=sweep)
+
+
+def _sidebar(request: Request, experiment: Experiment) -> None:
+    catalogue = experiments.registry()
+    shown = {name: f"{each.group} › {name}" for name, each in catalogue.items()}
+    widgets.bound(
+        st.selectbox,
+        "Operation",
+        "op",
+        request.experiment,
+        _open_experiment,
+        options=list(catalogue),
+        format_func=shown.get,
+    )
+    key = experiment.name
+    if experiment.presets:
+        with widgets.row(gap="xsmall"):
+            st.caption("Presets", width="content")
+            for name in experiment.presets:
+                st.button(name, on_click=_apply_preset, args=[experiment, name], size="small")
+    controls.axis_controls(experiment.axes, request, key, _change, lambda axis: _sweep_of(experiment, axis))
+    options = list(dict.fromkeys([*_usable(experiment, request), *request.variants]))
+    widgets.bound(
+        st.multiselect,
+        "Variants",
+        f"{key}-variants",
+        request.variants,
+        _choose_variants,
+        options=options,
+        placeholder="All",
+        wrap=True,
+    )
+    controls.backend_control(request, [variant.framework for variant in experiment.variants], key, _change)
+    controls.card_control()
+    controls.timing_controls(request, experiment.dtypes, key, _change)
+
+
+def _sweep_of(experiment: Experiment, axis: Any) -> list[units.Value]:
+    return list(experiment.sweep[1]) if axis.name == experiment.sweep[0] else controls.usual_sweep(axis)
+
+
+def _read_url() -> None:
+    query = frame.query()
+    recent = [written for at, written in state.get("explore-urls", []) if at > time.monotonic() - _URL_LAG_SECONDS]
+    if "explore" not in state or (query and query != state.get("explore-url") and query not in recent):
+        runs.show_run("explore", query.pop("run", [""])[-1])
+        state.explore, notices = links.from_query(query)
+        if "card" in query:
+            state.card = state.explore.card
+        for notice in notices:
+            frame.notify(notice)
+
+
+def _write_url(request: Request, run_id: str | None) -> None:
+    query = links.to_query(request) | ({"run": [run_id]} if run_id else {})
+    if query != frame.query():
+        state["explore-urls"] = [*state.get("explore-urls", [])[-8:], (time.monotonic(), state.get("explore-url"))]
+        st.query_params.from_dict(query)
+    state["explore-url"] = query
+
+
+def _run(request: Request) -> None:
+    runs.start_and_show("explore", request)
+
+
+def _current() -> Request:
+    request: Request = state.explore.changed(card=controls.chosen_card())
+    return request
+
+
+def _follow_sliders(request: Request | None) -> None:
+    """Live: each change replaces the last quick run."""
+    if not state.get("live"):
+        state.pop("live-run", None)
+    elif request is not None:
+        last_id, last_request = state.get("live-run", ("", None))
+        if last_request != request:
+            quick = request.changed(budget=min(request.budget, _LIVE_BUDGET))
+            state["live-run"] = runs.start_and_show("explore", quick, last_id) or last_id, request
+
+
+def _price(request: Request) -> str:
+    cost, shapes = estimate.estimate(request), estimate.size_facts(request, request.sizes()[-1]).shapes
+    parts = [f"Largest inputs: {shapes}"] * bool(shapes) + [f"about {units.memory(cost.host_bytes)} of memory"]
+    parts += [f"{units.memory(size)} on GPU {card}" for card, size in cost.card_bytes.items()]
+    compiling = " plus compiling" * any("compile" in name for name in request.backends)
+    return " · ".join([*parts, f"roughly {max(5, round(cost.seconds / 5) * 5):,} s{compiling}"])
+
+
+def render() -> None:
+    _read_url()
+    experiment = experiments.lookup(state.explore.experiment)
+    with st.sidebar.container(gap="xsmall"):
+        _sidebar(state.explore, experiment)
+    request, refusal = None, None
+    try:
+        request = plan.complete(_current())
+        estimate.require_room(request)
+    except Refused as error:
+        refusal = error
+    _follow_sliders(None if refusal else request)
+    folder = runs.shown_run("explore")
+    _write_url(_current(), folder.id if folder else None)
+
+    with widgets.row():
+        with st.container(gap=None):
+            st.markdown(f"**{experiment.question}**")
+            widgets.caption(_price(request) if request else "")
+        st.toggle("Live", key="live", help="While it is on, every change to a control starts a quick run.")
+        st.button(
+            "Run",
+            type="primary",
+            icon=":material/play_arrow:",
+            on_click=lambda: _run(_current()),
+            disabled=bool(refusal),
+        )
+    with st.container():
+        frame.show_notices()
+        if refusal:
+            frame.show_refusal(refusal)
+    if folder:
+        result_view.show(folder, _run, request)
+    elif request:
+        st.info(
+            "Press **Run** to race these on this machine. Each result is checked before it is timed.",
+            icon=":material/flag:",
+        )
+        result_details.show_sources(header.sources(request))
+
+
+if __name__ == "__main__":
+    frame.navigate()

@@ -1,0 +1,76 @@
+"""Machine: what is installed, which backends work, and whether the figures can be trusted."""
+
+from dataclasses import asdict
+
+import streamlit as st
+
+from kernels import selfcheck
+from kernels.backends import nvidia
+from kernels.measure import cache, header, probes
+from kernels.records import BackendFacts
+from kernels.report import machine, text
+from pages.parts import controls, frame, runs, widgets
+from pages.parts.background import Background
+
+_probing: Background[list[BackendFacts]] = Background()
+_checking: Background[list[selfcheck.Check]] = Background()
+
+
+def _probe() -> None:
+    _probing.start(lambda: probes.probe_machine(_probing.report), "Probing the backends")
+
+
+def _refresh() -> None:
+    cache.forget_all()
+    _probe()
+
+
+def _check() -> None:
+    _checking.start(lambda: selfcheck.selfcheck(on_progress=_checking.report), "Starting")
+
+
+def _backends() -> None:
+    with widgets.row():
+        st.header("Backends", anchor=False, width="stretch")
+        st.button("Probe again", icon=":material/refresh:", on_click=_refresh, disabled=_probing.busy())
+    backends = probes.known_machine() or _probing.outcome
+    if not backends and not _probing.failure:
+        _probe()
+        runs.follow(_probing.busy, True, lambda: _probing.progress, None)
+    widgets.table(machine.backend_rows(backends or []))
+    widgets.caption(_probing.failure)
+
+
+def _selfcheck() -> None:
+    with widgets.row():
+        with st.container(gap=None):
+            st.header("Can you trust this machine?", anchor=False)
+            st.caption("Checks every variant's result and the clock on each backend. It takes a few minutes.")
+        st.button(
+            "Run selfcheck", type="primary", icon=":material/verified:", on_click=_check, disabled=_checking.busy()
+        )
+    if _checking.busy():
+        runs.follow(_checking.busy, True, lambda: _checking.progress, None)
+    elif checks := _checking.outcome:
+        trusted, verdict = selfcheck.overall(checks)
+        (st.success if trusted else st.error)(text.markdown(verdict))
+        ran = [check for check in checks if check.status != "skipped"]
+        widgets.table([{name.capitalize(): cell for name, cell in asdict(check).items()} for check in ran])
+    elif _checking.failure:
+        st.error(text.markdown(_checking.failure))
+
+
+def render() -> None:
+    st.header("This machine", anchor=False)
+    widgets.table(machine.host_rows(header.machine()))
+    if cards := nvidia.cards():
+        widgets.table(machine.card_rows(cards))
+        controls.card_control()
+    else:
+        widgets.caption(nvidia.obstacle(0) or "")
+    _selfcheck()
+    _backends()
+
+
+if __name__ == "__main__":
+    frame.navigate()

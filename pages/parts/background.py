@@ -1,0 +1,34 @@
+"""A slow job on a thread of the server, which every tab can follow. Its frameworks run in workers."""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+Outcome = TypeVar("Outcome")
+
+
+class Background(Generic[Outcome]):
+    def __init__(self) -> None:
+        self.outcome: Outcome | None = None
+        self.failure = ""
+        self.progress = 0.0, ""
+        self._running = threading.Lock()
+
+    def busy(self) -> bool:
+        return self._running.locked()
+
+    def report(self, message: str, share: float) -> None:
+        self.progress = share, message
+
+    def start(self, job: Callable[[], Outcome], message: str) -> None:
+        def work() -> None:
+            try:
+                self.outcome = job()
+            except Exception as error:
+                self.failure = f"It failed: {error}"
+            finally:
+                self._running.release()
+
+        if self._running.acquire(blocking=False):
+            self.outcome, self.failure, self.progress = None, "", (0, message)
+            threading.Thread(target=work, daemon=True).start()

@@ -1,0 +1,113 @@
+"""The tabs under a result. Only the open one is computed."""
+
+from collections.abc import Callable, Sequence
+
+import streamlit as st
+
+from kernels import store
+from kernels.analysis.result import Result
+from kernels.analysis.why import why
+from kernels.records import Source
+from kernels.report import exports, tables, text
+from kernels.request import Request
+from pages.parts import frame, runs, widgets
+
+_MORE_SAMPLES = 4
+
+
+def _why(folder: store.RunFolder, result: Result, size: int) -> None:
+    if sentence := why(result, size):
+        st.markdown(text.markdown(f"At {result.size_name(size)}: {sentence}"))
+    if any(point.profile is None for point in result.ok) and not folder.is_example and not result.run.notes.imported:
+        explaining = folder.state("explain")
+        with widgets.row():
+            busy = result.run.state.active or explaining.active
+            st.button(
+                "Explain this run", icon=":material/troubleshoot:", on_click=runs.explain, args=[folder], disabled=busy
+            )
+            about = "An untimed pass finds operators, hidden copies and peak memory, and measures the device's limits."
+            widgets.caption(
+                "Explaining…" if explaining.active else explaining.message if explaining.status == "failed" else about
+            )
+    widgets.table(tables.explanations(result, size))
+    widgets.table(tables.ceilings(result))
+
+
+def show_sources(sources: Sequence[Source]) -> None:
+    """Each variant with its other frameworks' forms beside it, for whoever is porting code."""
+    for name in dict.fromkeys(source.variant for source in sources):
+        forms: dict[tuple[str, str], list[str]] = {}
+        for source in sources:
+            if source.variant == name:
+                support = "\n\n".join(part for part in source.support if part != "import numpy as np")
+                forms.setdefault((source.code, support), []).append(source.framework)
+        for column, ((code, support), frameworks) in zip(st.columns(len(forms)), forms.items(), strict=True):
+            with column:
+                st.markdown(f"**{text.markdown(name)}** · {text.markdown(', '.join(frameworks))}")
+                st.code(code, wrap_lines=True)
+                if support:
+                    st.expander("What it relies on").code(support)
+    if any("xp" in source.code for source in sources):
+        st.caption("`xp` is the framework's own module: `torch`, `numpy` or `paddle`.")
+
+
+def _export(folder: store.RunFolder, result: Result, baseline: str) -> None:
+    with widgets.row():
+        for name, kind in exports.FORMATS.items():
+            st.download_button(
+                kind.description,
+                lambda name=name: exports.export(folder.read(), name, baseline),  # type: ignore[misc]
+                f"kernel-race-{folder.id}.{kind.extension}",
+                kind.mime,
+                icon=":material/download:",
+                on_click="ignore",
+                disabled=name == "script" and not result.ok,
+            )
+    with widgets.row():
+        history = frame.page("history")
+        st.page_link(history, label="This run's own page", icon=":material/link:", query_params={"run": folder.id})
+        st.page_link(
+            history,
+            label="Presentation view",
+            icon=":material/slideshow:",
+            query_params={"run": folder.id, "present": "1"},
+        )
+
+
+def _all_points(result: Result, rerun: Callable[[Request], None]) -> None:
+    request = result.request
+    if not (result.run.notes.imported and request.comparison):
+        more = request.changed(budget=min(600, max(request.budget, Request().budget) * _MORE_SAMPLES), stop_early=False)
+        hint = "Runs again with four times the sampling time, and without stopping early."
+        st.button(
+            "More samples",
+            icon=":material/add:",
+            on_click=rerun,
+            args=[more],
+            help=hint,
+            disabled=result.run.state.active,
+        )
+    st.dataframe(tables.timings(result), hide_index=True)
+
+
+def show(folder: store.RunFolder, result: Result, size: int, baseline: str, rerun: Callable[[Request], None]) -> None:
+    reasons, points, source, setup, export = st.tabs(
+        ["Why", "All points", "Source", "Set-up", "Export"], key="details", on_change="rerun"
+    )
+    if reasons.open:
+        with reasons:
+            _why(folder, result, size)
+    if points.open:
+        with points:
+            _all_points(result, rerun)
+    if source.open:
+        with source:
+            if result.request.comparison:
+                st.code(result.request.comparison.inputs)
+            show_sources(result.header.sources)
+    if setup.open:
+        with setup:
+            widgets.table(tables.provenance(result))
+    if export.open:
+        with export:
+            _export(folder, result, baseline)

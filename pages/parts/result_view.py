@@ -1,0 +1,114 @@
+"""A run as an answer: the finding, the chart, the table, and then the detail."""
+
+from collections.abc import Callable
+from typing import Any
+
+import streamlit as st
+
+from kernels import store
+from kernels.analysis.cautions import cautions
+from kernels.analysis.finding import finding
+from kernels.analysis.result import Result
+from kernels.report import charts, tables, text
+from kernels.request import Request
+from pages.parts import result_details, runs, widgets
+from pages.parts.chart import chart
+
+_ENDINGS = {"stopped": "Stopped.", "interrupted": "Interrupted.", "failed": "The run failed."}
+_UNTIMED_FIELDS = {"budget", "timeout", "stop_early", "explain", "baseline"}
+
+
+def same_race(one: Request, other: Request) -> bool:
+    return one.model_dump(exclude=_UNTIMED_FIELDS) == other.model_dump(exclude=_UNTIMED_FIELDS)
+
+
+def _status(folder: store.RunFolder, drawn: object, stale: bool) -> None:
+    state = folder.state()
+    task: store.Task = "measure" if state.active else "explain"
+    if state.active or folder.state(task).active or folder.version() != drawn:
+        runs.follow(
+            folder.version,
+            drawn,
+            lambda: ((now := folder.state(task)).progress, now.message),
+            lambda: runs.stop(folder),
+        )
+    elif state.status in _ENDINGS:
+        message = f"{_ENDINGS[state.status]} {state.message} The sizes that had finished are kept."
+        st.warning(text.markdown(message), icon=":material/stop_circle:")
+    if stale:
+        st.badge(
+            "These results no longer match the controls. Press Run.", icon=":material/sync_problem:", color="orange"
+        )
+
+
+def _chosen(key: str, options: list[Any], default: Any) -> Any:
+    chosen = st.session_state.get("view-choices", {}).get(key)
+    return chosen if chosen in options else default
+
+
+def _choice(widget: Callable[..., Any], label: str, key: str, options: list[Any], default: Any, **more: Any) -> Any:
+    """Follows its default, such as the largest size so far, until the user picks."""
+
+    def pick(value: Any) -> None:
+        st.session_state.setdefault("view-choices", {})[key] = value
+
+    value = _chosen(key, options, default)
+    widgets.bound(widget, label, key, value, pick, options=options, label_visibility="collapsed", **more)
+    return value
+
+
+def _with_chosen_baseline(folder: store.RunFolder) -> tuple[Result, dict[str, str]]:
+    result = Result(folder.read())
+    lines = {f"{line.variant}@{line.backend}": result.label(line) for line in result.lines}
+    chosen = _chosen(f"baseline-{folder.id}", list(lines), "")
+    return Result(result.run, chosen) if chosen else result, lines
+
+
+def _toolbar(folder: store.RunFolder, result: Result, lines: dict[str, str]) -> tuple[str, int, str]:
+    views, sizes = list(charts.views(result)), result.measured_sizes
+    current = "@".join(result.baseline or ())
+    with widgets.row():
+        view = _choice(st.segmented_control, "View", "view", views, "Latency", required=True)
+        st.space("stretch")
+        size = sizes[-1]
+        if result.request.sweep_axis:
+            shown = {each: f"Table at {result.size_name(each)}" for each in sizes}
+            size = _choice(
+                st.selectbox, "Size", f"size-{folder.id}", sizes, result.ok[-1].size, format_func=shown.get, width=200
+            )
+        named = {choice: f"Baseline: {label}" for choice, label in lines.items()}
+        baseline = _choice(
+            st.selectbox, "Baseline", f"baseline-{folder.id}", list(lines), current, format_func=named.get, width=280
+        )
+    return view, size, baseline
+
+
+def show_caveats(result: Result) -> None:
+    if found := cautions(result):
+        st.warning(
+            "  \n".join(text.markdown(f"{each.message} {each.remedy}") for each in found), icon=":material/warning:"
+        )
+    if rows := tables.not_run(result):
+        st.markdown("**Did not run**")
+        widgets.table(rows)
+    if remarks := tables.remarks(result):
+        st.caption("  \n".join(map(text.markdown, remarks)))
+
+
+def show(folder: store.RunFolder, rerun: Callable[[Request], None], controls: Request | None = None) -> None:
+    """`controls` is what the page would run now. Each part has a container, so that the chart keeps its place."""
+    drawn = folder.version()
+    result, lines = _with_chosen_baseline(folder)
+    with st.container(gap="small"):
+        with st.container():
+            _status(folder, drawn, stale=controls is not None and not same_race(controls, result.request))
+        with st.container(gap="small"):
+            if result.points:
+                st.subheader(text.markdown(finding(result)), anchor=False)
+            view, size, baseline = _toolbar(folder, result, lines) if result.ok else ("", 0, "")
+        figure = charts.views(result)[view](size) if result.ok else None
+        chart(figure, "result-chart", f"{folder.id}/{view}")
+        widgets.table(tables.timings(result, size))
+    show_caveats(result)
+    if result.points:
+        result_details.show(folder, result, size, baseline, rerun)

@@ -1,0 +1,38 @@
+"""Small widgets. Whatever they show as text is escaped here."""
+
+from collections.abc import Callable
+from typing import Any
+
+import streamlit as st
+
+from kernels.report import text
+from kernels.report.tables import Row
+from pages.parts.frame import refusals_as_notices
+
+
+def bound(
+    widget: Callable[..., Any], label: str, key: str, value: Any, change: Callable[[Any], object], **options: Any
+) -> None:
+    """A widget that shows `value` and reports edits. The page's own state stays the only truth."""
+
+    def report() -> None:
+        with refusals_as_notices():
+            change(st.session_state[key])
+
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    widget(label, key=key, on_change=report, **options)
+
+
+def table(rows: list[Row]) -> None:
+    if rows:
+        escaped = [{text.markdown(name): text.markdown(cell) for name, cell in row.items()} for row in rows]
+        st.table(escaped, border="horizontal", hide_index=True, hide_header=list(rows[0]) == ["Fact", "Value"])
+
+
+def caption(message: str) -> None:
+    st.caption(text.markdown(message))
+
+
+def row(**options: Any) -> Any:
+    return st.container(horizontal=True, vertical_alignment="center", **options)

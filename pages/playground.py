@@ -1,0 +1,199 @@
+"""Playground: race your own code, or the forms of an einsum equation."""
+
+import contextlib
+from typing import Any
+
+import streamlit as st
+
+from kernels import units
+from kernels.comparison import drafts
+from kernels.comparison.drafts import Draft, DraftVariant
+from kernels.comparison.equation import axis_name, equation_comparison, parse_equation
+from kernels.comparison.format import FRAMEWORKS, Comparison, examples, read_comparison, write_comparison
+from kernels.errors import Refused
+from kernels.experiment import DTYPES, LARGEST_SIZE, Axis, Choice, Size
+from kernels.measure import plan
+from kernels.report import text
+from kernels.request import Request
+from pages.parts import controls, editor, frame, result_view, runs, widgets
+
+_INDEX_SIZE = 32
+_INDEX_SWEEP: list[units.Value] = [4, 16, 64, 256]
+state = st.session_state
+
+
+def _blank() -> Draft:
+    variants = [DraftVariant(name="first"), DraftVariant(name="second")]
+    return Draft(inputs="a = rng.random(n)", axes="n = [1024, 65536, 1048576]", variants=variants)
+
+
+def _load_draft() -> Draft:
+    if "draft" not in state:
+        wanted = st.query_params.get("draft", "")
+        found = drafts.load(wanted)
+        if wanted and not found:
+            frame.notify("The link's draft is not on this machine. To share a comparison, download it.")
+        # Where others can visit, one person's draft is not the next one's start.
+        latest = [] if runs.why_code_is_off() else drafts.recent(1)
+        state.draft = found or next(iter(latest), None) or Draft.of(next(iter(examples().values())))
+    draft: Draft = state.draft
+    return draft
+
+
+def _keep(draft: Draft) -> None:
+    if state.get("saved-draft") != (current := draft.model_dump_json()):
+        with frame.refusals_as_notices():
+            drafts.save(draft)
+        state["saved-draft"] = current
+
+
+def _upload() -> None:
+    if state.upload:
+        with frame.refusals_as_notices():
+            state.draft = Draft.of(read_comparison(state.upload.getvalue()))
+
+
+def _open_menu() -> None:
+    def offer(label: str, draft: Draft, key: str) -> None:
+        st.button(text.markdown(label), key=key, type="tertiary", on_click=lambda: state.update(draft=draft))
+
+    with st.popover("Open", icon=":material/folder_open:"), st.container(gap=None):
+        offer("A blank comparison", _blank(), "open-blank")
+        for position, (title, comparison) in enumerate(examples().items()):
+            offer(f"Example: {title}", Draft.of(comparison), f"open-example-{position}")
+        for draft in [] if runs.why_code_is_off() else drafts.recent(6):
+            if draft.id != state.draft.id:
+                offer(f"Draft: {draft.title or 'untitled'}", draft, f"open-{draft.id}")
+        st.file_uploader("A comparison file", type="toml", key="upload", on_change=_upload)
+
+
+def _axis(name: str, values: list[units.Value]) -> Axis:
+    sizes = [value for value in values if type(value) is int and 0 < value <= LARGEST_SIZE]
+    return Size(name, sizes[0], max(4096, 16 * max(sizes)), "") if sizes == values else Choice(name, tuple(values), "")
+
+
+def _written(draft: Draft) -> tuple[Comparison, list[Axis]]:
+    if draft.mode == "Code":
+        comparison = draft.comparison()
+        return comparison, [_axis(name, values) for name, values in comparison.axes.items() if values]
+    equation = parse_equation(draft.equation)
+    names = [axis_name(index) for index in equation.indices]
+    comparison = equation_comparison(equation, dict.fromkeys(names, _INDEX_SWEEP))
+    return comparison, [Size(name, _INDEX_SIZE, 2**16, "") for name in names]
+
+
+def _fitted(draft: Draft, comparison: Comparison, axes: list[Axis]) -> Request:
+    """The sliders' values where they still suit the axes, and the axes' own where these were edited."""
+    seen, settings = state.get("seen-axes", {}).get(draft.id, comparison.axes), draft.settings
+    state["seen-axes"] = {draft.id: comparison.axes}
+
+    def still(axis: Axis, values: list[units.Value], otherwise: list[units.Value]) -> list[units.Value]:
+        with contextlib.suppress(Refused):
+            if values and seen.get(axis.name) == comparison.axes[axis.name]:
+                return [axis.accept(value) for value in values]
+        return otherwise
+
+    swept = next((axis for axis in axes if axis.name == settings.sweep_axis), next(iter(axes), None))
+    sweep = (
+        still(swept, settings.sweep * (swept.name == settings.sweep_axis), comparison.axes[swept.name]) if swept else []
+    )
+    held = [
+        (axis, [settings.fixed[axis.name]] if axis.name in settings.fixed else []) for axis in axes if axis is not swept
+    ]
+    fixed = {axis.name: still(axis, values, [axis.default])[0] for axis, values in held}
+    return settings.changed(sweep_axis=swept.name if swept else "", sweep=list(dict.fromkeys(sweep)), fixed=fixed)
+
+
+def _with_sliders(comparison: Comparison, settings: Request, keep_listed: bool) -> Comparison:
+    """The file's way to say the same: the swept axis first, and each held value first in its list."""
+    axes = {settings.sweep_axis: settings.sweep} if settings.sweep_axis else {}
+    for name, value in settings.fixed.items():
+        axes[name] = list(dict.fromkeys([value, *comparison.axes[name] * keep_listed]))
+    return comparison.model_copy(update={"axes": axes | {k: v for k, v in comparison.axes.items() if not v}})
+
+
+def _change(**fields: Any) -> None:
+    state.draft.settings = controls.edited(state.draft.settings, **fields)
+
+
+def _prepare(draft: Draft) -> Request:
+    """Draws the sidebar, which follows from the axes."""
+    comparison, axes = _written(draft)
+    draft.settings = settings = _fitted(draft, comparison, axes)
+    with st.sidebar.container(gap="xsmall"):
+        controls.axis_controls(axes, settings, "play", _change, lambda axis: comparison.axes[axis.name])
+        controls.backend_control(settings, FRAMEWORKS, "play", _change)
+        controls.card_control()
+        controls.timing_controls(settings, () if "dtype" in comparison.axes else DTYPES, "play", _change)
+    comparison = _with_sliders(comparison, settings, keep_listed=draft.mode == "Code")
+    return plan.complete(settings.changed(comparison=comparison, card=controls.chosen_card()))
+
+
+def _run(request: Request) -> None:
+    runs.start_and_show("playground", request)
+
+
+def _equation(draft: Draft, request: Request | None) -> None:
+    hint = "Any einsum equation. An ellipsis becomes one axis named batch."
+    editor.field(st.text_input, "Equation", draft, "equation", "play", help=hint)
+    if request and (comparison := request.comparison):
+        forms = [f"{snippet.code}  # {snippet.name}" for snippet in comparison.variants]
+        st.code("\n".join([comparison.inputs, "", *forms]), wrap_lines=True)
+        st.button(
+            "Edit as code", icon=":material/edit:", on_click=lambda: state.update(draft=Draft.of(comparison, request))
+        )
+
+
+def render() -> None:
+    draft, code_is_off = _load_draft(), runs.why_code_is_off()
+    request, refusal = None, code_is_off and Refused(code_is_off)
+    try:
+        request = _prepare(draft)
+    except Refused as error:
+        refusal = refusal or error
+    _keep(draft)
+
+    with widgets.row():
+        modes = ["Code", "Einsum equation"]
+        editor.field(
+            st.segmented_control,
+            "Mode",
+            draft,
+            "mode",
+            "play",
+            options=modes,
+            required=True,
+            label_visibility="collapsed",
+        )
+        _open_menu()
+        file = write_comparison(request.comparison) if request and request.comparison else ""
+        st.download_button(
+            "Download", file, "comparison.toml", icon=":material/download:", disabled=not file, on_click="ignore"
+        )
+        st.space("stretch")
+        # Never disabled for a fault in the draft: the click may arrive together with the edit that mends it.
+        pressed = st.button("Run", type="primary", icon=":material/play_arrow:", disabled=bool(code_is_off))
+    if pressed and request:
+        _run(request)
+        state.editing = not runs.shown_run("playground")
+    folder = runs.shown_run("playground")
+    if frame.query() != (query := {"draft": [draft.id], **({"run": [folder.id]} if folder else {})}):
+        st.query_params.from_dict(query)
+    with st.container():
+        frame.show_notices()
+        if refusal:
+            frame.show_refusal(refusal)
+    if state.get("edited-draft") != (draft.id, draft.mode):
+        state["edited-draft"], state.editing = (draft.id, draft.mode), True
+    with st.expander("Your comparison", expanded=True, key="editing", on_change="rerun"):
+        if draft.mode == "Code":
+            editor.show(draft)
+        else:
+            _equation(draft, request)
+        st.caption("This code runs on the server's machine, as the user who started it.")
+    if folder:
+        result_view.show(folder, _run, request)
+
+
+if __name__ == "__main__":
+    frame.navigate()
