@@ -139,8 +139,8 @@ class RunFolder:
             file.write(b"".join(record.model_dump_json().encode() + b"\n" for record in records))
 
     def version(self) -> tuple[object, ...]:
-        """Changes whenever there is something new to draw. Cheap enough to poll."""
-        states = self.state().status, self.state("explain").status
+        """Changes whenever there is something new to draw."""
+        states = self.state().model_dump_json(), self.state("explain").model_dump_json()
         try:
             return *states, (self.path / "samples.jsonl").stat().st_size
         except OSError:

@@ -79,7 +79,7 @@ def render() -> None:
     with st.container():
         frame.show_notices()
         if active:
-            runs.follow(statuses, drawn, progress, lambda: runs.stop(*folders.values()))
+            runs.follow(str(list(folders.values())), statuses, drawn, progress(), lambda: runs.stop(*folders.values()))
         if findings := [judgement.finding for judgement in judgements if judgement]:
             st.markdown(
                 " &emsp; ".join(

@@ -11,6 +11,7 @@ from kernels.experiment import Choice, Experiment
 from kernels.measure import estimate, header, plan
 from kernels.request import Request
 from pages.parts import controls, frame, result_details, result_view, runs, widgets
+from pages.parts.chart import chart
 
 _LIVE_BUDGET = 0.03
 # For this long after the URL is rewritten, a browser may still report the one before.
@@ -185,6 +186,7 @@ def render() -> None:
             icon=":material/flag:",
         )
         result_details.show_sources(header.sources(request))
+        chart(None, "result-chart")
 
 
 if __name__ == "__main__":

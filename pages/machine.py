@@ -9,7 +9,7 @@ from kernels.backends import nvidia
 from kernels.measure import cache, header, probes
 from kernels.records import BackendFacts
 from kernels.report import machine, text
-from pages.parts import controls, frame, runs, widgets
+from pages.parts import controls, frame, widgets
 from pages.parts.background import Background
 
 _probing: Background[list[BackendFacts]] = Background()
@@ -36,7 +36,7 @@ def _backends() -> None:
     backends = probes.known_machine() or _probing.outcome
     if not backends and not _probing.failure:
         _probe()
-        runs.follow(_probing.busy, True, lambda: _probing.progress, None)
+        _probing.follow()
     widgets.table(machine.backend_rows(backends or []))
     widgets.caption(_probing.failure)
 
@@ -50,7 +50,7 @@ def _selfcheck() -> None:
             "Run selfcheck", type="primary", icon=":material/verified:", on_click=_check, disabled=_checking.busy()
         )
     if _checking.busy():
-        runs.follow(_checking.busy, True, lambda: _checking.progress, None)
+        _checking.follow()
     elif checks := _checking.outcome:
         trusted, verdict = selfcheck.overall(checks)
         (st.success if trusted else st.error)(text.markdown(verdict))

@@ -5,6 +5,7 @@ import importlib.metadata
 import importlib.util
 import os
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,7 +87,9 @@ def installed(framework: str) -> bool:
     return importlib.util.find_spec(framework) is not None
 
 
-def library_versions() -> dict[str, str]:
+@functools.lru_cache(maxsize=1)
+def _versions(moment: int) -> dict[str, str]:
+    """Reading package metadata is slow, so callers within the same few seconds share one reading."""
     versions = {}
     for package in ("numpy", "torch", "taichi", "paddlepaddle", "paddlepaddle-gpu", "triton"):
         try:
@@ -94,3 +97,7 @@ def library_versions() -> dict[str, str]:
         except importlib.metadata.PackageNotFoundError:
             continue
     return versions
+
+
+def library_versions() -> dict[str, str]:
+    return _versions(int(time.monotonic() // 10))

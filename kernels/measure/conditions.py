@@ -8,12 +8,30 @@ from kernels.backends import nvidia
 from kernels.measure.pool import Pool
 from kernels.records import Conditions
 
+# A page has noticed new points within this time.
+_NOTICE_SECONDS = 0.3
+_LONGEST_DRAW_SECONDS = 2.0
+_WINDOW_SECONDS = 0.1
+_CALM_CORES = 0.45
+
 
 def _others_cpu_seconds(pool: Pool) -> float:
     times = psutil.cpu_times()._asdict()
     # Guest time is already part of user time. Stolen time is a neighbour on the same host.
     busy = sum(seconds for kind, seconds in times.items() if kind not in ("idle", "iowait", "guest", "guest_nice"))
     return float(busy - time.process_time() - sum(worker.cpu_seconds() for worker in pool.workers.values()))
+
+
+def wait_for_calm(pool: Pool, since: float) -> bool:
+    """Let a dashboard finish drawing what was stored at `since`. False if the machine stayed busy."""
+    time.sleep(max(0, since + _NOTICE_SECONDS - time.perf_counter()))
+    deadline = time.perf_counter() + _LONGEST_DRAW_SECONDS
+    while not pool.should_stop() and time.perf_counter() < deadline:
+        before = _others_cpu_seconds(pool)
+        time.sleep(_WINDOW_SECONDS)
+        if _others_cpu_seconds(pool) - before < _CALM_CORES * _WINDOW_SECONDS:
+            return True
+    return False
 
 
 class Watch:

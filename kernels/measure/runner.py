@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable
 
 from kernels import store, units
@@ -11,7 +12,7 @@ from kernels.backends.adapter import Setup
 from kernels.errors import Refused
 from kernels.measure import plan, probes
 from kernels.measure.cache import MachineCache
-from kernels.measure.conditions import Watch
+from kernels.measure.conditions import Watch, wait_for_calm
 from kernels.measure.heat import Heat
 from kernels.measure.pool import Pool
 from kernels.measure.remote import Failed, Stopped
@@ -22,6 +23,8 @@ from kernels.request import Line, pick_line
 # A line drops out when its next call would take this many budgets, and it is well behind the leader.
 _SLOW_BUDGETS = 5
 _SLOW_BEHIND = 3
+# After this many waits for calm in vain, the load is not the dashboard's.
+_FRUITLESS_WAITS = 2
 
 
 class Runner:
@@ -32,12 +35,16 @@ class Runner:
         task: store.Task = "measure",
         on_progress: Callable[[State], object] = bool,
         abandoned: Callable[[], bool] = bool,
+        watched: bool = False,
     ) -> None:
+        """`watched` says that a dashboard redraws after every size, which must not be timed with the kernels."""
         self._pool, self._folder, self._task = pool, folder, task
         self._on_progress, self._abandoned = on_progress, abandoned
         self._header = folder.header()
         self._request = self._header.request
         self._progress = 0.0
+        has_spare_cores = (os.cpu_count() or 1) >= (self._request.threads or 1) + 2
+        self._waits_left = _FRUITLESS_WAITS if watched and not has_spare_cores else 0
 
     def _report(self, status: Status, message: str = "") -> None:
         state = State(status=status, message=message, progress=self._progress, owner=store.identity(os.getpid()))
@@ -101,7 +108,7 @@ class Runner:
         for size, params in enumerate(sizes):
             self._progress = size / len(sizes)
             self._report("running", f"Measuring {self._size_name(size)}")
-            points = {}
+            points, reported = {}, time.perf_counter()
             for line in lines:
                 if reason := plan.why_not(request, line, params) or backends[line.backend].reason:
                     points[line] = Measured(line=line, size=size, outcome="unsupported", reason=reason)
@@ -109,6 +116,8 @@ class Runner:
                     points[line] = Measured(line=line, size=size, outcome="skipped", reason=dropped[line])
             with contextlib.closing(Heat(self._pool, request, size, [x for x in lines if x not in points])) as heat:
                 heat.check(reference=lines[0] if request.comparison else None)
+                if size and self._waits_left:  # Before the first size there is no chart to draw.
+                    self._waits_left -= not wait_for_calm(self._pool, reported)
                 watch = Watch(self._pool)
                 points |= {point.line: point for point in heat.sample(baseline)}
             self._folder.append(watch.conditions(size), *(points[line] for line in lines))

@@ -32,7 +32,7 @@ def main() -> None:
             if folder := store.find(job["run"]):
                 task: store.Task = "explain" if job["task"] == "explain" else "measure"
                 try:
-                    Runner(pool, folder, task, abandoned=server_gone.is_set).run()
+                    Runner(pool, folder, task, abandoned=server_gone.is_set, watched=True).run()
                 except Refused:
                     if folder.path.exists():
                         return  # Its status cannot be written. Once this process is gone, it reads as interrupted.

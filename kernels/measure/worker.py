@@ -38,7 +38,7 @@ class Commands:
         """Open the backend, and prove it with a small real computation."""
         self._adapter = adapter = open_adapter(self._backend, self._setup)
         source, target = adapter.upload(np.arange(64, dtype=np.float32), "float32"), adapter.full((64,), 0, "float32")
-        adapter.stream_copier(source, target)()
+        adapter.copier(source, target)()
         adapter.smallest_call()()
         adapter.wait()
         if adapter.download(target).sum() != 2016:

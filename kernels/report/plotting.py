@@ -1,5 +1,6 @@
 """What every chart shares. Figures are plain plotly dicts, which cost a polling page next to nothing."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -89,11 +90,13 @@ def size_axis(name: str, values: Sequence[Value]) -> dict[str, Any]:
         return axis | {"type": "category", "categoryarray": [text.plotly(units.axis_value(v)) for v in values]}
     numbers = [float(value) for value in values]
     ticks = values[:: -(-len(values) // _MOST_TICKS)]
+    is_log = min(numbers) > 0 and max(numbers) / min(numbers) >= 4
+    low, high = (math.log10(end) if is_log else end for end in (min(numbers), max(numbers)))
     return axis | {
-        "type": "log" if min(numbers) > 0 and max(numbers) / min(numbers) >= 4 else "linear",
+        "type": "log" if is_log else "linear",
         "tickvals": list(ticks),
         "ticktext": [units.axis_value(tick) for tick in ticks],
-        "autorangeoptions": {"include": [min(numbers), max(numbers)]},
+        "range": [low - (high - low) / 30, high + (high - low) / 30],
     }
 
 
@@ -103,6 +106,7 @@ def log_axis(title: str, values: Sequence[float], suffix: str, prefixes: bool = 
     return {
         "title": {"text": title},
         "type": "log",
+        "ticklabelstandoff": 4,
         "tickformat": ".3~s" if prefixes else ",.3~r",
         "ticksuffix": suffix,
         **steps,
@@ -128,7 +132,7 @@ def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: A
                 "yanchor": "top",
                 "pad": {"t": 22},
             },
-            "margin": {"l": 64, "r": 12, "t": 42 + 17 * len(lines), "b": 44},
+            "margin": {"l": 64, "r": 12, "t": 48 + 17 * len(lines), "b": 44},
             "showlegend": True,
             "legend": {"itemwidth": 44, "tracegroupgap": 0},
             "scattermode": "overlay" if layout["xaxis"].get("type") != "category" else "group",

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from pages.parts import runs
+
 Outcome = TypeVar("Outcome")
 
 
@@ -16,6 +18,9 @@ class Background(Generic[Outcome]):
 
     def busy(self) -> bool:
         return self._running.locked()
+
+    def follow(self) -> None:
+        runs.follow(str(id(self)), lambda: (self.busy(), self.progress), (True, self.progress), self.progress)
 
     def report(self, message: str, share: float) -> None:
         self.progress = share, message

@@ -26,12 +26,8 @@ def _status(folder: store.RunFolder, drawn: object, stale: bool) -> None:
     state = folder.state()
     task: store.Task = "measure" if state.active else "explain"
     if state.active or folder.state(task).active or folder.version() != drawn:
-        runs.follow(
-            folder.version,
-            drawn,
-            lambda: ((now := folder.state(task)).progress, now.message),
-            lambda: runs.stop(folder),
-        )
+        now = folder.state(task)
+        runs.follow(folder.id, folder.version, drawn, (now.progress, now.message), lambda: runs.stop(folder))
     elif state.status in _ENDINGS:
         message = f"{_ENDINGS[state.status]} {state.message} The sizes that had finished are kept."
         st.warning(text.markdown(message), icon=":material/stop_circle:")
@@ -53,7 +49,8 @@ def _choice(widget: Callable[..., Any], label: str, key: str, options: list[Any]
         st.session_state.setdefault("view-choices", {})[key] = value
 
     value = _chosen(key, options, default)
-    widgets.bound(widget, label, key, value, pick, options=options, label_visibility="collapsed", **more)
+    # A new default gets a new widget, or the browser would report the old one as the user's pick.
+    widgets.bound(widget, label, f"{key}-{default}", value, pick, options=options, label_visibility="collapsed", **more)
     return value
 
 

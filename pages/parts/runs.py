@@ -9,8 +9,8 @@ from kernels.measure.launcher import Launcher, code_refusal
 from kernels.report import text
 from kernels.request import Request
 from pages.parts import frame, widgets
+from pages.parts.waker import redraw_on_change
 
-POLL_SECONDS = 0.4
 # In a module rather than in Streamlit's cache, so that "Clear cache" cannot lose the runner.
 _launcher = Launcher()
 
@@ -65,23 +65,16 @@ def start_and_show(page: str, request: Request, replaces: str = "") -> str | Non
 
 
 def follow(
+    subject: str,
     version: Callable[[], object],
     drawn: object,
-    progress: Callable[[], tuple[float, str]],
-    on_stop: Callable[[], None] | None,
+    progress: tuple[float, str],
+    on_stop: Callable[[], None] | None = None,
 ) -> None:
-    """A progress bar that redraws the page only when there is something new, to leave the CPU to the kernels."""
-
-    @st.fragment(run_every=POLL_SECONDS)
-    def poll() -> None:
-        if not first_pass and version() != drawn:
-            st.rerun()
-        share, message = progress()
-        with widgets.row():
-            st.progress(min(1.0, max(0.0, share)), text.markdown(message))
-            if on_stop:
-                st.button("Stop", icon=":material/stop:", on_click=on_stop)
-
-    first_pass = True  # A rerun from inside the page's own pass would drop the clicks that it has not reached.
-    poll()
-    first_pass = False
+    """A progress bar. The page is drawn again once `version` differs from `drawn`."""
+    share, message = progress
+    with widgets.row():
+        st.progress(min(1.0, max(0.0, share)), text.markdown(message))
+        if on_stop:
+            st.button("Stop", icon=":material/stop:", on_click=on_stop)
+        redraw_on_change(subject, version, drawn)
