@@ -14,8 +14,8 @@ from kernels.records import ResultFacts
 from kernels.request import Clock, Request
 from kernels.units import Params
 
-# Long enough to hide the clock and the wait, and short enough to fit between a busy neighbour's turns.
-BATCH_SECONDS = 0.002
+# Says which turn is running, so that a crash or a hang is put down to the right variant.
+TURN_FILE = "turn"
 # Under this size the old buffers are held while new ones are drawn, which forces new addresses.
 _HOLD_OLD_BYTES = 2**25
 # Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
@@ -32,7 +32,7 @@ class Bench:
         self._built: dict[str, Built] = {}
         self._restorers: dict[str, Callable[[], None]] = {}
         self._first_results: dict[str, Any] = {}
-        self._spacer = b""
+        self._folder, self._spacer = folder, b""
 
     def _copy_of_inputs(self) -> dict[str, Any]:
         def on_device(array: Any) -> Any:
@@ -122,11 +122,19 @@ class Bench:
     def rehearse(self, variant: str) -> None:
         self._time(variant, 1, "batch")
 
-    def batch(self, variant: str, calls: int, lead_in: int = 0) -> float:
-        """Seconds for `calls` calls. The lead-in brings back the caches and threads that others displaced."""
-        if lead_in:
-            self._time(variant, lead_in, "batch")
-        return self._time(variant, calls, self._request.clock)
+    def batches(self, turns: list[tuple[str, int, int]]) -> list[tuple[int, float, float]]:
+        """A turn is a variant, its calls, and a lead-in that brings back the caches and threads others displaced."""
+        timed = []
+        with (self._folder / TURN_FILE).open("r+b", buffering=0) as marker:
+            for position, (variant, calls, lead_in) in enumerate(turns):
+                marker.seek(0)
+                marker.write(b"%d" % position)
+                start = perf_counter()
+                if lead_in:
+                    self._time(variant, lead_in, "batch")
+                seconds = self._time(variant, calls, self._request.clock)
+                timed.append((calls, max(seconds, 1e-9), perf_counter() - start))
+        return timed
 
     def _time(self, variant: str, calls: int, clock: Clock) -> float:
         before_each: list[Callable[[], object]] = []
@@ -145,7 +153,7 @@ class Bench:
             before_each.append(self._adapter.flush_cache)
         return time_calls(self._adapter, self._built[variant], calls, clock, before_each)
 
-    def warm_up(self, variant: str) -> tuple[int, float]:
+    def warm_up(self, variant: str, batch_seconds: float) -> tuple[int, float]:
         """Run until times settle. Returns the calls per batch, and the wall time that one call takes up."""
         most = 10**6 if self._adapter.device == "cpu" else _MOST_GPU_CALLS[self._request.clock]
         clock = "batch" if self._request.clock == "device" else self._request.clock
@@ -155,7 +163,7 @@ class Bench:
             self._time(variant, calls, clock)
             per_call = (perf_counter() - start) / calls
             best = min(per_call, previous or per_call)
-            calls = max(1, min(most, round(BATCH_SECONDS / best)))
+            calls = max(1, min(most, round(batch_seconds / best)))
             if abs(per_call - previous) < 0.1 * per_call or perf_counter() - began > 0.1:
                 return calls, best
             previous = per_call

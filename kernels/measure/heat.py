@@ -5,10 +5,12 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from kernels.backends.names import Backend
 from kernels.measure import sampler
+from kernels.measure.bench import TURN_FILE
 from kernels.measure.pool import Pool
 from kernels.measure.remote import Failed, Worker
 from kernels.records import Measured, Profile, ResultFacts, Sample
@@ -19,6 +21,9 @@ _HOUSEKEEPING_SECONDS = 600
 _COMPILE_SECONDS = {"taichi": 20, "triton": 120, "torch-compile": 600}
 # A longer call is not changed by what the caches held before it, so it needs no lead-in.
 _LONG_CALL_SECONDS = 0.02
+# The shorter a batch, the less the machine changes between it and its pair. But it must be long enough to
+# hide a thread pool's wake-up after another worker's turn, and on a GPU the wait.
+_BATCH_SECONDS = {"one worker": 0.0005, "several workers": 0.002, "gpu": 0.004}
 
 
 @dataclass
@@ -43,6 +48,10 @@ class _Entry:
     def lead_in(self) -> int:
         return 0 if self.call_seconds > _LONG_CALL_SECONDS else max(1, self.calls // 4)
 
+    @property
+    def turn_seconds(self) -> float:
+        return (self.calls + self.lead_in) * self.call_seconds
+
 
 class Heat:
     def __init__(self, pool: Pool, request: Request, size: int, lines: list[Line]) -> None:
@@ -52,6 +61,7 @@ class Heat:
         self._load_failures: dict[str, Failed] = {}
         self._block = -1
         self._scratch = tempfile.mkdtemp(dir=pool.scratch)
+        Path(self._scratch, TURN_FILE).touch()
 
     def _ask(self, line: Line, command: str, timeout: float = _HOUSEKEEPING_SECONDS, **arguments: Any) -> Any:
         return self._pool.ask(self._seats[line.backend].worker, command, timeout, **arguments)
@@ -119,7 +129,11 @@ class Heat:
     def _warm_up(self, line: Line) -> None:
         entry = self._entries[line]
         self._build(line, warm=self._needs_rehearsal(line))
-        entry.calls, entry.call_seconds = self._ask(line, "warm_up", self._request.timeout + 1, variant=line.variant)
+        backends = {each.backend for each in self._entries}
+        company = "several workers" if len(backends) > 1 else "one worker"
+        seconds = _BATCH_SECONDS[company if line.backend.endswith(":cpu") else "gpu"]
+        aim = {"variant": line.variant, "batch_seconds": seconds}
+        entry.calls, entry.call_seconds = self._ask(line, "warm_up", self._request.timeout + 1, **aim)
 
     def _standing(self) -> list[Line]:
         return [line for line, entry in self._entries.items() if entry.failure is None]
@@ -149,23 +163,33 @@ class Heat:
         """Whether building it again may mean compiling it again."""
         return self._request.comparison is not None or line.backend.startswith("torch-compile")
 
-    def batch(self, line: Line) -> tuple[int, float] | None:
-        entry = self._entries[line]
-        try:
-            self._build(line, warm=True)  # Does nothing unless its worker was replaced or its inputs spoilt.
-            timing = {"variant": line.variant, "calls": entry.calls, "lead_in": entry.lead_in}
-            return entry.calls, max(self._ask(line, "batch", self._request.timeout + 1, **timing), 1e-9)
-        except Failed as failure:
-            self._fail(line, failure)
-            return None
+    def batches(self, lines: list[Line]) -> list[sampler.Batch | None]:
+        while lines:
+            # Builds nothing, unless the worker was replaced or a failure may have spoilt its inputs.
+            if not all(self._attempt(line, self._build, warm=True) for line in self._standing() if line in lines):
+                continue
+            standing = [line for line in lines if self._entries[line].failure is None]
+            try:
+                timed = iter(self._time(standing) if standing else ())
+            except Failed as failure:
+                self._fail(standing[int(Path(self._scratch, TURN_FILE).read_bytes())], failure)
+            else:
+                return [next(timed) if line in standing else None for line in lines]
+        return []
+
+    def _time(self, lines: list[Line]) -> list[sampler.Batch]:
+        entries = [self._entries[line] for line in lines]
+        turns = [(line.variant, entry.calls, entry.lead_in) for line, entry in zip(lines, entries, strict=True)]
+        limit = self._request.timeout + 1 + 2 * sum(entry.turn_seconds for entry in entries)
+        # Not truncated, which some file systems answer with a slow flush. Positions grow, so each covers the last.
+        with Path(self._scratch, TURN_FILE).open("r+b") as marker:
+            marker.write(b"0".ljust(8))
+        return [sampler.Batch(*batch) for batch in self._ask(lines[0], "batches", limit, turns=turns)]
 
     def sample(self, baseline: Line | None) -> list[Measured]:
         for line in self._standing():
             self._attempt(line, self._warm_up)
-        entrants = {}
-        for line in self._standing():
-            entry = self._entries[line]
-            entrants[line] = sampler.Entrant(line, (entry.calls + entry.lead_in) * entry.call_seconds + 3e-4)
+        entrants = {line: sampler.Entrant(line, self._entries[line].turn_seconds) for line in self._standing()}
         rng = random.Random(f"{self._request.seed}/{self._size}")
         sampler.sample(list(entrants.values()), self, self._request, baseline, rng)
         return [self._measured(line, entrants[line].samples if line in entrants else []) for line in self._entries]

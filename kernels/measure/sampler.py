@@ -1,10 +1,11 @@
 """The order and number of timed batches at one size. It knows nothing of processes or frameworks."""
 
+import itertools
 import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from kernels.analysis import stats
 from kernels.records import Sample
@@ -28,12 +29,19 @@ class Entrant:
     failed: bool = False
 
 
+class Batch(NamedTuple):
+    calls: int
+    seconds: float
+    cost: float
+    """The wall time of the whole turn, with its untimed parts."""
+
+
 class Track(Protocol):
     def redraw(self, line: Line, block: int) -> bool:
         """Give a line this block's buffers. False if it failed."""
 
-    def batch(self, line: Line) -> tuple[int, float] | None:
-        """Time one batch: its calls and seconds, or None if it failed."""
+    def batches(self, lines: list[Line]) -> list[Batch | None]:
+        """Time a batch of each, all on one backend, with no pause between them. None where one failed."""
 
 
 def _shuffled(entrants: list[Entrant], rng: random.Random) -> list[Entrant]:
@@ -63,6 +71,19 @@ def _settled(running: list[Entrant], baseline: Line | None, margin: float) -> bo
     return True
 
 
+def _take_turns(turns: list[tuple[int, Entrant]], block: int, track: Track, now: Callable[[], float]) -> None:
+    """In one go: a worker that sleeps between two batches may wake on a core of another speed."""
+    start = now()
+    batches = track.batches([entrant.line for _, entrant in turns])
+    overhead = now() - start - sum(batch.cost for batch in batches if batch)
+    for (number, entrant), batch in zip(turns, batches, strict=True):
+        if batch is None:
+            entrant.failed = True
+        else:
+            entrant.samples.append(Sample(block, number, batch.calls, batch.seconds))
+            entrant.spent += batch.cost + overhead / len(turns)
+
+
 def sample(
     entrants: Sequence[Entrant],
     track: Track,
@@ -86,15 +107,13 @@ def sample(
             entrant.line: max(1, min(_MOST_ROUNDS_PER_BLOCK, int(request.budget / planned / entrant.turn_seconds)))
             for entrant in running
         }
-        for number in range(max(rounds.values())):
-            for entrant in _shuffled([e for e in running if not e.failed and number < rounds[e.line]], rng):
-                start = now()
-                timed = track.batch(entrant.line)
-                entrant.spent += now() - start
-                if timed is None:
-                    entrant.failed = True
-                else:
-                    entrant.samples.append(Sample(block, number, *timed))
+        turns = [
+            (number, entrant)
+            for number in range(max(rounds.values()))
+            for entrant in _shuffled([each for each in running if number < rounds[each.line]], rng)
+        ]
+        for _, group in itertools.groupby(turns, lambda turn: turn[1].line.backend):
+            _take_turns([turn for turn in group if not turn[1].failed], block, track, now)
         block += 1
         running = [entrant for entrant in running if not entrant.failed]
         if block >= stats.MIN_BLOCKS:

@@ -1,0 +1,67 @@
+"""The custom kernels against the library forms, each table from one run of the product."""
+
+from benchmarks.common import race, report, scratch_store
+from kernels import units
+from kernels.analysis import roofline
+from kernels.analysis.result import Point, Result
+from kernels.backends.names import Backend
+from kernels.request import Request
+
+N = 33_554_432
+SETTINGS = Request(budget=2, stop_early=False)
+CPU = ["torch:cpu", "numpy:cpu", "taichi:cpu"]
+
+
+def lead(result: Result, ours: Point, other: Point, least: float) -> None:
+    ratio = Result.ratio(other, ours)
+    assert ratio
+    figure = f"{ratio.value:.2f}× ({ratio.low:.2f} to {ratio.high:.2f}); {units.duration(other.timing.value)}"
+    report(f"  against {result.label(other.line)}", figure, f"at least {least}×", ratio.value >= least)
+
+
+def filter_table(backends: list[str], keep: float, targets: dict[str, float], floor_share: float | None) -> None:
+    variants = ["scan", "mask", "masked_select", "compress", *(["atomic"] if floor_share else [])]
+    fixed = {"n": N, "keep": keep}
+    result = race(
+        SETTINGS.changed(experiment="filter", variants=variants, backends=backends, fixed=fixed, explain=True)
+    )
+    scan = next(point for point in result.ok if point.line == ("scan", backends[-1]))
+    report(f"scan on {backends[-1]}, {keep:.0%} kept", units.duration(scan.timing.value))
+    for other in result.ok:
+        if other is not scan:
+            lead(result, scan, other, targets.get(f"{other.line.variant}@{other.line.backend}", 1))
+    if floor_share:
+        rate = roofline.copy_rate(roofline.device_ceilings(result, scan.line.backend))
+        share = roofline.work_of(result, scan)[0] / rate / scan.timing.value
+        figure = f"{share:.0%} (copy: {units.bandwidth(rate)})"
+        report("  share of the floor", figure, f"at least {floor_share:.0%}", share >= floor_share)
+
+
+def opponent(experiment: str, fixed: dict[str, int]) -> None:
+    result = race(SETTINGS.changed(experiment=experiment, backends=CPU, fixed=fixed, budget=1))
+    kernel = next(point for point in result.ok if point.line.variant == "kernel")
+    others = [point for point in result.ranked(0) if point is not kernel]
+    best = others[0]
+    # Writing over an input moves less through memory, so the best form that keeps its inputs is listed too.
+    for other in dict.fromkeys([best.line, next(p.line for p in others if not p.measured.facts.changes_inputs)]):
+        point = next(p for p in others if p.line == other)
+        ratio = Result.ratio(kernel, point)
+        assert ratio
+        figure = (
+            f"{ratio.value:.2f}× ({units.duration(kernel.timing.value)} against {units.duration(point.timing.value)})"
+        )
+        report(f"{experiment} kernel, time over {result.label(other)}", figure, "at most 1.25×", ratio.value <= 1.25)
+
+
+if __name__ == "__main__":
+    with scratch_store():
+        filter_table(CPU, 0.5, {"atomic@taichi:cpu": 15, "mask@torch:cpu": 8, "compress@numpy:cpu": 2}, 0.35)
+        for share in (0.01, 0.99):
+            filter_table(CPU, share, {}, None)
+        opponent("add", {"n": N})
+        opponent("box-decode", {"boxes": N // 8})
+        opponent("reduce", {"rows": N // 1024})
+        if obstacle := Backend.parse("triton:cuda").obstacle():
+            report("scan on triton:cuda", f"not measured. {obstacle}")
+        else:
+            filter_table(["torch:cuda", "taichi:cuda", "triton:cuda"], 0.5, {}, 0.7)
