@@ -74,7 +74,8 @@ def measure(case: str, condition: str, trials: int) -> None:
     met = bool(error <= min(0.02, peer / 10)) if targeted else None
     report(f"{name}: error, 95th percentile", f"{error:.2%} (Timer {peer:.2%})", "2%, Timer ÷ 10" * targeted, met)
     false = (verdicts.count("faster") + verdicts.count("slower")) / trials
-    figure = f"{false:.0%} (Timer {np.mean(np.abs(np.log(theirs)) > np.log(margin)):.0%}); ties {verdicts.count('tie') / trials:.0%}"
+    peer_false = np.mean(np.abs(np.log(theirs)) > np.log(margin))
+    figure = f"{false:.0%} (Timer {peer_false:.0%}); ties {verdicts.count('tie') / trials:.0%}"
     report(f"{name}: called different", figure, "at most 2%", false <= 0.02)
 
 

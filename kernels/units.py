@@ -37,6 +37,10 @@ def flop_rate(per_second: float) -> str:
     return _scaled(per_second / 1e6, 1000, ("MFLOP/s", "GFLOP/s", "TFLOP/s"))
 
 
+def share(fraction: float) -> str:
+    return f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
+
+
 def factor(ratio: float) -> str:
     return f"{ratio:.2f}×" if ratio < 2 else f"{ratio:.1f}×" if ratio < 10 else f"{ratio:,.0f}×"
 

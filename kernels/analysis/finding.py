@@ -15,22 +15,21 @@ class Standing:
     kind: str
     """win, tie, unresolved or alone."""
     front: tuple[Line, ...]
-    lead: float = 1
-    """The runner-up's time over the winner's."""
+    beaten: dict[Line, float]
+    """Each line that is behind the front, with its time over the lowest."""
 
 
 def standing(result: Result, size: int) -> Standing | None:
     """A line wins only if it is faster than every other, each in its own paired rounds."""
     ranked = result.ranked(size)
     if len(ranked) < 2:
-        return Standing(size, "alone", (ranked[0].line,)) if ranked else None
+        return Standing(size, "alone", (ranked[0].line,), {}) if ranked else None
     ratios = {point.line: result.ratio(point, ranked[0]) for point in ranked[1:]}
     verdicts = {line: stats.verdict(ratio, result.request.margin) for line, ratio in ratios.items()}
     level = [line for line, verdict in verdicts.items() if verdict != "slower"]
-    if not level:
-        return Standing(size, "win", (ranked[0].line,), min(ratio.value for ratio in ratios.values() if ratio))
-    kind = "tie" if all(verdicts[line] == "tie" for line in level) else "unresolved"
-    return Standing(size, kind, tuple(sorted([ranked[0].line, *level], key=result.lines.index)))
+    beaten = {line: ratio.value for line, ratio in ratios.items() if ratio and line not in level}
+    kind = "win" if not level else "tie" if all(verdicts[line] == "tie" for line in level) else "unresolved"
+    return Standing(size, kind, tuple(sorted([ranked[0].line, *level], key=result.lines.index)), beaten)
 
 
 def _where(result: Result, sizes: list[int]) -> str:
@@ -47,14 +46,16 @@ def _clause(result: Result, group: list[Standing], first_win: bool) -> str:
     front = sorted({line for each in group for line in each.front}, key=result.lines.index)
     names = units.joined([result.name(line) for line in front])
     where, kind = _where(result, [each.size for each in group]), group[0].kind
+    leads = [min((lead for line, lead in each.beaten.items() if line not in front), default=0) for each in group]
+    by = " to ".join(dict.fromkeys(map(units.factor, (min(leads), max(leads)))))
     if kind == "win":
-        leads = [each.lead for each in group]
-        by = " to ".join(dict.fromkeys(map(units.factor, (min(leads), max(leads)))))
         return f"{names} is fastest{where}, by {by}{' over the runner-up' * first_win}"
+    # The margin over the rest is the news only where the same few lead throughout most of the sweep.
+    ahead = f", {by} ahead of the rest" * (all(leads) and 2 * len(group) > len(result.measured_sizes))
     if kind == "tie":
-        return f"{names} tie{where}"
+        return f"{names} tie{where}{ahead}"
     if kind == "unresolved":
-        return f"the lead is unresolved{f' between {names}' if len(front) < 3 else ''}{where}"
+        return f"the lead is unresolved{f' between {names}' if ahead or len(front) < 3 else ''}{where}{ahead}"
     times = [result.ranked(each.size)[0].timing.value for each in group]
     return f"{names} ran alone{where}, in {' to '.join(dict.fromkeys(map(units.duration, (min(times), max(times)))))}"
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from kernels.analysis.result import Point, Result
 from kernels.records import Ceilings
 
-# A copy of this many times fewer bytes is the nearest smaller one that the ceilings measure.
-_CURVE_STEP = 8
+# A copy this much faster than main memory's is being served from a cache.
 _CACHE_ADVANTAGE = 1.2
 
 
@@ -27,10 +28,12 @@ def device_ceilings(result: Result, backend: str) -> list[Ceilings]:
 
 
 def copy_rate(ceilings: list[Ceilings], moved: float = float("inf")) -> float:
-    """The best copy of about this many bytes or more. By default, of the most bytes: main memory."""
+    """The best copy of this many bytes or more, read off the measured curve. By default, main memory's."""
     rates = [rate for each in ceilings for rate in each.copy_rates]
-    least = min(moved / _CURVE_STEP, max(size for size, _ in rates))
-    return max(rate for size, rate in rates if size >= least)
+    sizes = sorted({size for size, _ in rates})
+    # A small copy is slowed by its launch, which is a limit of its own.
+    best = [max(rate for size, rate in rates if size >= least) for least in sizes]
+    return float(np.exp(np.interp(np.log1p(moved), np.log1p(sizes), np.log(best))))
 
 
 def flop_rate(ceilings: list[Ceilings], dtype: str) -> float | None:
@@ -65,7 +68,7 @@ def throughput(result: Result, point: Point) -> Throughput:
     bound = max(floors, key=floors.__getitem__)
     share, remark = floors[bound] / seconds, ""
     if bound == "memory" and bandwidth > _CACHE_ADVANTAGE * copy_rate(ceilings):
-        remark = "fits in cache, so the limit is the cache's"
+        remark = "the limit allows for data in cache"
     if share > 1.05:
         remark = {
             "launch": "lighter than the smallest operation that was measured",

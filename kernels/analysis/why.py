@@ -73,6 +73,6 @@ def why(result: Result, size: int) -> str:
         remark = f" ({limit.remark})" if limit.remark else ""
         sentences.append(
             f"The lowest time, that of {result.name(ranked[0].line)}, is {limit.bound}-bound "
-            f"and reaches {limit.share:.0%} of that limit{remark}."
+            f"and reaches {units.share(limit.share)} of that limit{remark}."
         )
     return " ".join(sentences)

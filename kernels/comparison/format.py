@@ -159,7 +159,7 @@ def write_comparison(comparison: Comparison) -> str:
     import tomlkit  # Only the Playground writes, so a server without it can still run.
 
     def code(text: str) -> Any:
-        return tomlkit.string(f"\n{text}\n", multiline=True) if "\n" in text else text
+        return tomlkit.string(f"{text}\n", multiline=True) if "\n" in text else text
 
     table = comparison.model_dump(exclude_defaults=True) | {"inputs": code(comparison.inputs)}
     for variant in table["variants"]:

@@ -5,7 +5,7 @@ from kernels.custom.precision import wide_zero
 
 @ti.kernel
 def multiply_into(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray(), step: ti.template()):
-    """A thread sums `step` neighbouring columns at once, which on a CPU fills its vector registers."""
+    """A thread sums `step` neighbouring columns at once, which on a CPU stay in registers."""
     for row, chunk in ti.ndrange(out.shape[0], (out.shape[1] + step - 1) // step):
         start = chunk * step
         if start + step <= out.shape[1]:

@@ -46,7 +46,7 @@ def kernel(x: Tensor, y: Tensor, empty: Module, device: str) -> Call:
     from kernels.custom.add import add_into
 
     result = empty(x.shape)
-    elements_per_step = 32 if device == "cpu" else 1
+    elements_per_step = 16 if device == "cpu" else 1
 
     def call() -> Tensor:
         add_into(x, y, result, elements_per_step)

@@ -11,7 +11,7 @@ from kernels.measure.subjects import Built, looped
 from kernels.records import Ceilings
 
 # float32 elements per buffer: from inside the first caches to well outside the last.
-_COPY_SIZES = (2**13, 2**16, 2**19, 2**21, 2**25)
+_COPY_SIZES = (2**13, 2**16, 2**19, 2**21, 2**22, 2**23, 2**25)
 
 
 def best_seconds(adapter: Adapter, call: Call, batch_seconds: float = 0.003, repeats: int = 7) -> float:

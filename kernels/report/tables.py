@@ -92,7 +92,7 @@ def explanations(result: Result, size: int) -> list[Row]:
     rows = []
     for point in result.ranked(size):
         profile, limit = point.profile, throughput(result, point)
-        reached = f"{limit.share:.0%}, {limit.bound}-bound" if limit.share is not None else ""
+        reached = f"{units.share(limit.share)}, {limit.bound}-bound" if limit.share is not None else ""
         copied = sum(copy.bytes for copy in profile.hidden_copies) if profile else 0
         rows.append(
             _named(result, point)

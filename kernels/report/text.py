@@ -40,7 +40,7 @@ def anonymous(message: str) -> str:
         names[getpass.getuser()] = "USER"
     message = without_home(message)
     for name, stand_in in names.items():
-        if len(name) > 2:
+        if len(name) > 1:
             # A user named "user" or "test" must not blank that word out of ordinary sentences.
             in_prose = r"(?<![a-z] )" if name.isalpha() and stand_in == "USER" else ""
             message = re.sub(rf"{in_prose}\b{re.escape(name)}\b", stand_in, message)

@@ -1,0 +1,38 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from kernels.measure.pool import Pool
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("quick")
+os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def display():
+    """Taichi's OpenGL needs one."""
+    if os.environ.get("DISPLAY") or not shutil.which("Xvfb"):
+        yield
+        return
+    with subprocess.Popen(
+        ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset"], stdout=subprocess.PIPE
+    ) as server:
+        os.environ["DISPLAY"] = f":{int(server.stdout.readline())}"
+        yield
+        server.terminate()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELRACE_HOME", str(tmp_path / "store"))
+    return tmp_path / "store"
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with Pool() as shared:
+        yield shared

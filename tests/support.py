@@ -1,0 +1,127 @@
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from kernels.analysis.result import Result
+from kernels.backends.names import Backend
+from kernels.comparison.format import Comparison, Snippet, write_comparison
+from kernels.measure import header
+from kernels.measure.runner import Runner
+from kernels.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
+from kernels.request import Line, Request
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(__file__).parent / "data"
+KERNELS = (sys.executable, "-m", "kernels")
+REQUIRED_IN_CI = {
+    "browser",
+    "numpy:cpu",
+    "torch:cpu",
+    "torch-compile:cpu",
+    "paddle:cpu",
+    "taichi:cpu",
+    "taichi:vulkan",
+    "taichi:opengl",
+}
+
+
+def missing(what, reason):
+    if os.environ.get("CI") and platform.machine() == "x86_64" and what in REQUIRED_IN_CI:
+        pytest.fail(f"CI must have {what}: {reason}")
+    pytest.skip(f"{what}: {reason}")
+
+
+def require(pool, *backends):
+    for name in backends:
+        if reason := Backend.parse(name).obstacle() or pool.worker(name).facts().reason:
+            missing(name, reason)
+
+
+def require_installed(*backends):
+    for name in backends:
+        if reason := Backend.parse(name).obstacle():
+            missing(name, reason)
+
+
+def cli(*arguments, **options):
+    return subprocess.run(
+        [*KERNELS, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def cli_json(*arguments, **options):
+    done = cli(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr or done.stdout
+    return json.loads(done.stdout)
+
+
+def race(pool, **fields):
+    folder = header.open_run(header.describe(Request(**{"budget": 0.01, **fields})))
+    Runner(pool, folder).run()
+    assert folder.state().status == "done", folder.state().message
+    return Result(folder.read())
+
+
+def comparison(*variants, inputs="a = rng.random(n)", axes=None, **fields):
+    """Each variant is NumPy code, or a dict of its fields. They are named v0, v1 and so on."""
+    dicts = [{"code": variant} if isinstance(variant, str) else variant for variant in variants]
+    snippets = [Snippet(**{"name": f"v{index}", "framework": "numpy", **each}) for index, each in enumerate(dicts)]
+    return Comparison(inputs=inputs, axes={"n": [100]} if axes is None else axes, variants=snippets, **fields)
+
+
+def comparison_file(folder, *variants, **fields):
+    path = folder / "comparison.toml"
+    path.write_text(write_comparison(comparison(*variants, **fields)), encoding="utf-8")
+    return path
+
+
+def outcomes(result):
+    return [point.outcome for point in result.points]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return value
+
+
+def samples(times):
+    """One block per time."""
+    return [Sample(block, 0, 1, seconds) for block, seconds in enumerate(times)]
+
+
+def made_up(times, *records, backend="numpy:cpu", request=None, facts=None):
+    """A result from {variant: one entry per size}. An entry is a time, a list of times or an outcome."""
+    count = len(next(iter(times.values())))
+    named = ({"name": name, "code": "a"} for name in times)
+    request = request or Request(comparison=comparison(*named, axes={"n": [10**size for size in range(count)]}))
+    points = []
+    for size in range(count):
+        for variant, entries in times.items():
+            entry, line = entries[size], Line(variant, backend)
+            if isinstance(entry, str):
+                points.append(Measured(line=line, size=size, outcome=entry, reason=entry))
+            else:
+                known = ResultFacts(**{"check": "passed", **(facts or {}).get(variant, {})})
+                taken = samples(entry if isinstance(entry, list) else [entry] * 8)
+                points.append(Measured(line=line, size=size, samples=taken, facts=known, first_call_s=1))
+    opening = [
+        BackendFacts(name=backend, available=True, device="test"),
+        Lineup(lines=[(name, backend) for name in times]),
+    ]
+    return Result(
+        Run(
+            header=header.describe(request),
+            state=State(status="done"),
+            notes=Notes(),
+            records=[*opening, *points, *records],
+        )
+    )

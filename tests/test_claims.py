@@ -1,0 +1,82 @@
+"""Findings follow from the runs: the same judge gives another finding for other figures."""
+
+import pytest
+
+from kernels.claims import catalogue, trials
+from kernels.claims.trials import TRIALS
+from kernels.measure import header
+from kernels.measure.runner import Runner
+from kernels.records import BackendFacts
+from tests.support import made_up, require_installed
+
+
+def claim(opening):
+    return next(each for each in catalogue.CLAIMS if each.text.startswith(opening))
+
+
+def trial(name, times, *records, **options):
+    return {name: made_up(times, *records, request=TRIALS[name], **options)}
+
+
+@pytest.mark.parametrize(
+    ("einsum", "contiguous", "finding"),
+    [
+        ([1, 1], [1, 1], "holds"),
+        ([3, 3], [3, 3], "does not hold"),
+        ([1, 1], [2, 2], "depends"),
+        (["error"] * 2, [1, 1], "cannot test here"),
+    ],
+)
+def test_the_einsum_claim(einsum, contiguous, finding):
+    results = trial("einsum and matmul", {"matmul": [2, 2], "einsum": einsum, "einsum_contiguous": contiguous})
+    assert claim("einsum").judge(results, {}).finding == finding
+
+
+@pytest.mark.parametrize(
+    ("loop", "finding"), [(5, "holds"), (1.5, "does not hold"), ([1.5, 2.5] * 4, "cannot test here")]
+)
+def test_the_loop_claim(loop, finding):
+    results = trial("a loop over t", {"einsum": [1] * 3, "matmul": [1] * 3, "loop": [loop] * 3})
+    assert claim("A Python loop").judge(results, {}).finding == finding
+
+
+def test_a_software_renderer_neither_confirms_nor_refutes_a_claim_about_gpus():
+    software = BackendFacts(name="taichi:vulkan", available=True, software=True)
+    results = trial(
+        "filter on the CPU",
+        {"serial": [1], "atomic": [1], "scan": [1]},
+        backend="taichi:cpu",
+        facts={"atomic": {"order_kept": True}},
+    )
+    results |= trial("filter on CUDA", {"scan": ["unsupported"], "atomic": ["unsupported"]}, backend="taichi:cuda")
+    graphics = "filter on graphics APIs"
+    results |= trial(
+        graphics, {"atomic": [0.001]}, software, backend="taichi:vulkan", facts={"atomic": {"order_kept": False}}
+    )
+    results[graphics].points += trial(graphics, {"atomic": ["unsupported"]}, backend="taichi:opengl")[graphics].points
+    judgement = claim("On CUDA").judge(results, {})
+    assert judgement.finding == "cannot test here"
+    assert [row["Published"] for row in judgement.rows] == ["6.54", "430.51", "711.19", "997.95"]
+    assert "software renderer" in judgement.rows[1]["Measured here"]
+    assert claim("The atomic filter").judge(results, {}).finding == "does not hold"
+
+
+def test_a_claim_waits_for_its_trials_and_passes_on_a_refusal():
+    assert claim("einsum").judge({}, {}) is None
+    assert claim("einsum").judge({}, {"einsum and matmul": "Too big."}).detail == "Too big."
+
+
+def test_the_small_claims_are_judged_from_real_runs_and_reach_the_report(pool, monkeypatch):
+    require_installed("paddle:cpu")
+    small = [claim(opening) for opening in ("Paddle", "A CPU tensor", "Every CPU dtype")]
+    monkeypatch.setattr(
+        trials, "TRIALS", {name: TRIALS[name].changed(budget=0.01) for each in small for name in each.trials}
+    )
+    trials.start_all(lambda request, label: header.open_run(header.describe(request), label=label))
+    for folder in trials.latest_folders().values():
+        Runner(pool, folder).run()
+    judged = catalogue.claims_json(trials.finished_results(), {})
+    assert [each["finding"] for each in judged[-3:]] == ["does not hold", "holds", "does not hold"]
+    assert "Not converted: bfloat16." in judged[-1]["detail"]
+    assert len(judged[-3]["runs"]) == 5
+    assert b"5 of 5 work" in catalogue.claims_report(trials.finished_results(), {})

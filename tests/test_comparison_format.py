@@ -1,0 +1,81 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernels.comparison import drafts
+from kernels.comparison.format import examples, read_comparison, write_comparison
+from kernels.errors import Refused
+from tests.support import comparison
+
+CLEAN = '''title = "Größe 大小"
+inputs = """
+größe = rng.random(n)  # 注释
+b = 2
+"""
+
+[axes]
+n = [4, 8]
+
+[[variants]]
+name = "é"
+framework = "numpy"
+code = "größe * b"
+'''
+
+
+def indented(by):
+    return CLEAN.replace("\ngröße", f"\n{by}größe").replace("\nb =", f"\n{by}b =").replace('\n"""', f'\n{by}"""')
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode(),
+        indented("\t").encode(),
+        indented("    ").encode(),
+    ],
+    ids=["bom", "utf-16", "crlf", "tabs", "spaces"],
+)
+def test_a_file_reads_the_same_however_it_was_saved(saved):
+    assert read_comparison(saved) == read_comparison(CLEAN.encode())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("inputs", "imputs", "Did you mean 'inputs'"),
+        ("[[variants]]", "[[variant]]", "Did you mean 'variants'"),
+        ("framework", "framwork", "Did you mean 'framework'"),
+        ('"numpy"', '"pytorch"', "Did you mean 'torch'"),
+        ('code = "größe * b"', "", "variants.1.code"),
+        ("n = [4, 8]", "n = []", "no values"),
+        ("n = [4, 8]", "n = [4, 8]\ncheck = false", "Move it to the top"),
+        ("n = [4, 8]", '"a b" = [4]', "free Python name"),
+        ("n = [4, 8]", "n = [4,", "line"),
+    ],
+)
+def test_a_mistake_in_a_file_is_named(old, new, told):
+    with pytest.raises(Refused, match=told):
+        read_comparison(CLEAN.replace(old, new).encode())
+
+
+@given(st.text(st.sampled_from("a \n\\\"'#é\t\x01"), max_size=20))
+def test_any_code_survives_download_and_upload(text):
+    written = comparison(
+        {"code": f"x{text}x", "setup": f"y\n{text}y", "name": f"n{text}"}, inputs=f"z{text}", check=False
+    )
+    assert read_comparison(write_comparison(written).encode()) == written
+
+
+@pytest.mark.parametrize("example", examples().values(), ids=lambda each: each.title[:12])
+def test_a_draft_is_stored_and_gives_back_its_comparison(example):
+    drafts.save(draft := drafts.Draft.of(example))
+    assert drafts.load(draft.id).comparison() == example
+    assert drafts.load(f"../drafts/{draft.id}") is None
+
+
+def test_a_value_from_outside_cannot_put_text_into_a_numeric_axis():
+    with pytest.raises(Refused, match="holds numbers"):
+        comparison("a").accept("n", "1); print(2")

@@ -1,0 +1,150 @@
+import ast
+import csv
+import io
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import plotly.graph_objects as go
+import pytest
+
+from kernels import store
+from kernels.analysis.compare import Compared
+from kernels.analysis.result import Result
+from kernels.errors import Refused
+from kernels.report import archive, charts
+from kernels.report.exports import FORMATS, export
+from kernels.report.summary import summary
+from tests.support import DATA, comparison, race, require_installed
+from tests.test_own_code import TAICHI
+
+HOSTILE = '=1+1 </script><img src=x> | **b** [l](u) """ \'\nprint("INJECTED")'
+FORMAT_1 = DATA / "format-1"
+
+
+@pytest.fixture
+def hostile(pool):
+    failing = f"raise OSError({str(Path.home() / 'data')!r} + ' on {socket.gethostname()}')"
+    return race(pool, comparison=comparison({"name": HOSTILE, "code": "a * 2"}, "a + a", failing, title=HOSTILE)).run
+
+
+def run_script(run, folder):
+    (folder / "repeat.py").write_bytes(export(run, "script"))
+    done = subprocess.run([sys.executable, "-I", "repeat.py"], cwd=folder, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    assert "did not run" not in done.stdout
+    assert "DIFFERS" not in done.stdout
+    return done.stdout
+
+
+def test_users_text_stays_text_in_every_format(hostile, tmp_path):
+    row = next(csv.DictReader(io.StringIO(export(hostile, "csv").decode())))
+    assert (row["variant"], row["title"]) == (f"'{HOSTILE}", f"'{HOSTILE}")
+    assert b"<img src=x>" not in export(hostile, "html")
+    assert rb"\</script\>\<img src=x\> \| \*\*b\*\* \[l\](u)" in export(hostile, "markdown")
+    assert "INJECTED" not in run_script(hostile, tmp_path).splitlines()
+    assert "<img" not in json.dumps(charts.latency(Result(hostile)))
+
+
+def test_no_export_names_the_home_folder_or_the_host(hostile):
+    assert str(Path.home()) in hostile.model_dump_json()
+    stored = json.loads(export(hostile, "json"))
+    assert stored["points"][2]["reason"].endswith("~/data on HOST")
+    for name in FORMATS:
+        assert str(Path.home() / "data").encode() not in export(hostile, name)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"experiment": "filter", "sweep": [1000, 70_001]},
+        {"experiment": "reshape", "fixed": {"a": 2, "layout": "permuted"}, "backends": ["torch:cpu", "paddle:cpu"]},
+        {"experiment": "matmul", "fixed": {"m": 8}},
+        {"comparison": comparison("a = a * 2", TAICHI, {"framework": "torch", "setup": "k = 2", "code": "a * k"})},
+    ],
+    ids=["filter", "reshape", "matmul", "own code"],
+)
+def test_the_script_repeats_a_run_without_kernel_race(pool, fields, tmp_path):
+    require_installed("taichi:cpu", "paddle:cpu")
+    result = race(pool, **fields)
+    assert run_script(result.run, tmp_path).count("agrees") == len(result.ok)
+    imports = [
+        node.module for node in ast.walk(ast.parse(export(result.run, "script"))) if isinstance(node, ast.ImportFrom)
+    ]
+    assert not [name for name in imports if name.startswith("kernels")]
+
+
+def test_a_run_travels_whole_and_only_once(pool, monkeypatch, tmp_path):
+    marker = tmp_path / "ran"
+    result = race(
+        pool, comparison=comparison("a", inputs=f"a = rng.random(n)\nopen({str(marker)!r}, 'w').close()"), explain=True
+    )
+    exported = export(result.run, "json")
+    assert archive.import_run(exported)[1] is False
+    marker.unlink()
+    monkeypatch.setenv("KERNELRACE_HOME", str(tmp_path / "laptop"))
+    assert [archive.import_run(exported)[1] for _ in range(2)] == [True, False]
+    (run_id,) = store.run_ids()
+    assert summary(Result(store.folder(run_id).read())) == summary(result) | {"imported": True}
+    assert not marker.exists()
+
+
+def altered(change):
+    document = json.loads((FORMAT_1 / "export.json").read_bytes())
+    change(document)
+    return json.dumps(document).encode()
+
+
+def first_point(document):
+    return next(record for record in document["stored"]["records"] if record["kind"] == "point")
+
+
+@pytest.mark.parametrize(
+    ("make", "told"),
+    [
+        (lambda: (FORMAT_1 / "export.json").read_bytes()[:2000], "cut off"),
+        (lambda: b'{"benchmarks": []}', "not a Kernel Race export"),
+        (lambda: b"\x89PNG", "not JSON"),
+        (lambda: b"[" * 100_000, "not JSON"),
+        (lambda: b" " * (archive.MAX_BYTES + 1), "too large"),
+        (lambda: altered(lambda d: d.update(kernelrace=2)), "newer"),
+        (lambda: altered(lambda d: d["stored"]["header"].update(run="../../outside")), "damaged"),
+        (lambda: altered(lambda d: first_point(d)["samples"].append([0, 0, 0, -1])), "damaged"),
+    ],
+)
+def test_a_bad_import_names_its_cause_and_writes_nothing(make, told, home):
+    with pytest.raises(Refused, match=told):
+        archive.import_run(make())
+    assert not home.exists()
+
+
+def test_another_run_with_the_same_id_does_not_replace_the_first():
+    archive.import_run(altered(lambda _: None))
+    for _ in range(2):
+        archive.import_run(altered(lambda d: first_point(d)["samples"].pop()))
+    assert len(store.run_ids()) == 2
+
+
+def test_format_1_opens_whole_as_a_folder_and_as_an_export(home):
+    recorded = json.loads((FORMAT_1 / "export.json").read_bytes())
+    shutil.copytree(FORMAT_1 / "run", home / "runs" / "copy")
+    for folder in (store.folder("copy"), archive.import_run((FORMAT_1 / "export.json").read_bytes())[0]):
+        run = folder.read()
+        assert (run.unreadable_lines, run.state.status, run.notes.label) == (0, "done", recorded["label"])
+        medians = [point["median_s"] for point in summary(Result(run))["points"]]
+        assert medians == pytest.approx([point["median_s"] for point in recorded["points"]])
+
+
+@pytest.mark.parametrize("run_id", store.example_ids())
+def test_every_chart_of_the_shipped_examples_is_a_valid_plotly_figure(run_id):
+    result = Result(store.folder(run_id).read())
+    compared = Compared(result, result)
+    for figure in [
+        *(view(0) for view in charts.views(result).values()),
+        charts.overlay(compared),
+        charts.ratio_of_runs(compared),
+    ]:
+        assert go.Figure(figure).data

@@ -1,0 +1,81 @@
+"""The logic around NVML, against a stand-in for the driver. No timing comes from here."""
+
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+
+from kernels.backends import nvidia
+from kernels.backends.names import Backend
+from kernels.errors import Refused
+from kernels.measure import header, probes
+from kernels.report.machine import card_rows
+from kernels.request import Request
+
+
+@pytest.fixture
+def two_cards(monkeypatch):
+    def unsupported(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    for name in dir(pynvml):
+        if name.startswith(("nvmlDeviceGet", "nvmlSystemGet")):
+            monkeypatch.setattr(pynvml, name, unsupported)
+    answers = {
+        "nvmlDeviceGetCount": lambda: 2,
+        "nvmlDeviceGetHandleByIndex": lambda index: index,
+        "nvmlDeviceGetName": lambda handle: f"Card {handle}",
+        "nvmlDeviceGetUUID": lambda handle: f"GPU-{handle}abc",
+        "nvmlDeviceGetMemoryInfo": lambda _: SimpleNamespace(total=2**32, free=2**28),
+        "nvmlSystemGetCudaDriverVersion": lambda: 12040,
+        "nvmlDeviceGetCurrentClocksThrottleReasons": lambda handle: [0x1, 0x44][handle],
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(pynvml, name, answer)
+    monkeypatch.setattr(nvidia, "_driver_problem", lambda: None)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+pytestmark = pytest.mark.usefixtures("two_cards")
+
+
+def test_fields_that_a_card_does_not_support_read_as_not_reported():
+    row = card_rows(nvidia.cards())[1]
+    assert (row["Name"], row["CUDA"], row["Memory"], row["Power"]) == ("Card 1", "12.4", "4 GiB", "not reported")
+    assert [card.throttled_by for card in nvidia.cards()] == [[], ["heat", "power cap"]]
+
+
+def test_a_second_card_is_the_only_one_that_its_workers_see(monkeypatch):
+    assert "taichi:cuda:1" in probes.all_names()
+    assert nvidia.only_card(1) == {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-1a, 0")
+    assert [nvidia.only_card(card)["CUDA_VISIBLE_DEVICES"] for card in (0, 1)] == ["GPU-1a", "0"]
+    assert nvidia.visible_card(0).name == "Card 1"
+
+
+@pytest.mark.parametrize("hidden", ["", "-1"])
+def test_hidden_cards_are_not_tried(monkeypatch, hidden):
+    assert Backend("torch").candidates(1)[0].name == "torch:cuda:1"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", hidden)
+    assert "CUDA_VISIBLE_DEVICES" in Backend("torch", "cuda").obstacle()
+
+
+def test_a_cpu_only_build_is_told_from_an_old_driver():
+    assert "CPU-only" in nvidia.why_no_cuda("torch", None, "12.4", "a CUDA build")
+    assert "driver is too old" in nvidia.why_no_cuda("torch", "13.0", "12.4", "")
+    assert "cannot open" in nvidia.why_no_cuda("torch", "12.8", "12.4", "")
+
+
+def test_a_request_is_held_against_the_cards_free_memory():
+    with pytest.raises(Refused, match="GPU 0"):
+        header.describe(Request(experiment="add", backends=["torch:cuda"], fixed={"n": 2**25}))
+
+
+def test_a_card_that_torch_cannot_use_gives_the_cpu_and_a_remedy(pool):
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("this torch can use its card")
+    (facts,) = probes.resolve(pool, ["torch"], 0)
+    assert facts.name != "torch:cuda"
+    assert facts.name == "torch:mps" or facts.note.startswith("torch ran on the CPU. ")

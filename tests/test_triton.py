@@ -1,0 +1,70 @@
+"""What can be checked of the Triton filter without a card: its results, and that it compiles for one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kernels.backends.names import installed
+from tests.support import ROOT
+
+pytestmark = pytest.mark.skipif(not installed("triton"), reason="Triton comes only with torch's CUDA builds")
+
+INTERPRET = """
+import torch
+from kernels.custom import filter_triton
+
+torch.manual_seed(0)
+filter_triton.BLOCK = 64
+for dtype in (torch.float32, torch.float64, torch.int32):
+    for n in (1, 63, 65, 1031, 64 * 300 + 1):
+        for threshold in (-1, 500, 1000):
+            x = (torch.rand(n) * 1000).to(dtype)
+            out = torch.full_like(x, -7)
+            run = filter_triton.triton_filter(x, threshold, out, True)
+            assert torch.equal(out[: run()], x[x > threshold]), (dtype, n, threshold)
+print("right")
+"""
+# The interpreter runs blocks one after another, so on its own it never looks back further than one.
+LOOK_FAR_BACK = """
+import torch
+from triton.runtime.interpreter import interpreter_builder
+from kernels.custom.filter_triton import keep_in_one_pass
+
+x, out = torch.rand(64 * 20), torch.zeros(64 * 20)
+status, counts = torch.zeros(21, dtype=torch.int64), (x > 0.5).view(20, 64).sum(1)
+status[:19] = counts[:19] * 4 + 1
+status[2] = counts[:3].sum() * 4 + 2
+set_index = interpreter_builder.set_grid_idx
+interpreter_builder.set_grid_idx = lambda *_: set_index(19, 0, 0)
+keep_in_one_pass[(20,)](x, torch.tensor([0.5]), out, status, x.numel(), 64, 4)
+assert status[20] == counts.sum()
+assert torch.equal(out[counts[:19].sum() : counts.sum()], x[-64:][x[-64:] > 0.5])
+print("right")
+"""
+COMPILE = """
+import triton
+from triton.backends.compiler import GPUTarget
+from kernels.custom.filter_triton import BLOCK, WARPS, keep_in_one_pass
+
+types = dict(x="*fp32", threshold="*fp32", out="*fp32", status="*i64", n="i32", BLOCK="constexpr", WINDOW="constexpr")
+source = triton.compiler.ASTSource(keep_in_one_pass, types, dict(BLOCK=BLOCK, WINDOW=32 * WARPS))
+ptx = triton.compile(source, target=GPUTarget("cuda", 80, 32), options=dict(num_warps=WARPS)).asm["ptx"]
+assert ptx.count("ld.volatile") == 1, "each thread must read exactly one status word"
+assert "atom." not in ptx
+print("right")
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "interpret"),
+    [(INTERPRET, "1"), (LOOK_FAR_BACK, "1"), (COMPILE, "0")],
+    ids=["results", "look-back", "compiles"],
+)
+def test_the_triton_filter(script, interpret):
+    environment = {**os.environ, "TRITON_INTERPRET": interpret}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert done.stdout.strip() == "right", done.stderr
