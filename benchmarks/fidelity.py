@@ -80,9 +80,9 @@ def with_the_dashboard_open() -> None:
         def watched() -> list[float]:
             page = browser.new_page(chromium, server)
             page.goto("/playground")
-            browser.button(page, "Open").click()
+            browser.button(page, "Examples and files").click()
             page.locator("input[type=file]").set_input_files(file)
-            page.get_by_text("v0", exact=True).or_(page.locator("input[value=v0]")).first.wait_for()
+            page.get_by_text("trial", exact=True).first.wait_for()
             page.keyboard.press("Escape")
             browser.button(page, "Run").click()
             browser.until_points(page)

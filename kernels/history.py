@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from kernels import store
+from kernels import store, units
 from kernels.errors import Refused
 
 
@@ -15,7 +15,7 @@ class Entry:
     label: str = ""
     note: str = ""
     started: str = ""
-    variants: str = ""
+    raced: str = ""
     machine: str = ""
     origin: str = ""
 
@@ -23,10 +23,13 @@ class Entry:
 @functools.lru_cache(maxsize=10_000)
 def _unchanging(folder: store.RunFolder) -> dict[str, str]:
     header = folder.header()
+    request = header.request
+    ends = dict.fromkeys(map(units.axis_value, request.sweep[:1] + request.sweep[-1:]))
+    sweep = request.sweep_axis and f"{request.sweep_axis} = {' to '.join(ends)}"
     return {
         "title": header.title,
         "started": f"{header.created.astimezone():%Y-%m-%d %H:%M}",
-        "variants": ", ".join(header.request.variants),
+        "raced": " · ".join(filter(None, [sweep, request.dtype, ", ".join(request.variants)])),
         "machine": ", ".join([*header.machine.gpus, header.machine.cpu]),
     }
 

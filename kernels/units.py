@@ -25,6 +25,11 @@ def duration(seconds: float) -> str:
     return _scaled(seconds * 1e9, 1000, ("ns", "µs", "ms", "s"))
 
 
+def duration_range(low: float, high: float) -> str:
+    start, end = duration(low), duration(high)
+    return f"{start.removesuffix(end[end.index(' ') :])} to {end}"
+
+
 def memory(size: float) -> str:
     return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
 

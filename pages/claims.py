@@ -7,7 +7,6 @@ from kernels.claims import trials
 from kernels.claims.catalogue import CLAIMS, Claim, claims_report
 from kernels.claims.judges import Judgement
 from kernels.measure import plan
-from kernels.report import charts, text
 from pages.parts import controls, frame, runs, widgets
 from pages.parts.chart import chart
 
@@ -26,12 +25,13 @@ def _test_all() -> None:
 
 def _show_claim(number: int, claim: Claim, results: trials.Results, judgement: Judgement | None) -> None:
     with st.container(border=True):
-        words, picture = st.columns([2, 3], gap="medium") if judgement else (st.container(), None)
+        words, picture = st.columns([5, 6], gap="medium") if judgement else (st.container(), None)
         with words:
-            st.subheader(f"“{claim.text}”", anchor=False)
+            st.subheader(claim.text, anchor=False)
             widgets.caption(f"Published: {claim.published}")
             if judgement:
-                st.markdown(f"{_BADGES[judgement.finding]} {text.markdown(judgement.detail)}")
+                st.markdown(f"{_BADGES[judgement.finding]} {widgets.prose(judgement.detail)}")
+                widgets.table(judgement.rows)
             with widgets.row(gap="xsmall"):
                 for name in claim.trials:
                     query = links.to_query(plan.complete(trials.TRIALS[name]))
@@ -41,10 +41,8 @@ def _show_claim(number: int, claim: Claim, results: trials.Results, judgement: J
                     )
         if judgement and picture:
             with picture:
-                if timed := {name: result for name, result in results.items() if result.ok}:
-                    result = timed[next(iter(timed))]
-                    chart(charts.latency(result), f"claim-{number}", result.header.run, height=280)
-                widgets.table(judgement.rows)
+                if figure := claim.figure(judgement, results):
+                    chart(figure, f"claim-{number}", height=130 + 26 * len(judgement.points))
 
 
 def render() -> None:

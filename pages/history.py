@@ -34,7 +34,7 @@ def _show_entry(entry: history.Entry, picked: list[str]) -> None:
     badges += f":violet-badge[{entry.origin}] " * bool(entry.origin)
     details = [
         entry.title * bool(entry.label),
-        entry.note[:160] or entry.variants[:160],
+        entry.note[:160] or entry.raced[:160],
         entry.machine * bool(entry.origin),
     ]
     about.caption(badges + text.markdown(" · ".join(filter(None, details))))

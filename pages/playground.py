@@ -57,7 +57,7 @@ def _open_menu() -> None:
     def offer(label: str, draft: Draft, key: str) -> None:
         st.button(text.markdown(label), key=key, type="tertiary", on_click=lambda: state.update(draft=draft))
 
-    with st.popover("Open", icon=":material/folder_open:"), st.container(gap=None):
+    with st.popover("Examples and files", icon=":material/folder_open:"), st.container(gap=None):
         offer("A blank comparison", _blank(), "open-blank")
         for position, (title, comparison) in enumerate(examples().items()):
             offer(f"Example: {title}", Draft.of(comparison), f"open-example-{position}")

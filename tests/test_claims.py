@@ -20,15 +20,11 @@ def trial(name, times, *records, **options):
 
 @pytest.mark.parametrize(
     ("einsum", "contiguous", "finding"),
-    [
-        ([1, 1], [1, 1], "holds"),
-        ([3, 3], [3, 3], "does not hold"),
-        ([1, 1], [2, 2], "depends"),
-        (["error"] * 2, [1, 1], "cannot test here"),
-    ],
+    [(1, 1, "holds"), (3, 3, "does not hold"), (1, 2, "depends"), ("error", 1, "cannot test here")],
 )
 def test_the_einsum_claim(einsum, contiguous, finding):
-    results = trial("einsum and matmul", {"matmul": [2, 2], "einsum": einsum, "einsum_contiguous": contiguous})
+    results = trial("einsum alone", {"matmul": [2], "einsum": [einsum], "einsum_contiguous": [contiguous]})
+    results |= trial("einsum as published", {"matmul": [2], "einsum": [einsum]})
     assert claim("einsum").judge(results, {}).finding == finding
 
 
@@ -36,7 +32,7 @@ def test_the_einsum_claim(einsum, contiguous, finding):
     ("loop", "finding"), [(5, "holds"), (1.5, "does not hold"), ([1.5, 2.5] * 4, "cannot test here")]
 )
 def test_the_loop_claim(loop, finding):
-    results = trial("a loop over t", {"einsum": [1] * 3, "matmul": [1] * 3, "loop": [loop] * 3})
+    results = trial("a loop over t", {"einsum": [1] * 2, "matmul": [1] * 2, "loop": [loop] * 2})
     assert claim("A Python loop").judge(results, {}).finding == finding
 
 
@@ -63,7 +59,7 @@ def test_a_software_renderer_neither_confirms_nor_refutes_a_claim_about_gpus():
 
 def test_a_claim_waits_for_its_trials_and_passes_on_a_refusal():
     assert claim("einsum").judge({}, {}) is None
-    assert claim("einsum").judge({}, {"einsum and matmul": "Too big."}).detail == "Too big."
+    assert claim("einsum").judge({}, {"einsum alone": "Too big."}).detail == "Too big."
 
 
 def test_the_small_claims_are_judged_from_real_runs_and_reach_the_report(pool, monkeypatch):

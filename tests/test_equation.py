@@ -56,3 +56,8 @@ def test_a_contraction_gets_the_matmul_and_multiply_forms(text):
 def test_a_bad_equation_is_refused(text):
     with pytest.raises(Refused):
         parse_equation(text)
+
+
+def test_matmul_is_written_as_people_write_it():
+    written = equation_comparison(parse_equation("btnf,kfc->btknc"), {})
+    assert {each.name: each.code for each in written.variants}["matmul"] == "(x0[:, :, None, :, :] @ x1)"

@@ -158,9 +158,9 @@ def test_five_tabs_and_a_terminal_take_turns(chromium, server, tmp_path):
 
 
 def upload(page, file, title):
-    button(page, "Open").click()
+    button(page, "Examples and files").click()
     page.locator("input[type=file]").set_input_files(file)
-    expect(page.get_by_label("Title")).to_have_value(title)
+    expect(page.locator(f"input[value={title!r}]")).to_be_visible()
     page.keyboard.press("Escape")
 
 

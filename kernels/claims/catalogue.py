@@ -1,5 +1,6 @@
 """Each claim, what was published with it, and the trials that test it."""
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +9,10 @@ from kernels.analysis.result import Result
 from kernels.claims import judges
 from kernels.claims.judges import CannotTest, Judgement
 from kernels.claims.trials import Results
+from kernels.report import charts
 from kernels.report.archive import shareable
 from kernels.report.document import Section, to_html
+from kernels.report.plotting import Figure
 
 _FILTERS = ("filter on the CPU", "filter on CUDA", "filter on graphics APIs")
 _NO_FIGURES = "No figures."
@@ -24,6 +27,11 @@ class Claim:
 
     def results(self, results: Results) -> Results:
         return {name: results[name] for name in self.trials if name in results}
+
+    def figure(self, judgement: Judgement, results: Results) -> Figure | None:
+        owners = {id(point): result for result in results.values() for point in result.ok}
+        rows = {name: (owners[id(point)], point) for name, point in judgement.points.items()}
+        return charts.side_by_side(textwrap.shorten(self.text, 80, placeholder="…"), rows) if rows else None
 
     def judge(self, results: Results, refusals: dict[str, str]) -> Judgement | None:
         """None until all its trials have finished."""
@@ -53,7 +61,7 @@ CLAIMS = [
         "einsum is faster than a matmul that broadcasts",
         "Timed on CUDA, on five pairs of (128,1,300,30) and (20,30,30), "
         "with cat inside the loop and no wait for the GPU.",
-        ("einsum and matmul",),
+        ("einsum alone", "einsum as published"),
         judges.einsum_beats_matmul,
     ),
     Claim(
@@ -71,7 +79,7 @@ CLAIMS = [
     ),
     Claim(
         "The atomic filter keeps the values but not their order",
-        "Our observation: the GPU outputs printed with the last claim are in another order than their inputs.",
+        "GPU outputs in another order than their inputs, beside the last claim. This claim is our reading of them.",
         _FILTERS,
         judges.atomic_loses_order,
     ),
@@ -123,6 +131,7 @@ def claims_report(results: Results, refusals: dict[str, str]) -> bytes:
             finding=f"{judgement.finding.capitalize()}. {judgement.detail}",
             text=f"Published: {claim.published}",
             rows=judgement.rows,
+            figure=claim.figure(judgement, results),
             results=list(claim.results(results).values()),
         )
         for claim, judgement in _judged(results, refusals)

@@ -1,5 +1,6 @@
 """How each claim's finding follows from its runs. No finding is written down in advance."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,12 +16,15 @@ ABOUT_THE_SAME = 0.25
 FAR_SLOWER = 2
 PUBLISHED_CALLS = {"one CPU thread": 6.54, "Vulkan": 430.51, "OpenGL": 711.19, "CUDA": 997.95}
 CLAIMED_SPEED_UP = 200
+_LAYOUTS = ("contiguous", "permuted")
 
 
 @dataclass
 class Judgement:
     finding: Kind
     detail: str
+    points: dict[str, Point] = field(default_factory=dict)
+    """The evidence, to be charted under these names."""
     rows: list[dict[str, str]] = field(default_factory=list)
 
 
@@ -47,80 +51,101 @@ def _time(point: Point) -> str:
     return units.duration(point.timing.value)
 
 
-def _verdict(point: Point, other: Point, margin: float) -> stats.Verdict:
-    return stats.verdict(Result.ratio(point, other), margin)
-
-
 def _is(point: Point, other: Point, wanted: stats.Verdict, margin: float) -> bool | None:
     """None where the interval allows both answers."""
-    verdict = _verdict(point, other, margin)
-    if verdict == "unresolved" and wanted != "tie" and (ratio := Result.ratio(point, other)):
+    ratio = Result.ratio(point, other)
+    verdict = stats.verdict(ratio, margin)
+    if verdict == "unresolved" and wanted != "tie" and ratio:
         # Unresolved against the far side of the margin still rules this side out.
         return None if (ratio.inverse() if wanted == "faster" else ratio).high > 1 + margin else False
     return None if verdict == "unresolved" else verdict == wanted
 
 
-def _over_cases(cases: list[bool | None], depends_on: str, detail: str) -> Judgement:
-    if True in cases and False in cases:
-        return Judgement("depends", f"It depends on {depends_on}. {detail}")
-    if all(case is None for case in cases):
-        return Judgement("cannot test here", f"The machine was too noisy to tell. {detail}")
-    unsure = " One case was too close to call." * (None in cases)
-    return Judgement("holds" if True in cases else "does not hold", detail + unsure)
+def _over_cases(cases: Mapping[str, bool | None], depends_on: str, detail: str, points: dict[str, Point]) -> Judgement:
+    answers = set(cases.values())
+    if unsure := [name for name, case in cases.items() if case is None]:
+        detail += f" Too close to call on this machine: {units.joined(unsure)}."
+    if {True, False} <= answers:
+        return Judgement("depends", f"It depends on {depends_on}. {detail}", points)
+    return Judgement(
+        "holds" if True in answers else "does not hold" if False in answers else "cannot test here", detail, points
+    )
+
+
+def _paired(pairs: dict[str, tuple[Point, Point]]) -> dict[str, Point]:
+    return {f"{point.line.variant}, {name}": point for name, pair in pairs.items() for point in pair}
 
 
 def view_equals_reshape(results: Results) -> Judgement:
-    alone = [_timed(results["views alone"], name, "contiguous") for name in ("view", "reshape")]
-    with_cat = [_timed(results["views as published"], name) for name in ("view", "reshape")]
+    alone, with_cat = results["views alone"], results["views as published"]
+    pairs = {
+        "alone": (_timed(alone, "view", "contiguous"), _timed(alone, "reshape", "contiguous")),
+        "as published": (_timed(with_cat, "view"), _timed(with_cat, "reshape")),
+    }
+    (view, reshape), (loop, _) = pairs.values()
     detail = (
-        f"Alone, view takes {_time(alone[0])} and reshape {_time(alone[1])}. As published, with ten tensors and cat, "
-        f"they take {_time(with_cat[0])} and {_time(with_cat[1])}, of which the ten views are "
-        f"{10 * alone[0].timing.value / with_cat[0].timing.value:.3%}."
+        f"Alone, view takes {_time(view)} and reshape {_time(reshape)}. The published loop takes {_time(loop)}, "
+        f"of which its ten views are {10 * view.timing.value / loop.timing.value:.3%}. The rest is cat."
     )
-    return _over_cases(
-        [_is(one, other, "tie", ABOUT_THE_SAME) for one, other in (alone, with_cat)], "what is timed", detail
-    )
+    cases = {name: _is(*pair, "tie", ABOUT_THE_SAME) for name, pair in pairs.items()}
+    return _over_cases(cases, "what is timed", detail, _paired(pairs))
 
 
 def reshape_moves_data(results: Results) -> Judgement:
-    points = {layout: _timed(results["views alone"], "reshape", layout) for layout in ("contiguous", "permuted")}
+    result = results["views alone"]
+    points = {layout: _timed(result, "reshape", layout) for layout in _LAYOUTS}
     told = [
-        f"{'returns a view of' if p.is_view else 'copies'} a {layout} tensor in {_time(p)}"
-        for layout, p in points.items()
+        f"{'returns a view of' if p.is_view else 'copies'} a {name} tensor in {_time(p)}" for name, p in points.items()
     ]
-    view = _timed(results["views alone"], "view", "contiguous")
-    refused = _find(results["views alone"], "view", "permuted").outcome == "unsupported"
+    view, refused = _timed(result, "view", "contiguous"), _find(result, "view", "permuted").outcome == "unsupported"
     detail = f"reshape {units.joined(told)}." + " view refuses the permuted one." * refused
-    return _over_cases([view.is_view and not point.is_view for point in points.values()], "the layout", detail)
+    cases = {layout: view.is_view and not point.is_view for layout, point in points.items()}
+    shown = {"view, contiguous": view} | {f"reshape, {layout}": point for layout, point in points.items()}
+    return _over_cases(cases, "the layout", detail, shown)
 
 
 def contiguous_view_equals_reshape(results: Results) -> Judgement:
-    pairs = {
-        layout: [_timed(results["views alone"], name, layout) for name in ("contiguous_view", "reshape")]
-        for layout in ("contiguous", "permuted")
-    }
+    result = results["views alone"]
+    pairs = {name: (_timed(result, "contiguous_view", name), _timed(result, "reshape", name)) for name in _LAYOUTS}
     told = [f"{_time(one)} against {_time(other)} on a {layout} tensor" for layout, (one, other) in pairs.items()]
-    cases = [_is(one, other, "tie", ABOUT_THE_SAME) for one, other in pairs.values()]
-    return _over_cases(cases, "the layout", f"Both give the same values, in {units.joined(told)}.")
+    cases = {layout: _is(*pair, "tie", ABOUT_THE_SAME) for layout, pair in pairs.items()}
+    return _over_cases(cases, "the layout", f"Both give the same values, in {units.joined(told)}.", _paired(pairs))
 
 
 def einsum_beats_matmul(results: Results) -> Judgement:
-    result = results["einsum and matmul"]
-    named = {"Alone": ("einsum", "alone"), "Made contiguous": ("einsum_contiguous", "alone")}
-    named["As published, five pairs and cat"] = ("einsum", "five-then-cat")
-    pairs = {name: (_timed(result, variant, at), _timed(result, "matmul", at)) for name, (variant, at) in named.items()}
-    detail = " ".join(f"{name}: {_time(one)} against {_time(other)}." for name, (one, other) in pairs.items())
-    cases = [_is(one, other, "faster", result.request.margin) for one, other in pairs.values()]
-    return _over_cases(cases, "what happens to the result next", detail)
+    alone, with_cat = results["einsum alone"], results["einsum as published"]
+    pairs = {
+        "alone": (_timed(alone, "einsum"), _timed(alone, "matmul")),
+        "made contiguous": (_timed(alone, "einsum_contiguous"), _timed(alone, "matmul")),
+        "as published": (_timed(with_cat, "einsum"), _timed(with_cat, "matmul")),
+    }
+    detail = " ".join(
+        f"{name.capitalize()}, einsum takes {_time(one)} against {_time(other)}."
+        for name, (one, other) in pairs.items()
+    )
+    detail += " Unlike matmul's, its result is not contiguous." * (pairs["alone"][0].measured.facts.contiguous is False)
+    # Faster is held to the same bar as about the same, so that a draw can be told from noise.
+    cases = {name: _is(*pair, "faster", ABOUT_THE_SAME) for name, pair in pairs.items()}
+    shown = {f"einsum, {name}": pair[0] for name, pair in pairs.items()} | _paired(
+        {n: pairs[n] for n in ("alone", "as published")}
+    )
+    return _over_cases(cases, "what happens to the result next", detail, shown)
 
 
 def loop_is_far_slower(results: Results) -> Judgement:
     result = results["a loop over t"]
     steps = result.request.sweep[-1]
-    loop, *others = (_timed(result, name, steps) for name in ("loop", "einsum", "matmul"))
-    detail = f"At t = {steps} the loop takes {_time(loop)}, einsum {_time(others[0])} and matmul {_time(others[1])}."
-    cases = [_is(loop, other, "slower", FAR_SLOWER - 1) for other in others]
-    return _over_cases(cases, "which of the two you compare it with", f"{detail} Far means {FAR_SLOWER} times or more.")
+    points = {name: _timed(result, name, steps) for name in ("loop", "einsum", "matmul")}
+    told = units.joined([f"{name} {_time(point)}" for name, point in points.items()])
+    cases = {
+        f"against {name}": _is(points["loop"], points[name], "slower", FAR_SLOWER - 1) for name in ("einsum", "matmul")
+    }
+    detail = f"At t = {steps} the times are {told}. Far means {FAR_SLOWER} times or more."
+    return _over_cases(cases, "which of the two you compare it with", detail, points)
+
+
+def _filters(results: Results, *variants: str) -> dict[str, Point]:
+    return {result.label(p.line): p for result in results.values() for p in result.ok if p.line.variant in variants}
 
 
 def _calls_per_second(results: Results) -> list[dict[str, str]]:
@@ -140,21 +165,24 @@ def _calls_per_second(results: Results) -> list[dict[str, str]]:
 
 
 def atomics_are_no_bottleneck(results: Results) -> Judgement:
-    rows = _calls_per_second(results)
+    rows, shown = _calls_per_second(results), _filters(results, "serial", "atomic", "scan")
     serial, cpu_atomic, cpu_scan = (_timed(results["filter on the CPU"], name) for name in ("serial", "atomic", "scan"))
     on_cpu = f"On the CPU, atomic takes {_time(cpu_atomic)}, serial {_time(serial)} and scan {_time(cpu_scan)}."
     try:
         atomic, scan = (_timed(results["filter on CUDA"], name) for name in ("atomic", "scan"))
     except CannotTest as why:
-        return Judgement("cannot test here", f"The claim is about CUDA. {why} {on_cpu}", rows)
+        return Judgement("cannot test here", f"The claim is about CUDA. {why} {on_cpu}", shown, rows)
     speed_up = serial.timing.value / atomic.timing.value
     held_back = _is(atomic, scan, "slower", ABOUT_THE_SAME)
     detail = (
         f"On CUDA, atomic takes {_time(atomic)} and scan, which has no atomics, {_time(scan)}. "
         f"atomic is {units.factor(speed_up)} as fast as serial; half the claimed figure counts as reaching it. {on_cpu}"
     )
-    cases = [None if held_back is None else not held_back, speed_up >= CLAIMED_SPEED_UP / 2]
-    judgement = _over_cases(cases, "which half of the claim you mean", detail)
+    cases = {
+        "atomic against scan": None if held_back is None else not held_back,
+        "speed-up": speed_up >= CLAIMED_SPEED_UP / 2,
+    }
+    judgement = _over_cases(cases, "which half of the claim you mean", detail, shown)
     judgement.rows = rows
     return judgement
 
@@ -175,20 +203,23 @@ def atomic_loses_order(results: Results) -> Judgement:
         None: "it was wrong",
     }
     detail = " ".join(f"On {p.line.backend} {outcomes[p.measured.facts.order_kept]}." for p in checked)
-    return _over_cases([point.measured.facts.order_kept is False for point in checked], "the backend", detail)
+    cases = {point.line.backend: point.measured.facts.order_kept is False for point in checked}
+    return _over_cases(cases, "the backend", detail, _filters(results, "atomic", "scan"))
 
 
 def paddle_lacks_indexing(results: Results) -> Judgement:
-    rows, lacks = [], []
+    rows, lacks, shown = [], {}, {}
     for feature, result in results.items():
         direct, workaround = _find(result, result.request.variants[0]), _timed(result, result.request.variants[1])
-        lacks.append(not direct.latency)
+        lacks[feature] = not direct.latency
+        shown |= {f"{feature}, {way}": p for way, p in (("direct", direct), ("old way", workaround)) if p.latency}
         worked = _time(direct) if direct.latency else f"fails: {direct.reason}"
         rows.append(
             {"Feature": feature, "Direct form": worked, "Old way": f"{_time(workaround)} ({workaround.line.variant})"}
         )
     version = next(facts.version for result in results.values() for facts in result.backends.values())
-    judgement = _over_cases([*lacks], "the feature", f"{lacks.count(False)} of {len(lacks)} work in Paddle {version}.")
+    detail = f"{len(lacks) - sum(lacks.values())} of {len(lacks)} work in Paddle {version}."
+    judgement = _over_cases(lacks, "the feature", detail, shown)
     judgement.rows = rows
     return judgement
 
@@ -197,7 +228,8 @@ def numpy_shares_memory(results: Results) -> Judgement:
     points = [_timed(result, result.request.variants[0], result.request.sweep[-1]) for result in results.values()]
     told = [f"{p.line.variant} {'shares its memory' if p.is_view else 'copies'}, in {_time(p)}" for p in points]
     detail = f"At {units.settings({'n': points[0].params['n']})}, {'; '.join(told)}."
-    return _over_cases([point.is_view for point in points], "the direction", detail)
+    shown = {p.line.variant: p for result in results.values() for p in result.ranked(len(result.sizes) - 1)}
+    return _over_cases({point.line.variant: point.is_view for point in points}, "the direction", detail, shown)
 
 
 def only_int8_does_not_convert(results: Results) -> Judgement:
@@ -206,4 +238,6 @@ def only_int8_does_not_convert(results: Results) -> Judgement:
     refused = [str(point.params["kind"]) for point in result.points if not point.latency]
     detail = f"{len(result.ok)} of {len(result.points)} dtypes convert{', int8 among them' * ('int8' not in refused)}."
     detail += f" Not converted: {units.joined(refused)}." * bool(refused)
-    return Judgement("holds" if refused == ["int8"] else "does not hold", detail)
+    return Judgement(
+        "holds" if refused == ["int8"] else "does not hold", detail, {str(p.params["kind"]): p for p in result.ok}
+    )

@@ -11,7 +11,7 @@ from kernels.request import Request
 
 Results = dict[str, Result]
 
-_VIEWS = Request(experiment="reshape", backends=["torch"], fixed={"a": 128})
+_VIEWS = Request(experiment="reshape", backends=["torch"], fixed={"a": 128}, budget=0.8)
 _CONTRACTION = Request(experiment="contraction", backends=["torch"])
 _FILTER = Request(experiment="filter", fixed={"n": 33_554_432})
 _BRIDGE = Request(experiment="numpy-bridge", backends=["torch:cpu"], sweep=[2**10, 2**16, 2**22])
@@ -22,14 +22,14 @@ TRIALS = {
         variants=["reshape", "view", "contiguous_view"], sweep_axis="layout", sweep=["contiguous", "permuted"]
     ),
     "views as published": _VIEWS.changed(variants=["reshape", "view"], fixed={"a": 128, "timed": "ten-then-cat"}),
-    "einsum and matmul": _CONTRACTION.changed(
-        variants=["matmul", "einsum", "einsum_contiguous"],
-        fixed={"b": 128},
-        sweep_axis="timed",
-        sweep=["alone", "five-then-cat"],
+    "einsum alone": _CONTRACTION.changed(
+        variants=["matmul", "einsum", "einsum_contiguous"], fixed={"b": 128}, budget=1.5
+    ),
+    "einsum as published": _CONTRACTION.changed(
+        variants=["matmul", "einsum"], fixed={"b": 128, "timed": "five-then-cat"}
     ),
     "a loop over t": _CONTRACTION.changed(
-        variants=["einsum", "matmul", "loop"], fixed={"b": 4}, sweep_axis="t", sweep=[1, 8, 32]
+        variants=["einsum", "matmul", "loop"], fixed={"b": 4}, sweep_axis="t", sweep=[1, 32], budget=1
     ),
     "filter on the CPU": _FILTER.changed(variants=["serial", "atomic", "scan"], backends=["taichi:cpu"]),
     "filter on CUDA": _FILTER.changed(variants=["scan", "atomic"], backends=["taichi:cuda"]),

@@ -71,20 +71,37 @@ def _without(indices: str, others: str) -> str:
     return "".join(index for index in indices if index not in others)
 
 
+def _broadcast(code: str, have: str, order: str) -> str:
+    """In that order, with an axis of 1 for each inner index that it lacks."""
+    code = _arranged(code, have, _only(order, have))
+    axes = [":" if index in have else "None" for index in order.lstrip(_without(order, have))]
+    return f"{code}[{', '.join(axes)}]" if "None" in axes else code
+
+
+def _broadcast_matmul(equation: Equation, names: list[str]) -> str | None:
+    """As people write it by hand: one index each for rows and columns, and the others broadcast."""
+    if len(equation.terms) != 2:
+        return None
+    left, right = equation.terms
+    summed = _without("".join(equation.indices), equation.output)
+    row, column = _without(left, right + BATCH)[-1:], _without(right, left + BATCH)[-1:]
+    if not (row and column and len(summed) == 1 and summed in left and summed in right):
+        return None
+    batch = _without(equation.output, row + column)
+    product = (
+        f"({_broadcast(names[0], left, batch + row + summed)} @ {_broadcast(names[1], right, batch + summed + column)})"
+    )
+    return _arranged(product, batch + row + column, equation.output)
+
+
 def _multiply_then_sum(equation: Equation, names: list[str]) -> str:
     summed = _without("".join(equation.indices), equation.output)
     order = equation.output + summed
-    factors = []
-    for name, term in zip(names, equation.terms, strict=True):
-        factor = _arranged(name, term, _only(order, term))
-        if term and len(term) < len(order):
-            factor += f"[{', '.join(':' if index in term else 'None' for index in order)}]"
-        factors.append(factor)
-    product = " * ".join(factors)
+    product = " * ".join(_broadcast(name, term, order) for name, term in zip(names, equation.terms, strict=True))
     return f"({product}).sum({tuple(range(len(equation.output), len(order)))})" if summed else product
 
 
-def _matmul(equation: Equation, names: list[str]) -> str | None:
+def _flat_matmul(equation: Equation, names: list[str]) -> str | None:
     """Left to right, as batched products. None where an index is summed within one operand alone."""
     code, have = names[0], equation.terms[0]
     for position, term in enumerate(equation.terms[1:], 1):
@@ -116,8 +133,10 @@ def equation_comparison(equation: Equation, axes: dict[str, list[Value]]) -> Com
     if len(names) > 1:
         forms.append(("einsum, optimised", "numpy", f"np.{call}, optimize=True)"))
         if all(len(set(term)) == len(term) for term in equation.terms):
-            if product := _matmul(equation, names):
-                forms.append(("matmul", "torch", product))
+            products = dict.fromkeys(filter(None, [_broadcast_matmul(equation, names), _flat_matmul(equation, names)]))
+            forms += [
+                (name, "torch", code) for name, code in zip(("matmul", "matmul, flattened"), products, strict=False)
+            ]
             forms.append(("multiply then sum", "torch", _multiply_then_sum(equation, names)))
     return Comparison(
         title=f"einsum {equation.text}",

@@ -159,7 +159,10 @@ def write_comparison(comparison: Comparison) -> str:
     import tomlkit  # Only the Playground writes, so a server without it can still run.
 
     def code(text: str) -> Any:
-        return tomlkit.string(f"{text}\n", multiline=True) if "\n" in text else text
+        if "\n" not in text:
+            return text
+        body = tomlkit.string(f"#{text}\n", multiline=True).as_string().removeprefix('"""#')
+        return tomlkit.value(f'"""\n{body}')  # Starts on a line of its own, as people write it.
 
     table = comparison.model_dump(exclude_defaults=True) | {"inputs": code(comparison.inputs)}
     for variant in table["variants"]:

@@ -17,7 +17,7 @@ from kernels.measure.heat import Heat
 from kernels.measure.pool import Pool
 from kernels.measure.remote import Failed, Stopped
 from kernels.measure.turns import measuring_turn
-from kernels.records import BackendFacts, Ceilings, Explained, Lineup, Measured, State, Status
+from kernels.records import BackendFacts, Ceilings, Explained, Lineup, Measured, Record, State, Status
 from kernels.request import Line, pick_line
 
 # A line drops out when its next call would take this many budgets, and it is well behind the leader.
@@ -25,6 +25,8 @@ _SLOW_BUDGETS = 5
 _SLOW_BEHIND = 3
 # After this many waits for calm in vain, the load is not the dashboard's.
 _FRUITLESS_WAITS = 2
+# With a budget this small, as in Live, the user wants the first point at once.
+_HURRIED_BUDGET = 0.05
 
 
 class Runner:
@@ -42,13 +44,14 @@ class Runner:
         self._on_progress, self._abandoned = on_progress, abandoned
         self._header = folder.header()
         self._request = self._header.request
-        self._progress = 0.0
+        self._progress = self._reported_at = 0.0
         has_spare_cores = (os.cpu_count() or 1) >= (self._request.threads or 1) + 2
         self._waits_left = _FRUITLESS_WAITS if watched and not has_spare_cores else 0
 
     def _report(self, status: Status, message: str = "") -> None:
         state = State(status=status, message=message, progress=self._progress, owner=store.identity(os.getpid()))
         self._folder.set_state(state, self._task)
+        self._reported_at = time.perf_counter()
         self._on_progress(state)
 
     def _should_stop(self) -> bool:
@@ -80,7 +83,7 @@ class Runner:
     def _work(self) -> None:
         if self._request.comparison:  # A user's code gets fresh workers, and leaves none behind.
             self._pool.dismiss(*self._pool.workers)
-        self._report("running", "Starting the backends")
+        self._report("running", "Starting the backends and the first size")
         if self._task == "measure":
             self._measure()
         if self._task == "explain" or self._request.explain:
@@ -101,14 +104,16 @@ class Runner:
         request = self._request
         backends = self._start_backends()
         lines = plan.lineup(request, list(backends))
-        self._folder.append(*backends.values(), Lineup(lines=lines))
+        # Stored with the first points, so that no page is redrawn while those are timed.
+        opening: list[Record] = [*backends.values(), Lineup(lines=lines)]
         baseline = pick_line(lines, request.baseline) if request.baseline else None
         dropped: dict[Line, str] = {}
         sizes = request.sizes()
         for size, params in enumerate(sizes):
             self._progress = size / len(sizes)
-            self._report("running", f"Measuring {self._size_name(size)}")
-            points, reported = {}, time.perf_counter()
+            if size:
+                self._report("running", f"Measuring {self._size_name(size)}")
+            points = {}
             for line in lines:
                 if reason := plan.why_not(request, line, params) or backends[line.backend].reason:
                     points[line] = Measured(line=line, size=size, outcome="unsupported", reason=reason)
@@ -116,11 +121,12 @@ class Runner:
                     points[line] = Measured(line=line, size=size, outcome="skipped", reason=dropped[line])
             with contextlib.closing(Heat(self._pool, request, size, [x for x in lines if x not in points])) as heat:
                 heat.check(reference=lines[0] if request.comparison else None)
-                if size and self._waits_left:  # Before the first size there is no chart to draw.
-                    self._waits_left -= not wait_for_calm(self._pool, reported)
+                if self._waits_left and (size or request.budget > _HURRIED_BUDGET):
+                    self._waits_left -= not wait_for_calm(self._pool, self._reported_at)
                 watch = Watch(self._pool)
                 points |= {point.line: point for point in heat.sample(baseline)}
-            self._folder.append(watch.conditions(size), *(points[line] for line in lines))
+            self._folder.append(*opening, watch.conditions(size), *(points[line] for line in lines))
+            opening = []
             baseline = baseline or next((line for line in lines if points[line].outcome == "ok"), None)
             if request.ordered and size + 1 < len(sizes):
                 dropped |= self._too_slow([point for point in points.values() if point.line != baseline], points, size)

@@ -14,6 +14,10 @@ from kernels.units import Value
 _MOST_DOTS = 300
 
 
+def _times(factor: float) -> str:
+    return f"{units.three_digits(factor)}×"
+
+
 def _sweep(result: Result) -> list[Value]:
     return result.request.sweep or [""]
 
@@ -38,19 +42,19 @@ def _traces(
 
 def _framed(result: Result, heading: str, traces: list[Trace], **layout: object) -> Figure:
     layout.setdefault("xaxis", plotting.size_axis(result.request.sweep_axis, _sweep(result)))
-    return plotting.figure(f"{result.title}: {heading}", [result.what_ran(), result.how_it_ran()], traces, **layout)
+    return plotting.figure(f"{result.title} · {heading}", [result.what_ran(), result.how_it_ran()], traces, **layout)
 
 
 def latency(result: Result) -> Figure:
     traces, values = _traces(result, lambda point: point.latency, units.duration, plotting.is_curve(_sweep(result)))
-    yaxis = plotting.log_axis("time per call (lower is faster)", values, "s")
+    yaxis = plotting.log_axis("time per call", values, units.duration)
     return _framed(result, "median latency, with 95% intervals", traces, yaxis=yaxis)
 
 
 def speed_up(result: Result) -> Figure:
     curve = plotting.is_curve(_sweep(result))
     traces, values = _traces(result, lambda point: point.ratio and point.ratio.inverse(), units.factor, curve)
-    yaxis = plotting.log_axis("speed-up (higher is faster)", values, "×", prefixes=False)
+    yaxis = plotting.log_axis("speed-up", values, _times)
     over = result.label(result.baseline) if result.baseline else "the baseline"
     return _framed(result, f"speed-up over {over}", traces, yaxis=yaxis, shapes=[plotting.guide(1)])
 
@@ -63,7 +67,7 @@ def throughput(result: Result, flops: bool = False) -> Figure:
     unit = "GFLOP/s" if flops else "GB/s"
     curve = plotting.is_curve(_sweep(result))
     traces, values = _traces(result, rate, lambda value: f"{units.three_digits(value)} {unit}", curve)
-    yaxis = plotting.log_axis(f"{unit} of necessary work", values, "", prefixes=False)
+    yaxis = plotting.log_axis(f"{unit} of necessary work", values)
     return _framed(result, "arithmetic rate" if flops else "bandwidth (a view has none)", traces, yaxis=yaxis)
 
 
@@ -76,7 +80,7 @@ def distribution(result: Result, size: int) -> Figure:
         dots = {"boxpoints": "all", "pointpos": 0, "jitter": 0.7, "marker": look["marker"] | {"size": 4}}
         traces.append({"type": "box", "name": look["name"], "x": times, "line": {"width": 1}, **dots})
         values += times
-    xaxis = plotting.log_axis("time per call in each batch", values, "s")
+    xaxis = plotting.log_axis("time per call in each batch", values, units.duration)
     heading = f"samples at {result.size_name(size)}"
     return _framed(result, heading, traces, xaxis=xaxis, yaxis={"automargin": True}, showlegend=False)
 
@@ -91,7 +95,13 @@ def _roofs(result: Result, intensities: list[float]) -> list[Trace]:
             ("memory", "solid", roofline.copy_rate(ceilings)),
             ("cache", "dot", roofline.copy_rate(ceilings, 0)),
         ):
-            xs = sorted([min(intensities) / 4, max(intensities) * 4, *([peak / rate, 2 * peak / rate] if peak else [])])
+            xs = sorted(
+                [
+                    min(intensities) / 4,
+                    max(intensities) * 4,
+                    *([peak / rate * step for step in (0.25, 1, 2)] if peak else []),
+                ]
+            )
             traces.append(
                 {
                     "type": "scatter",
@@ -119,9 +129,26 @@ def roofline_chart(result: Result) -> Figure:
         intensities += xs
         rates += ys
     roofs = _roofs(result, intensities or [1])
-    xaxis = plotting.log_axis("FLOPs per byte", [x for roof in roofs for x in roof["x"]], "", prefixes=False)
-    yaxis = plotting.log_axis("GFLOP/s", rates + [y for roof in roofs for y in roof["y"]], "", prefixes=False)
+    xaxis = plotting.log_axis("FLOPs per byte", [x for roof in roofs for x in roof["x"]])
+    yaxis = plotting.log_axis("GFLOP/s", rates + [y for roof in roofs for y in roof["y"]])
     return _framed(result, "roofline", traces + roofs, xaxis=xaxis, yaxis=yaxis)
+
+
+def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Figure:
+    """A few chosen points, perhaps of several runs with one clock, each under its own name."""
+    traces = []
+    for name, (result, point) in rows.items():
+        value, low, high = point.timing
+        marker = {"color": plotting.colour(result, point.line), "size": 12}
+        whiskers = {"array": [high - value], "arrayminus": [value - low], "color": marker["color"]}
+        label = text.plotly(f"{name}   {units.duration(value)}")
+        dot = {"type": "scatter", "mode": "markers", "x": [value], "y": [label], "marker": marker, "error_x": whiskers}
+        traces.append(dot | {"hoverinfo": "text", "hovertext": _hover(result, point, result.what_ran())})
+    captions = list(dict.fromkeys(result.how_it_ran() for result, _ in rows.values()))
+    times = [point.timing.value for _, point in rows.values()]
+    xaxis = plotting.log_axis("median time per call, with its 95% interval", times, units.duration)
+    yaxis = {"type": "category", "range": [len(rows) - 0.5, -0.5]}
+    return plotting.figure(title, captions, traces, xaxis=xaxis, yaxis=yaxis, showlegend=False)
 
 
 def views(result: Result) -> dict[str, Callable[[int], Figure]]:
@@ -160,7 +187,7 @@ def overlay(compared: Compared) -> Figure:
         faded = {"opacity": 0.45} if name == "first" else {}
         traces += [trace | {"name": f"{name}: {trace['name']}"} | faded if "name" in trace else trace for trace in own]
         values += times
-    yaxis = plotting.log_axis("time per call (lower is faster)", values, "s")
+    yaxis = plotting.log_axis("time per call", values, units.duration)
     return _compared_figure(compared, "Median latency of two runs", traces, yaxis=yaxis)
 
 
@@ -174,6 +201,6 @@ def ratio_of_runs(compared: Compared) -> Figure:
             traces += plotting.series(
                 look, xs, [m.ratio for m in found], hover, plotting.is_curve(_both_sweeps(compared))
             )
-    yaxis = plotting.log_axis("second ÷ first", [m.ratio.value for m in compared.matches], "×", prefixes=False)
+    yaxis = plotting.log_axis("second ÷ first", [m.ratio.value for m in compared.matches], _times)
     heading = "Time of the second run over the first, unpaired"
     return _compared_figure(compared, heading, traces, yaxis=yaxis, shapes=[plotting.guide(1)])

@@ -10,6 +10,7 @@ from kernels.analysis.result import Result
 from kernels.analysis.why import why
 from kernels.errors import Refused
 from kernels.report import charts, tables
+from kernels.report.plotting import Figure
 
 _HERE = Path(__file__).parent
 
@@ -20,6 +21,8 @@ class Section:
     results: list[Result]
     heading: str = ""
     text: str = ""
+    figure: Figure | None = None
+    """Shown in place of its results' own charts."""
     rows: list[tables.Row] = field(default_factory=list)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernels import units
@@ -35,6 +35,7 @@ _SYMBOLS = {
     "metal": "star",
 }
 _MOST_TICKS = 10
+_FINE_STEPS = (1, 1.2, 1.4, 1.7, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9)
 
 
 def colour(result: Result, line: Line) -> str:
@@ -100,16 +101,21 @@ def size_axis(name: str, values: Sequence[Value]) -> dict[str, Any]:
     }
 
 
-def log_axis(title: str, values: Sequence[float], suffix: str, prefixes: bool = True) -> dict[str, Any]:
-    span = max(values, default=1) / min(values, default=1)
-    steps = {"dtick": 1} if span > 100 else {"dtick": "D2"} if span > 5 else {}
+def log_axis(title: str, values: Sequence[float], show: Callable[[float], str] = units.three_digits) -> dict[str, Any]:
+    """Ticks are spelt out, because plotly leaves the unit off a log axis's minor ones."""
+    low, high = min(values, default=1), max(values, default=1)
+    span = high / low
+    steps = (1,) if span > 100 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7) if span > 2 else _FINE_STEPS
+    decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
+    ticks = [step * 10.0**decade for decade in decades for step in steps]
     return {
-        "title": {"text": title},
+        "title": {"text": title, "standoff": 8},
         "type": "log",
+        "tickvals": ticks,
+        "ticktext": [show(tick) for tick in ticks],
         "ticklabelstandoff": 4,
-        "tickformat": ".3~s" if prefixes else ",.3~r",
-        "ticksuffix": suffix,
-        **steps,
+        # Never so tight that a tie looks like a gap, or that no tick shows.
+        "autorangeoptions": {"include": [low / 1.2, high * 1.2]},
     }
 
 
@@ -119,7 +125,7 @@ def guide(value: float) -> dict[str, Any]:
 
 
 def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Figure:
-    lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 120)[:3]]
+    lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 130)[:3]]
     return {
         "data": traces,
         "layout": {

@@ -43,7 +43,7 @@ def timings(result: Result, size: int | None = None) -> list[Row]:
                 | _named(result, point)
                 | {
                     "Median": units.duration(point.timing.value),
-                    "95% interval": f"{units.duration(point.timing.low)} to {units.duration(point.timing.high)}",
+                    "95% interval": units.duration_range(point.timing.low, point.timing.high),
                     "Time ÷ baseline": "1" if point.verdict == "baseline" else _ratio(point.ratio),
                     "Verdict": (point.verdict or "no baseline") + ", unchecked" * (check in ("off", "unchecked")),
                     "First call": units.duration(point.measured.first_call_s or 0),

@@ -69,9 +69,9 @@ def _toolbar(folder: store.RunFolder, result: Result, lines: dict[str, str]) -> 
         st.space("stretch")
         size = sizes[-1]
         if result.request.sweep_axis:
-            shown = {each: f"Table at {result.size_name(each)}" for each in sizes}
+            shown = {each: f"At {result.size_name(each)}" for each in sizes}
             size = _choice(
-                st.selectbox, "Size", f"size-{folder.id}", sizes, result.ok[-1].size, format_func=shown.get, width=200
+                st.selectbox, "Size", f"size-{folder.id}", sizes, result.ok[-1].size, format_func=shown.get, width=190
             )
         named = {choice: f"Baseline: {label}" for choice, label in lines.items()}
         baseline = _choice(
@@ -101,7 +101,7 @@ def show(folder: store.RunFolder, rerun: Callable[[Request], None], controls: Re
             _status(folder, drawn, stale=controls is not None and not same_race(controls, result.request))
         with st.container(gap="small"):
             if result.points:
-                st.subheader(text.markdown(finding(result)), anchor=False)
+                st.subheader(widgets.prose(finding(result)), anchor=False)
             view, size, baseline = _toolbar(folder, result, lines) if result.ok else ("", 0, "")
         figure = charts.views(result)[view](size) if result.ok else None
         chart(figure, "result-chart", f"{folder.id}/{view}")

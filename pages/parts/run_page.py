@@ -89,9 +89,9 @@ def show_run(folder: store.RunFolder) -> None:
 def present(folder: store.RunFolder) -> None:
     result = Result(folder.read())
     st.html("<style>html { font-size: 19px !important }</style>")  # The theme has one size for all pages.
-    st.subheader(text.markdown(finding(result)), anchor=False)
+    st.subheader(widgets.prose(finding(result)), anchor=False)
     if result.ok:
-        chart(charts.latency(result), "presented", folder.id, height=420, scale=1.3)
+        chart(charts.latency(result), "presented", folder.id, height=460, scale=1.3)
         widgets.table(
             [
                 {result.request.sweep_axis or "Size": result.size_value(result.ok[-1].size), **row}

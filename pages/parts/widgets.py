@@ -1,5 +1,6 @@
 """Small widgets. Whatever they show as text is escaped here."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,9 +25,14 @@ def bound(
     widget(label, key=key, on_change=report, **options)
 
 
+def prose(words: str) -> str:
+    """As Markdown, with each number kept on one line with its unit."""
+    return re.sub(r"(?<=\d) (?=([nµm]?s|[KMG]iB?)\b)", "\N{NO-BREAK SPACE}", text.markdown(words))
+
+
 def table(rows: list[Row]) -> None:
     if rows:
-        escaped = [{text.markdown(name): text.markdown(cell) for name, cell in row.items()} for row in rows]
+        escaped = [{text.markdown(name): prose(cell) for name, cell in row.items()} for row in rows]
         st.table(escaped, border="horizontal", hide_index=True, hide_header=list(rows[0]) == ["Fact", "Value"])
 
 
