@@ -208,7 +208,8 @@ def atomic_loses_order(results: Results) -> Judgement:
 
 
 def paddle_lacks_indexing(results: Results) -> Judgement:
-    rows, lacks, shown = [], {}, {}
+    rows, lacks = [], {}
+    shown: dict[str, Point] = {}
     for feature, result in results.items():
         direct, workaround = _find(result, result.request.variants[0]), _timed(result, result.request.variants[1])
         lacks[feature] = not direct.latency
