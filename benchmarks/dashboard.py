@@ -1,11 +1,13 @@
 """How quickly the dashboard answers, and whether it stays the same size."""
 
+import os
 import shutil
 import sys
 import time
 from pathlib import Path
 from statistics import median
 
+import psutil
 from playwright.sync_api import Browser
 
 from benchmarks import browser
@@ -75,6 +77,23 @@ def first_run(chromium: Browser, home: Path) -> None:
     report_ratio("first new point with Live on, against import torch", median(live), unit, 0.5)
 
 
+def stop_while_compiling(chromium: Browser, home: Path) -> None:
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(home / "inductor")
+    with browser.serve() as server:
+        page = browser.new_page(chromium, server)
+        page.goto("/?op=softmax&variant=composed&backend=torch-compile:cpu")
+        browser.button(page, "Run").click()
+        while not any("cc1plus" in each.info["name"] for each in psutil.process_iter(["name"])):
+            time.sleep(0.2)
+        stop = browser.button(page, "Stop")
+        stop.hover()
+        start = time.perf_counter()
+        stop.click()
+        browser.until(page, "document.body.innerText.includes('Stopped.')")
+        seconds = time.perf_counter() - start
+    report("Stop during a compile, until the page says so", f"{seconds:.2f} s", "at most 2 s", seconds <= 2)
+
+
 def long_history(chromium: Browser, home: Path) -> None:
     example, times = store.EXAMPLES / store.example_ids()[0], {}
     shutil.rmtree(home / "runs", ignore_errors=True)
@@ -111,6 +130,6 @@ def fifty_runs(chromium: Browser, home: Path) -> None:
 
 if __name__ == "__main__":
     with scratch_store() as scratch, browser.chromium() as opened:
-        for part in (page_load, first_run, long_history, fifty_runs):
+        for part in (page_load, first_run, stop_while_compiling, long_history, fifty_runs):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(opened, scratch)

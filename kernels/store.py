@@ -106,6 +106,8 @@ class RunFolder:
 
     def state(self, task: Task = "measure") -> State:
         state = self._stored_state(task)
+        if state.status == "waiting" and self.stop_asked():  # Its runner may be busy with an earlier run.
+            return State(status="stopped")
         if state.active and not _alive(state.owner):
             state = self._stored_state(task)  # The runner may have finished since the first read.
             if state.active:

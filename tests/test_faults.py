@@ -15,6 +15,7 @@ from kernels.analysis.cautions import cautions
 from kernels.analysis.result import Result
 from kernels.measure import remote
 from kernels.measure.launcher import Launcher
+from kernels.measure.turns import measuring_turn
 from kernels.request import Request
 from tests.support import KERNELS, ROOT, cli, cli_json, comparison, comparison_file, outcomes, race, wait_for
 
@@ -185,3 +186,13 @@ def test_a_dashboards_runner_stays_warm_replaces_live_runs_and_leaves_when_idle(
     assert all_gone(processes)
     third = launcher.start(SMALL, "127.0.0.1")
     assert wait_for(lambda: third.state().status == "done")
+
+
+def test_stop_takes_effect_at_once_on_a_run_that_is_queued_behind_another():
+    launcher = Launcher(idle_seconds=0.5)
+    with measuring_turn():
+        first, second = (launcher.start(SMALL, "127.0.0.1") for _ in range(2))
+        second.ask_to_stop()
+        assert (first.state().status, second.state().status) == ("waiting", "stopped")
+    wait_for(lambda: first.state().status == "done")
+    assert Result(second.read()).points == []

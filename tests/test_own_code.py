@@ -161,3 +161,12 @@ def test_a_server_that_others_can_reach_starts_no_code_unless_allowed(address, m
 @pytest.mark.parametrize("address", ["127.0.0.1", "localhost", "::1"])
 def test_a_loopback_server_runs_code(address):
     assert code_refusal(address) is None
+
+
+@pytest.mark.parametrize("setup", ["torch.set_num_threads(7)", "torch.backends.cuda.matmul.fp32_precision = 'tf32'"])
+def test_a_setup_cannot_change_the_settings_that_others_run_with(pool, setup):
+    checks = "assert torch.get_num_threads() == 1 and not torch.backends.cuda.matmul.allow_tf32\na"
+    variants = {"framework": "torch", "setup": setup, "code": "a"}, {"framework": "torch", "code": checks}
+    result = race(pool, comparison=comparison(*variants), threads=1)
+    assert outcomes(result) == ["ok", "ok"]
+    assert "undone" in result.points[0].measured.notes[0]

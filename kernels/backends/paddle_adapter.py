@@ -1,3 +1,4 @@
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ class PaddleAdapter(Adapter):
             self.device_name, self.gpu_uuid = nvidia.first_cuda_device()
             paddle.base.core.set_cublas_switch(setup.tf32)
             paddle.base.core.set_cudnn_switch(setup.tf32)
+            with contextlib.suppress(ValueError):  # Only newer builds have these flags.
+                paddle.set_flags({"FLAGS_cublas_allow_tf32": setup.tf32, "FLAGS_cudnn_allow_tf32": setup.tf32})
             self.tf32 = paddle.base.core.get_cublas_switch()
         paddle.set_device("gpu:0" if self.device == "cuda" else "cpu")
         paddle.base.core.set_num_threads(setup.threads)

@@ -23,7 +23,8 @@ class TaichiAdapter(Adapter):
         super().__init__(backend, setup)
         self.names = {"ti": ti}
         self.version = ".".join(map(str, ti.__version__))
-        self._profiled = setup.device_clock and self.device in ("cpu", "cuda")
+        # On CUDA the profiler waits after every task, so its times would include the host's launch gaps.
+        self._profiled = setup.device_clock and self.device == "cpu"
         if self.device == "vulkan":
             self.device_name = taichi_device.vulkan_device(lambda: self._start(ti.TRACE))
             ti.set_logging_level(ti.WARN)

@@ -4,11 +4,13 @@ import ctypes
 import ctypes.util
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 
 _SOFTWARE = re.compile(r"llvmpipe|lavapipe|softpipe|swiftshader|software|basic render|gdi generic", re.IGNORECASE)
+_VULKAN_NAME = re.compile(rb'Vulkan Device "(.+)" supports')
 _GL_RENDERER = 0x1F01
 UNNAMED = "a device that did not give its name"
 
@@ -28,8 +30,12 @@ def vulkan_device(start_with_trace_log: Callable[[], None]) -> str:
             os.dup2(stderr, 2)
             os.close(stderr)
         log.seek(0)
-        names = re.findall(r'Vulkan Device "(.+)" supports', log.read().decode(errors="replace"))
-    return str(names[-1]) if names else UNNAMED
+        found = _VULKAN_NAME.search(log.read())
+    if not found:  # On Windows the log may keep its old handle. A second process picks the same device.
+        start = "import taichi as ti; ti.init(ti.vulkan, enable_fallback=False, log_level=ti.TRACE)"
+        other = subprocess.run([sys.executable, "-P", "-c", start], capture_output=True, check=False)
+        found = _VULKAN_NAME.search(other.stderr + other.stdout)
+    return found[1].decode(errors="replace") if found else UNNAMED
 
 
 def opengl_device() -> str:

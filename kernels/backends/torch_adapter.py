@@ -44,7 +44,11 @@ class TorchAdapter(Adapter):
         return torch.get_num_threads(), torch.backends.cuda.matmul.allow_tf32
 
     def restore_settings(self) -> None:
-        if self._settings() != self._settings_at_start:
+        try:
+            changed = self._settings() != self._settings_at_start
+        except RuntimeError:  # allow_tf32 cannot be read once fp32_precision contradicts it.
+            changed = True
+        if changed:
             self.notes.append("Its setup changed threads or TF32, which was undone. Set them for the whole run.")
             self._apply_settings()
 
@@ -73,7 +77,10 @@ class TorchAdapter(Adapter):
 
     def extent(self, tensor: torch.Tensor) -> Extent:
         layout = tensor.shape, tensor.stride(), tensor.element_size(), tensor.is_contiguous()
-        return Extent.strided(tensor.is_cpu, tensor.data_ptr(), *layout)
+        address = tensor.data_ptr()
+        if tensor.is_mps:  # There a pointer names a Metal buffer object, so each gets a range of its own.
+            address = (tensor.untyped_storage().data_ptr() << 64) + tensor.storage_offset() * tensor.element_size()
+        return Extent.strided(tensor.is_cpu, address, *layout)
 
     def wait(self) -> None:
         if self.device == "cuda":

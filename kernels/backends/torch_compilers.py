@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 import torch._dynamo
 from torch._dynamo.utils import counters
+from torch.utils._triton import has_triton
 
 from kernels.backends.adapter import Setup
 from kernels.backends.names import Backend
@@ -29,6 +30,8 @@ class CompileAdapter(TorchAdapter):
                 raise NotImplementedError(
                     "torch.compile found no C++ compiler. Install g++, clang++ or MSVC, or set CXX."
                 ) from None
+        elif not has_triton():
+            raise NotImplementedError("torch.compile needs Triton and a recent GPU. Install Triton, or use the CPU.")
 
     def compiled(self, call: Call) -> Call:
         return torch.compile(call, dynamic=False)

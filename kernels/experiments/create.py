@@ -70,9 +70,15 @@ def from_list(xp: Module, rows: int, columns: int, dtype: Module, device: str) -
     return lambda: xp.tensor(values, dtype=dtype, device=device)
 
 
-@experiment.variant("torch", "paddle", fill="ones")
+@experiment.variant("torch", fill="ones")
 def host_then_move(xp: Module, shape: Tensor, dtype: Module, device: str) -> Call:
     return lambda: xp.ones(shape, dtype=dtype, device="cpu").to(device)
+
+
+@experiment.variant("paddle", name="host_then_move", fill="ones")
+def host_then_move_paddle(paddle: Module, shape: Tensor, dtype: Module, device: str) -> Call:
+    place = device.replace("cuda", "gpu:0")  # Without a number, Paddle looks it up in every call.
+    return lambda: paddle.ones(shape, dtype=dtype, device="cpu").to(place)
 
 
 @experiment.variant("torch", "numpy", "paddle", fill="zeros")

@@ -8,6 +8,8 @@ def inputs(draw: Draw, n: int) -> Inputs:
 
 def route(torch: Module, x: Tensor, direction: str, target: str) -> tuple[Tensor, Module, Module]:
     """The tensor to send, where it goes, and the dtype that it arrives in."""
+    if x.is_mps and target == "float64":
+        raise NotImplementedError("Apple GPUs have no float64. Choose another target.")
     if direction == "to-device":
         return x.cpu(), x.device, getattr(torch, target)
     return x, torch.device("cpu"), getattr(torch, target)
@@ -51,7 +53,7 @@ def cast_two_calls(torch: Module, x: Tensor, direction: str, target: str) -> Cal
 
 @experiment.variant("paddle", name="cast_two_calls")
 def cast_two_calls_paddle(x: Tensor, direction: str, target: str, device: str) -> Call:
-    source, place = (x.cpu(), device) if direction == "to-device" else (x, "cpu")
+    source, place = (x.cpu(), device.replace("cuda", "gpu:0")) if direction == "to-device" else (x, "cpu")
     return lambda: source.to(place).astype(target)
 
 
@@ -60,7 +62,7 @@ def pageable(torch: Module, x: Tensor, direction: str, target: str, device: str)
     needs(device, "cuda", "mps")
     source, place, dtype = route(torch, x, direction, target)
     out = torch.full_like(source, torch.nan, device=place, dtype=dtype)
-    return lambda: out.copy_(source)
+    return lambda: out.copy_(source)  # A blocking copy casts on the CPU.
 
 
 def pinned_ends(torch: Module, x: Tensor, direction: str, target: str) -> tuple[Tensor, Tensor]:
@@ -73,7 +75,14 @@ def pinned_ends(torch: Module, x: Tensor, direction: str, target: str) -> tuple[
 def pinned(torch: Module, x: Tensor, direction: str, target: str, device: str) -> Call:
     needs(device, "cuda")
     source, out = pinned_ends(torch, x, direction, target)
-    return lambda: out.copy_(source)
+
+    def call() -> Tensor:
+        # A blocking copy that casts would go through a pageable temporary, so wait separately.
+        out.copy_(source, non_blocking=True)
+        torch.cuda.current_stream().synchronize()
+        return out
+
+    return call
 
 
 @experiment.variant("torch")

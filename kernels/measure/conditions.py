@@ -52,6 +52,8 @@ class Watch:
         for card in nvidia.cards() if any(on_cards) else ():
             if card.uuid and card.uuid in on_cards:
                 # Counted rather than matched, because in a container NVML gives the host's process numbers.
-                seen.other_gpu_processes += max(0, len(card.processes or []) - on_cards.count(card.uuid))
+                # Windows lists every desktop program, each without a figure for its memory.
+                computing = sum(process.memory_bytes is not None for process in card.processes or [])
+                seen.other_gpu_processes += max(0, computing - on_cards.count(card.uuid))
                 seen.throttled_by += card.throttled_by
         return seen

@@ -14,10 +14,12 @@ _OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 _NOT_OFFERED = re.compile(
-    r"not implemented for|is not registered|not supported|does not (support|64bits)|unsupported (data ?)?type",
+    r"not implemented for|is not registered|not supported|does(n't| not) (support|64bits)|unsupported (data ?)?type",
     re.IGNORECASE,
 )
-_GPU_ERROR = re.compile(r"CUDA[ _]error|cudaError|CUBLAS_STATUS|device-side assert|DEVICE_LOST", re.IGNORECASE)
+_GPU_ERROR = re.compile(
+    r"CUDA[ _]error|cudaError|CUBLAS_STATUS|device-side assert|DEVICE_LOST|Error \[CUDA\]", re.IGNORECASE
+)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 

@@ -36,6 +36,8 @@ def sources(request: Request) -> list[Source]:
             setup = [snippet.setup] if snippet.setup else []
             found.append(Source(variant=snippet.name, framework=snippet.framework, code=snippet.code, support=setup))
     else:
+        if "paddle" in frameworks:  # For whoever is porting code.
+            frameworks.add("torch")
         for variant in experiments.lookup(request.experiment).variants:
             code, support = source_of(variant.build.__module__, variant.build.__name__)
             found.append(Source(variant=variant.name, framework=variant.framework, code=code, support=support))

@@ -101,6 +101,8 @@ def complete(request: Request) -> Request:
         variants=list(dict.fromkeys(request.variants)),
         backends=list(dict.fromkeys(Backend.parse(name).name for name in request.backends)),
         threads=request.threads or host.usable_cores(),
+        # A flush before every call means a wait after every call, and the figures must name the real clock.
+        clock="each" if (request.clock, request.cache) == ("batch", "cold") else request.clock,
     )
     lines = lineup(request, request.backends)
     if (points := len(lines) * len(request.sizes())) > MAX_POINTS:

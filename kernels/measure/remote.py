@@ -33,6 +33,9 @@ _REMOVED_VARIABLES = (
     "TI_DEBUG",
     "TI_LOG_LEVEL",
     "TRITON_INTERPRET",
+    "CUDA_LAUNCH_BLOCKING",
+    "TORCHDYNAMO_DISABLE",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
     "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
     "NVIDIA_TF32_OVERRIDE",
 )
@@ -53,6 +56,7 @@ def _environment(backend: Backend, setup: Setup) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name not in _REMOVED_VARIABLES}
     environment |= dict.fromkeys(_THREAD_VARIABLES, str(setup.threads))
     environment |= {"TI_SKIP_VERSION_CHECK": "ON", "PYTORCH_ENABLE_MPS_FALLBACK": "0"}
+    environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its pool of processes would not be paused with the worker.
     return environment | (nvidia.only_card(backend.card) if backend.device == "cuda" else {})
 
 

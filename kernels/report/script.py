@@ -70,6 +70,10 @@ def to_script(result: Result) -> str:
         )
     except (SyntaxError, ValueError):
         raise Refused("The run's stored code is damaged, so it cannot become a script.") from None
+    # Like a worker, the script is shown one card, so it leaves out the lines of any further card.
+    cards = {line: Backend.parse(line.backend).card for line in keys if ":cuda" in line.backend}
+    card = next(iter(cards.values()), 0)
+    keys = {line: key for line, key in keys.items() if cards.get(line, card) == card}
     checks = {point.measured.facts.check for point in result.ok}
     settings = {
         "TITLE": result.title,
@@ -89,7 +93,7 @@ def to_script(result: Result) -> str:
     opening, _, harness = _HARNESS.read_text(encoding="utf-8").partition("# SOURCE\n")
     imports = [text for text in texts if re.fullmatch(r"(import|from) .*", text)]
     parts = [
-        opening.replace("THREAD_COUNT", str(request.threads or 1)).rstrip(),
+        opening.replace("THREAD_COUNT", str(request.threads or 1)).replace("CARD_NUMBER", str(card)).rstrip(),
         "\n".join(text for text in imports if text not in opening),
         "\n".join(f"{name} = {pprint.pformat(value, width=110, sort_dicts=False)}" for name, value in settings.items()),
         *(text for text in texts if text not in imports),
