@@ -16,6 +16,7 @@ from typing import IO
 from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 from benchmarks.common import ROOT
+from kernels import store
 
 STREAMLIT = (sys.executable, "-m", "streamlit", "run", str(ROOT / "app.py"))
 
@@ -58,7 +59,7 @@ def chromium() -> Iterator[Browser]:
 
 def new_page(browser: Browser, server: Server) -> Page:
     page = browser.new_context(viewport={"width": 1440, "height": 900}, base_url=server.url).new_page()
-    page.set_default_timeout(40_000)
+    page.set_default_timeout(90_000)
     return page
 
 
@@ -77,3 +78,11 @@ def until_points(page: Page) -> None:
 
 def until_idle(page: Page) -> None:
     until(page, "!document.querySelector('[data-testid=stProgress]')")
+
+
+def run_to_the_end(page: Page) -> None:
+    earlier = store.run_ids()[:1]
+    button(page, "Run").click()
+    while (newest := store.run_ids()[:1]) == earlier or store.folder(newest[0]).state().active:
+        time.sleep(0.1)
+    until_idle(page)

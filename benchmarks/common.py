@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +17,7 @@ from kernels.comparison.format import Comparison, Snippet
 from kernels.measure import header
 from kernels.measure.pool import Pool
 from kernels.measure.runner import Runner
+from kernels.records import State
 from kernels.request import Request
 
 ROOT = Path(__file__).parents[1]
@@ -38,10 +39,10 @@ def import_torch_seconds() -> float:
     return median(once() for _ in range(3))
 
 
-def race(request: Request) -> Result:
+def race(request: Request, pool: Pool | None = None, on_progress: Callable[[State], object] = bool) -> Result:
     folder = header.open_run(header.describe(request))
-    with Pool() as pool:
-        Runner(pool, folder).run()
+    with contextlib.nullcontext(pool) if pool else Pool() as workers:
+        Runner(workers, folder, on_progress=on_progress).run()
     return Result(folder.read())
 
 

@@ -112,12 +112,7 @@ def fifty_runs(chromium: Browser, home: Path) -> None:
         page = browser.new_page(chromium, server)
         page.goto(SMALL_RUN)
         for number in range(1, 51):
-            url = page.url
-            browser.button(page, "Run").click()
-            browser.until(page, f"location.href.includes('run=') && location.href != {url!r}")
-            while store.folder(store.run_ids()[0]).state().active:
-                time.sleep(0.1)
-            browser.until_idle(page)
+            browser.run_to_the_end(page)
             processes = family(server.process.pid)
             seen[number] = resident_bytes(processes[:1]), resident_bytes(processes), len(processes)
     (server_5, all_5, count_5), (server_50, all_50, count_50) = seen[5], seen[50]

@@ -1,96 +1,103 @@
-"""Does the harness change what it measures? Each side takes turns with its peer, 50 trials in all."""
+"""Does the harness change what it measures?
+
+A shared machine's speed shifts from one second to the next, so each of 50 trials is paired with a trial of
+its peer right beside it, and the figure is the median of those ratios.
+"""
 
 import subprocess
 import sys
-import tempfile
+import time
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
+from urllib.parse import urlencode
 
 from benchmarks import browser
 from benchmarks.common import race, repeated, report, scratch_store
-from kernels import store, units
+from kernels import links, store, units
+from kernels.analysis import stats
 from kernels.analysis.result import Result
 from kernels.backends import host
-from kernels.comparison.format import write_comparison
+from kernels.measure import plan
+from kernels.measure.pool import Pool
+from kernels.records import Sample, State
 from kernels.request import Request
 
-TURNS, TRIALS = 10, 5
+TRIALS = 50
+# Lets the thread pools of the side that has just run go to sleep.
+PAUSE_SECONDS = 0.05
 TIGHT_LOOP = """
-import statistics, timeit, numpy as np, torch
+import statistics, sys, timeit, numpy as np, torch
 torch.set_num_threads({threads})
-for _ in range({trials}):
+for _ in sys.stdin:
     a = torch.tensor(np.random.default_rng(0).random(({size}, {size}), dtype=np.float32))
     timer = timeit.Timer({code!r}, globals=globals())
-    timer.timeit(2)
-    calls = max(1, int(0.002 / (timer.timeit(3) / 3)))
+    timer.timeit(1)
+    calls = max(1, int(0.002 / (timer.timeit(2) / 2)))
     repeats = max(6, int(0.2 / timer.timeit(calls)))
-    print(statistics.median(timer.repeat(repeats, calls)) / calls)
+    print(statistics.median(timer.repeat(repeats, calls)) / calls, flush=True)
 """
-PRODUCT = ("torch", "a @ a")
+PRODUCT = Request(experiment="matmul", variants=["library"], backends=["torch:cpu"], fixed=dict.fromkeys("mkn", 384))
 
 
-def request(size: int, *codes: tuple[str, str]) -> Request:
-    return Request(comparison=repeated(f"a = rng.random(({size}, {size}))", TRIALS, *codes))
+def report_pairs(what: str, ours: list[float], peer: list[float], within: float) -> None:
+    assert len(ours) == len(peer) == TRIALS
+    ratio = stats.paired_ratio(*([Sample(n, 0, 1, each) for n, each in enumerate(side)] for side in (ours, peer)))
+    assert ratio
+    figure = "{:+.1%} ({:+.1%} to {:+.1%})".format(*(each - 1 for each in ratio))
+    report(what, f"{figure}; {units.duration(median(peer))}", f"within {within:.0%}", abs(ratio.value - 1) <= within)
 
 
-def medians(result: Result) -> list[float]:
-    return [point.timing.value for point in result.ok if point.line.variant == "v0"]
+def against_a_tight_loop(size: int, code: str) -> None:
+    script = TIGHT_LOOP.format(threads=host.usable_cores(), size=size, code=code)
+    looped: list[float] = []
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
 
+        def between_trials(state: State) -> None:
+            assert peer.stdin
+            assert peer.stdout
+            time.sleep(PAUSE_SECONDS)
+            peer.stdin.write(b"\n")
+            peer.stdin.flush()
+            looped.append(float(peer.stdout.readline()))
+            time.sleep(PAUSE_SECONDS)
 
-def tight_loop(size: int, code: str) -> list[float]:
-    script = TIGHT_LOOP.format(threads=host.usable_cores(), trials=TRIALS, size=size, code=code)
-    return [float(line) for line in subprocess.check_output([sys.executable, "-c", script]).split()]
-
-
-def in_turns(what: str, ours: Callable[[], list[float]], peer: Callable[[], list[float]], within: float) -> None:
-    times: dict[object, list[float]] = {ours: [], peer: []}
-    for turn in range(TURNS):
-        for side in (ours, peer) if turn % 2 else (peer, ours):
-            times[side] += side()
-    one, other = median(times[ours]), median(times[peer])
-    figure = f"{one / other - 1:+.1%} ({units.duration(one)} against {units.duration(other)})"
-    report(what, figure, f"within {within:.0%}", abs(one / other - 1) <= within)
+        request = Request(comparison=repeated(f"a = rng.random(({size}, {size}))", TRIALS, ("torch", code)))
+        ours = [point.timing.value for point in race(request, on_progress=between_trials).ok]
+    # The runner reports once before the first trial and once after each.
+    report_pairs(f"{code} at {size} × {size}, against a tight loop", ours, looped[1:], 0.10)
 
 
 def against_tight_loops() -> None:
-    for size, code in ((64, "a.view(-1)"), (128, "a @ a"), (1024, "a + a"), (1400, "a @ a")):
-        in_turns(
-            f"{code} at {size} × {size}, against a tight loop",
-            lambda size=size, code=code: medians(race(request(size, ("torch", code)))),  # type: ignore[misc]
-            lambda size=size, code=code: tight_loop(size, code),  # type: ignore[misc]
-            0.10,
-        )
+    for size, code in ((64, "a.view(-1)"), (128, "a @ a"), (1024, "a + a"), (1500, "a @ a")):
+        against_a_tight_loop(size, code)
+
+
+def in_turns(what: str, ours: Callable[[], Result], peer: Callable[[], Result]) -> None:
+    times: dict[object, list[float]] = {ours: [], peer: []}
+    for trial in range(TRIALS):
+        for side in (ours, peer) if trial % 2 else (peer, ours):
+            time.sleep(PAUSE_SECONDS)
+            times[side].append(side().ok[0].timing.value)
+    report_pairs(what, times[ours], times[peer], 0.05)
 
 
 def beside_another_worker() -> None:
-    beside, alone = request(384, PRODUCT, ("numpy", "a @ a")), request(384, PRODUCT)
-    in_turns(
-        "torch beside a NumPy worker, against alone", lambda: medians(race(beside)), lambda: medians(race(alone)), 0.05
-    )
+    beside = PRODUCT.changed(backends=["torch:cpu", "numpy:cpu"])
+    with Pool() as two, Pool() as one:
+        in_turns("torch beside a NumPy worker, against alone", lambda: race(beside, two), lambda: race(PRODUCT, one))
 
 
 def with_the_dashboard_open() -> None:
-    alone = request(384, PRODUCT)
-    assert alone.comparison
-    with browser.serve() as server, browser.chromium() as chromium, tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "product.toml"
-        file.write_text(write_comparison(alone.comparison))
+    with browser.serve() as server, browser.chromium() as chromium, Pool() as pool:
+        page = browser.new_page(chromium, server)
+        page.goto("/?" + urlencode(links.to_query(plan.complete(PRODUCT)), doseq=True))
 
-        def watched() -> list[float]:
-            page = browser.new_page(chromium, server)
-            page.goto("/playground")
-            browser.button(page, "Examples and files").click()
-            page.locator("input[type=file]").set_input_files(file)
-            page.get_by_text("trial", exact=True).first.wait_for()
-            page.keyboard.press("Escape")
-            browser.button(page, "Run").click()
-            browser.until_points(page)
-            browser.until_idle(page)
-            page.context.close()
-            return medians(Result(store.folder(store.run_ids()[0]).read()))
+        def watched() -> Result:
+            browser.run_to_the_end(page)
+            time.sleep(0.4)  # The last redraw must not fall on the headless trial.
+            return Result(store.folder(store.run_ids()[0]).read())
 
-        in_turns("dashboard open and following, against headless", watched, lambda: medians(race(alone)), 0.05)
+        in_turns("dashboard open and following, against headless", watched, lambda: race(PRODUCT, pool))
 
 
 if __name__ == "__main__":

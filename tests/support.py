@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import common
 from kernels.analysis.result import Result
 from kernels.backends.names import Backend
 from kernels.comparison.format import Comparison, Snippet, write_comparison
 from kernels.measure import header
-from kernels.measure.runner import Runner
 from kernels.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
 from kernels.request import Line, Request
 
@@ -62,10 +62,9 @@ def cli_json(*arguments, **options):
 
 
 def race(pool, **fields):
-    folder = header.open_run(header.describe(Request(**{"budget": 0.01, **fields})))
-    Runner(pool, folder).run()
-    assert folder.state().status == "done", folder.state().message
-    return Result(folder.read())
+    result = common.race(Request(**{"budget": 0.01, **fields}), pool)
+    assert result.run.state.status == "done", result.run.state.message
+    return result
 
 
 def comparison(*variants, inputs="a = rng.random(n)", axes=None, **fields):

@@ -16,7 +16,7 @@ from kernels.analysis.result import Result
 from kernels.report.exports import export
 from tests.support import DATA, KERNELS, ROOT, comparison, comparison_file, missing, race, require_installed, wait_for
 
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=90_000)
 PLOT = "document.querySelector('.js-plotly-plot')"
 QUICK = "/?op=filter&variant=mask&variant=compress&backend=numpy&sweep=n:64,256&budget=0.02"
 

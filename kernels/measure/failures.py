@@ -14,7 +14,8 @@ _OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 _NOT_OFFERED = re.compile(
-    r"not implemented for|is not registered|not supported|does(n't| not) (support|64bits)|unsupported (data ?)?type",
+    r"not implemented for|is not registered|not supported|does(n't| not) (support|64bits)"
+    r"|unsupported (data ?)?type",
     re.IGNORECASE,
 )
 _GPU_ERROR = re.compile(
