@@ -41,7 +41,8 @@ PRODUCT = Request(experiment="matmul", variants=["library"], backends=["torch:cp
 
 def report_pairs(what: str, ours: list[float], peer: list[float], within: float) -> None:
     assert len(ours) == len(peer) == TRIALS
-    ratio = stats.paired_ratio(*([Sample(n, 0, 1, each) for n, each in enumerate(side)] for side in (ours, peer)))
+    one, other = ([Sample(trial, 0, 1, each) for trial, each in enumerate(side)] for side in (ours, peer))
+    ratio = stats.paired_ratio(one, other)
     assert ratio
     figure = "{:+.1%} ({:+.1%} to {:+.1%})".format(*(each - 1 for each in ratio))
     report(what, f"{figure}; {units.duration(median(peer))}", f"within {within:.0%}", abs(ratio.value - 1) <= within)

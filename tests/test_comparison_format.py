@@ -76,6 +76,10 @@ def test_a_draft_is_stored_and_gives_back_its_comparison(example):
     assert drafts.load(f"../drafts/{draft.id}") is None
 
 
+def test_a_framework_may_be_spelt_with_capitals():
+    assert read_comparison(CLEAN.replace('"numpy"', '"NumPy"').encode()) == read_comparison(CLEAN.encode())
+
+
 def test_a_value_from_outside_cannot_put_text_into_a_numeric_axis():
     with pytest.raises(Refused, match="holds numbers"):
         comparison("a").accept("n", "1); print(2")

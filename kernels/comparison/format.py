@@ -34,6 +34,7 @@ class Snippet(BaseModel):
     code: str
 
     _tidy = field_validator("setup", "code")(tidy_code)
+    _any_case = field_validator("framework")(lambda name: name.strip().lower())
 
 
 class Comparison(BaseModel):
