@@ -36,7 +36,10 @@ class Draft(BaseModel):
     @classmethod
     def of(cls, comparison: Comparison, settings: Request | None = None) -> Self:
         fields: dict[str, Any] = comparison.model_dump() | {"axes": write_axes(comparison.axes)}
-        return cls(**fields, settings=(settings or Request()).changed(comparison=None, variants=[], baseline=""))
+        settings = settings or Request()
+        # Bare names were filled in from the variants, and must follow them as they are edited.
+        backends = settings.backends if any(":" in name for name in settings.backends) else []
+        return cls(**fields, settings=settings.changed(comparison=None, variants=[], backends=backends, baseline=""))
 
     def comparison(self) -> Comparison:
         """Raises Refused while the axes cannot be read."""
