@@ -42,7 +42,7 @@ def _show_claim(number: int, claim: Claim, results: trials.Results, judgement: J
         if judgement and picture:
             with picture:
                 if figure := claim.figure(judgement, results):
-                    chart(figure, f"claim-{number}", height=130 + 26 * len(judgement.points))
+                    chart(figure, f"claim-{number}", height=160 + 26 * len(judgement.points))
 
 
 def render() -> None:

@@ -26,7 +26,7 @@ def test_noise_is_called_unresolved_not_a_win():
 
 
 def test_two_leaders_are_still_placed_against_the_rest():
-    assert finding(made_up({"a": [1], "b": [1], "c": [3]})) == "a and b tie at n = 1, 3.0× ahead of the rest."
+    assert finding(made_up({"a": [1], "b": [1], "c": [3]})) == "a and b tie at n = 1, the best of them 3.0× ahead of the rest."
 
 
 def test_a_wrong_variant_never_wins_and_is_named():
@@ -112,6 +112,12 @@ def test_between_runs_only_a_large_change_gets_a_verdict():
         "unresolved",
         "slower",
     ]
+
+
+def test_an_unsteady_run_widens_what_stays_unresolved_between_runs():
+    compared = Compared(run_of(jittered([1 + step / 100 for step in range(60)])), run_of(0.75))
+    assert compared.matches[0].verdict == "unresolved"
+    assert "unsteady" in compared.finding()
 
 
 def test_runs_that_are_not_alike_say_so():

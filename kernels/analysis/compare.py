@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 
 from kernels import units
 from kernels.analysis import stats
+from kernels.analysis.cautions import cautions
 from kernels.analysis.result import Point, Result
 from kernels.request import CLOCK_NAMES
 
 # What one run cannot see: the same code on freshly placed buffers in a new process moves by about this much.
 BETWEEN_RUNS = 0.15
+# A machine that was unsteady within a run moves far more between two: a shared host, by nearly two times.
+BETWEEN_UNSTEADY_RUNS = 1.0
+_UNSTEADY = {"busy", "gpu_shared", "throttled", "drift", "two_clusters"}
 _TIMING = ("clock", "cache")
 _WORK = ("operation", "code", "dtype", "swept axis", "other axes")
 
@@ -57,8 +61,8 @@ def _changed_code(first: Result, second: Result) -> list[str]:
     return list(dict.fromkeys(changed)) + ["the inputs"] * (inputs[0] != inputs[1])
 
 
-def unpaired_ratio(first: stats.Estimate, second: stats.Estimate) -> stats.Estimate:
-    width = math.exp(math.hypot(math.log1p(first.spread), math.log1p(second.spread)) + math.log1p(BETWEEN_RUNS))
+def unpaired_ratio(first: stats.Estimate, second: stats.Estimate, allowance: float) -> stats.Estimate:
+    width = math.exp(math.hypot(math.log1p(first.spread), math.log1p(second.spread)) + math.log1p(allowance))
     value = second.value / first.value
     return stats.Estimate(value, value / width, value * width)
 
@@ -73,6 +77,8 @@ class Compared:
             self.differences.append(Difference("code", "as it was", f"changed in {units.joined(changed)}"))
         self.unlike = [each.what for each in self.differences if each.what in _TIMING + _WORK]
         self.same_timing = not set(self.unlike) & set(_TIMING)
+        self.unsteady = any(each.kind in _UNSTEADY for run in (first, second) for each in cautions(run))
+        self.allowance = BETWEEN_UNSTEADY_RUNS if self.unsteady else BETWEEN_RUNS
         self.matches = self._matches() if self.same_timing and "swept axis" not in self.unlike else []
 
     def _matches(self) -> list[Match]:
@@ -89,7 +95,7 @@ class Compared:
             ]
             # Across machines the same framework may have run on another device.
             for other in [other for other in similar if other.line == point.line] or similar[:1]:
-                ratio = unpaired_ratio(point.timing, other.timing)
+                ratio = unpaired_ratio(point.timing, other.timing, self.allowance)
                 matches.append(Match(point, other, ratio, None if self.unlike else stats.verdict(ratio, 0)))
         return matches
 
@@ -107,9 +113,11 @@ class Compared:
         verdicts = [match.verdict for match in self.matches]
         counts = [f"{verdict} at {verdicts.count(verdict)}" for verdict in ("faster", "slower") if verdict in verdicts]
         opening = f"The second run is {units.joined(counts)}" if counts else "No difference shows at any"
+        unsteady = " and the machine was unsteady" * self.unsteady
+        same = " The set-ups are the same, so that is the machine's own doing." * bool(counts and not self.differences)
         return (
-            f"{opening} of {len(verdicts)} shared points. The samples are not paired, "
-            f"so a change of less than about {BETWEEN_RUNS:.0%} stays unresolved."
+            f"{opening} of {len(verdicts)} shared points.{same} The samples are not paired{unsteady}, "
+            f"so a change of less than about {units.factor(1 + self.allowance)} stays unresolved."
         )
 
     def as_json(self) -> dict[str, Any]:

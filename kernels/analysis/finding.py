@@ -51,7 +51,7 @@ def _clause(result: Result, group: list[Standing], first_win: bool) -> str:
     if kind == "win":
         return f"{names} is fastest{where}, by {by}{' over the runner-up' * first_win}"
     # The margin over the rest is the news only where the same few lead throughout most of the sweep.
-    ahead = f", {by} ahead of the rest" * (all(leads) and 2 * len(group) > len(result.measured_sizes))
+    ahead = f", the best of them {by} ahead of the rest" * (all(leads) and 2 * len(group) > len(result.measured_sizes))
     if kind == "tie":
         return f"{names} tie{where}{ahead}"
     if kind == "unresolved":

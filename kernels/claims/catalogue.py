@@ -31,7 +31,7 @@ class Claim:
     def figure(self, judgement: Judgement, results: Results) -> Figure | None:
         owners = {id(point): result for result in results.values() for point in result.ok}
         rows = {name: (owners[id(point)], point) for name, point in judgement.points.items()}
-        return charts.side_by_side(textwrap.shorten(self.text, 80, placeholder="…"), rows) if rows else None
+        return charts.side_by_side(textwrap.shorten(self.text, 70, placeholder="…"), rows) if rows else None
 
     def judge(self, results: Results, refusals: dict[str, str]) -> Judgement | None:
         """None until all its trials have finished."""

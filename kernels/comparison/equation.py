@@ -131,11 +131,11 @@ def equation_comparison(equation: Equation, axes: dict[str, list[Value]]) -> Com
     call = f"einsum({equation.text!r}, {', '.join(names)}"
     forms = [("einsum", "torch", f"torch.{call})"), ("einsum", "numpy", f"np.{call})")]
     if len(names) > 1:
-        forms.append(("einsum, optimised", "numpy", f"np.{call}, optimize=True)"))
+        forms.append(("optimised einsum", "numpy", f"np.{call}, optimize=True)"))
         if all(len(set(term)) == len(term) for term in equation.terms):
             products = dict.fromkeys(filter(None, [_broadcast_matmul(equation, names), _flat_matmul(equation, names)]))
             forms += [
-                (name, "torch", code) for name, code in zip(("matmul", "matmul, flattened"), products, strict=False)
+                (name, "torch", code) for name, code in zip(("matmul", "flattened matmul"), products, strict=False)
             ]
             forms.append(("multiply then sum", "torch", _multiply_then_sum(equation, names)))
     return Comparison(

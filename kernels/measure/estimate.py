@@ -96,7 +96,7 @@ def estimate(request: Request) -> Estimate:
         host_peak = max(host_peak, on_host + largest_call)
         card_peaks = {card: max(size, card_peaks.get(card, 0)) for card, size in on_cards.items()}
         call = item * (work.read + work.written) / 2e9 + work.flops / 4e10
-        seconds += len(lines) * (0.6 * request.budget + 8 * call)
+        seconds += 0.5 + len(lines) * (request.budget + 12 * call)
     return Estimate(host_peak, card_peaks, seconds)
 
 

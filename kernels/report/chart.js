@@ -31,7 +31,8 @@ function drawChart(host, figure, { height, fileName, revision, scale = 1, colour
     uirevision: revision, // While this stays the same, new points keep the zoom and the hidden lines.
     paper_bgcolor: colours.background,
     plot_bgcolor: colours.background,
-    font: { family: "Source Sans, Helvetica, Arial, sans-serif", size: 13 * scale, color: colours.text },
+    // A system font, since a saved chart is drawn without the page's own and its legend would not fit.
+    font: { family: "Helvetica, Arial, sans-serif", size: 12 * scale, color: colours.text },
     modebar: { bgcolor: "rgba(0,0,0,0)", color: "#888", activecolor: colours.text },
   });
   layout.title.font.size *= scale;

@@ -141,12 +141,15 @@ def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Figure:
         value, low, high = point.timing
         marker = {"color": plotting.colour(result, point.line), "size": 12}
         whiskers = {"array": [high - value], "arrayminus": [value - low], "color": marker["color"]}
-        label = text.plotly(f"{name}   {units.duration(value)}")
+        label = text.plotly(f"{name}: {units.duration(value)}")
         dot = {"type": "scatter", "mode": "markers", "x": [value], "y": [label], "marker": marker, "error_x": whiskers}
         traces.append(dot | {"hoverinfo": "text", "hovertext": _hover(result, point, result.what_ran())})
-    captions = list(dict.fromkeys(result.how_it_ran() for result, _ in rows.values()))
+    shapes = dict.fromkeys(result.header.sizes[point.size].shapes for result, point in rows.values())
+    dtypes = dict.fromkeys(result.request.dtype for result, _ in rows.values())
+    captions = [f"inputs {'; '.join(shapes)} · {', '.join(dtypes)}" if any(shapes) else "no inputs"]
+    captions += dict.fromkeys(result.how_it_ran() for result, _ in rows.values())
     times = [point.timing.value for _, point in rows.values()]
-    xaxis = plotting.log_axis("median time per call, with its 95% interval", times, units.duration)
+    xaxis = plotting.log_axis("median, 95% interval", times, units.duration)
     yaxis = {"type": "category", "range": [len(rows) - 0.5, -0.5]}
     return plotting.figure(title, captions, traces, xaxis=xaxis, yaxis=yaxis, showlegend=False)
 

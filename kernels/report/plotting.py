@@ -125,14 +125,14 @@ def guide(value: float) -> dict[str, Any]:
 
 
 def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Figure:
-    lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 130)[:3]]
+    lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 110)[:3]]
     return {
         "data": traces,
         "layout": {
             "title": {
                 "text": text.plotly(textwrap.shorten(title, 110, placeholder="…")),
-                "subtitle": {"text": "<br>".join(lines), "font": {"size": 12}},
-                "font": {"size": 16, "weight": 600},
+                "subtitle": {"text": "<br>".join(lines), "font": {"size": 11}},
+                "font": {"size": 15, "weight": 600},
                 "x": 0.005,
                 "y": 1,
                 "yanchor": "top",
