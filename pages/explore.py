@@ -185,7 +185,11 @@ def render() -> None:
             "Press **Run** to race these on this machine. Each result is checked before it is timed.",
             icon=":material/flag:",
         )
-        result_details.show_sources(header.sources(request))
+        # Drawn only when opened, since the code highlighter is a large part of a first load.
+        preview = st.expander("The code that will run", key="preview", on_change="rerun")
+        if preview.open:
+            with preview:
+                result_details.show_sources(header.sources(request))
         chart(None, "result-chart")
 
 

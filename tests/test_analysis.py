@@ -26,7 +26,10 @@ def test_noise_is_called_unresolved_not_a_win():
 
 
 def test_two_leaders_are_still_placed_against_the_rest():
-    assert finding(made_up({"a": [1], "b": [1], "c": [3]})) == "a and b tie at n = 1, the best of them 3.0× ahead of the rest."
+    assert (
+        finding(made_up({"a": [1], "b": [1], "c": [3]}))
+        == "a and b tie at n = 1, the best of them 3.0× ahead of the rest."
+    )
 
 
 def test_a_wrong_variant_never_wins_and_is_named():

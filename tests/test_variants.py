@@ -68,3 +68,9 @@ def test_an_experiment_opens_with_at_most_five_lines_and_has_valid_presets(exper
     for preset in experiment.presets.values():
         assert all(experiment.axis(name).accept(value) == value for name, value in preset.items())
     assert all(axis.default <= axis.high for axis in experiment.axes if isinstance(axis, Size))
+
+
+def test_the_reduce_kernel_is_right_where_it_groups_rows(pool):
+    require(pool, "taichi:cpu")
+    found = check_results(pool, "taichi:cpu", experiments.lookup("reduce"), {"rows": 2**14 + 3, "columns": 37})
+    assert found == {"kernel": None}

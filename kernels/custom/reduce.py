@@ -4,16 +4,18 @@ from kernels.custom.precision import wide_zero
 
 
 @ti.kernel
-def sum_rows_cpu(x: ti.types.ndarray(), out: ti.types.ndarray()):
-    """A thread takes whole rows, and LLVM vectorises the sum along each."""
-    for row in out:
-        total = wide_zero(x)
+def sum_rows_cpu(x: ti.types.ndarray(), out: ti.types.ndarray(), together: ti.template()):
+    """LLVM vectorises the sum along a row. Several rows together keep more reads from memory in flight."""
+    for group in range((x.shape[0] + together - 1) // together):
+        rows = ti.Vector([ti.min(group * together + j, x.shape[0] - 1) for j in ti.static(range(together))])
+        totals = ti.Vector([wide_zero(x) for _ in ti.static(range(together))])
         for start in range((x.shape[1] + 4095) // 4096):  # In parts, to limit rounding in a long row.
-            part = wide_zero(x)
+            parts = ti.Vector([wide_zero(x) for _ in ti.static(range(together))])
             for column in range(start * 4096, ti.min(start * 4096 + 4096, x.shape[1])):
-                part = part + x[row, column]
-            total = total + part
-        out[row] = ti.cast(total, out.get_type().element_type)
+                parts = parts + ti.Vector([x[rows[j], column] for j in ti.static(range(together))])
+            totals = totals + parts
+        for j in ti.static(range(together)):
+            out[rows[j]] = ti.cast(totals[j], out.get_type().element_type)
 
 
 @ti.kernel

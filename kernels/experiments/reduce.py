@@ -35,10 +35,12 @@ def kernel(x: Tensor, empty: Module, rows: int, device: str) -> Call:
     from kernels.custom.reduce import sum_rows_cpu, sum_rows_gpu
 
     out = empty((rows,))
-    sum_rows, scratch = (sum_rows_cpu, []) if device == "cpu" else (sum_rows_gpu, [empty((rows, 32))])
+    # Taichi gives a CPU thread at least 512 iterations, so rows are grouped only where there are plenty.
+    together = 4 if rows >= 2**14 else 1
+    sum_rows, extra = (sum_rows_cpu, together) if device == "cpu" else (sum_rows_gpu, empty((rows, 32)))
 
     def call() -> Tensor:
-        sum_rows(x, out, *scratch)
+        sum_rows(x, out, extra)
         return out
 
     return call

@@ -155,7 +155,10 @@ def timing_controls(request: Request, dtypes: Sequence[str], key: str, change: C
 
     if len(dtypes) > 1:
         field(st.selectbox, "dtype", "dtype", request.dtype or "float32", options=dtypes)
-    with st.expander("Timing"):
+    timing = st.expander("Timing", key=f"{key}-timing", on_change="rerun")
+    if not timing.open:
+        return
+    with timing:
         number = {"required": True, "format": "%g"}
         field(st.selectbox, "Clock", "clock", options=list(CLOCK_NAMES), format_func=CLOCK_NAMES.get)
         field(st.radio, "Cache", "cache", options=["warm", "cold"], horizontal=True)
