@@ -13,7 +13,7 @@ from kernels.request import Line, Request
 
 _PLANNED_BLOCKS = 24
 _MOST_ROUNDS_PER_BLOCK = 25
-# Stopping early is tried at these block counts only, each at 99%. So all the looks together give a
+# Stopping early is tried at these block counts only, each at 99%. So these early looks together give a
 # false verdict on one side at most 2.5% of the time, as a single look at 95% does.
 _LOOKS = (8, 12, 18, 27, 40)
 _LOOK_CONFIDENCE = 0.99
