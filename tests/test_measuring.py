@@ -13,7 +13,7 @@ class FakeDevice:
     """A launch costs 1, its work 10, and a flush 100. Only a wait makes the host see the work."""
 
     def __init__(self):
-        self.time = self.queued = self.waits = 0
+        self.time = self.queued = 0
 
     def launch(self, work=10):
         self.time, self.queued = self.time + 1, self.queued + work

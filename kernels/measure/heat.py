@@ -101,8 +101,9 @@ class Heat:
         return seat
 
     def _build(self, line: Line, warm: bool) -> None:
-        seat, entry, limit = self._seat(line), self._entries[line], self._first_call_limit(line)
+        seat = self._seat(line)
         if line.variant not in seat.built:
+            entry, limit = self._entries[line], self._first_call_limit(line)
             self._ask(
                 line, "build", self._untimed_limit(limit), variant=line.variant, private=entry.facts.changes_inputs
             )

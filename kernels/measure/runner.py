@@ -129,7 +129,9 @@ class Runner:
             opening = []
             baseline = baseline or next((line for line in lines if points[line].outcome == "ok"), None)
             if request.ordered and size + 1 < len(sizes):
-                dropped |= self._too_slow([point for point in points.values() if point.line != baseline], points, size)
+                dropped |= self._too_slow(points, size)
+                if baseline:
+                    dropped.pop(baseline, None)
                 if request.comparison:
                     dropped.pop(lines[0], None)  # The others are checked against it.
 
@@ -137,14 +139,14 @@ class Runner:
         axis = self._request.sweep_axis
         return units.settings({axis: self._request.sweep[size]}) if axis else self._header.title
 
-    def _too_slow(self, candidates: list[Measured], points: dict[Line, Measured], size: int) -> dict[Line, str]:
+    def _too_slow(self, points: dict[Line, Measured], size: int) -> dict[Line, str]:
         medians = {line: median.value for line, point in points.items() if (median := stats.latency(point.samples))}
         growth = 1.0
         if work := self._header.sizes:
             growth = max(1, work[size + 1].bytes_moved / max(work[size].bytes_moved, 1))
         remedy = f"at {self._size_name(size)}. Raise the budget, or race this size alone."
         reasons = {}
-        for point in candidates:
+        for point in points.values():
             seconds = medians.get(point.line, 0)
             if point.outcome == "timeout":
                 reasons[point.line] = f"Dropped out as too slow: it timed out at {self._size_name(size)}."
