@@ -16,7 +16,7 @@ from typing import IO
 from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 from benchmarks.common import ROOT
-from kernels import store
+from kernels.storage import store
 
 STREAMLIT = (sys.executable, "-m", "streamlit", "run", str(ROOT / "app.py"))
 

@@ -12,7 +12,7 @@ from playwright.sync_api import Browser
 
 from benchmarks import browser
 from benchmarks.common import ROOT, family, import_torch_seconds, report, report_ratio, resident_bytes, scratch_store
-from kernels import store
+from kernels.storage import store
 
 SMALL_RUN = "/?op=add&variant=operator&variant=kernel&backend=numpy&backend=taichi&sweep=n:4096&budget=0.02"
 

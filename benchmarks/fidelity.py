@@ -13,14 +13,16 @@ from urllib.parse import urlencode
 
 from benchmarks import browser
 from benchmarks.common import race, repeated, report, scratch_store
-from kernels import links, store, units
+from kernels import links
 from kernels.analysis import stats
 from kernels.analysis.result import Result
-from kernels.backends import host
-from kernels.measure import plan
-from kernels.measure.pool import Pool
-from kernels.records import Sample, State
-from kernels.request import Request
+from kernels.hardware import host
+from kernels.model import units
+from kernels.model.records import Sample, State
+from kernels.model.request import Request
+from kernels.runner import plan
+from kernels.runner.pool import Pool
+from kernels.storage import store
 
 TRIALS = 50
 # Lets the thread pools of the side that has just run go to sleep.

@@ -10,7 +10,7 @@ import torch
 from torch.utils.benchmark import Timer
 
 from benchmarks.common import race, repeated, report, scratch_store
-from kernels.request import Request
+from kernels.model.request import Request
 
 SETTINGS = Request(threads=1, backends=["torch:cpu"])
 BURSTS = """

@@ -1,11 +1,11 @@
 """The custom kernels against the library forms, each table from one run of the product."""
 
 from benchmarks.common import race, report, scratch_store
-from kernels import units
 from kernels.analysis import roofline
 from kernels.analysis.result import Point, Result
-from kernels.backends.names import Backend
-from kernels.request import Request
+from kernels.backend import Backend
+from kernels.model import units
+from kernels.model.request import Request
 
 N = 33_554_432
 SETTINGS = Request(budget=2, stop_early=False)

@@ -11,22 +11,24 @@ from typing import Annotated
 
 import typer
 
-from kernels import experiments, history, selfcheck, store, units
+from kernels import experiments, selfcheck
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
-from kernels.backends import nvidia
-from kernels.backends.names import installed
+from kernels.backend import installed
 from kernels.claims import catalogue, trials
-from kernels.comparison.format import read_comparison_file
-from kernels.errors import Refused
 from kernels.experiment import Choice
-from kernels.measure import cache, header, probes
-from kernels.measure.pool import Pool
-from kernels.measure.runner import Runner
+from kernels.hardware import nvidia
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.model.request import Request
 from kernels.report import archive, exports, tables, terminal, text
 from kernels.report import machine as machine_tables
 from kernels.report.summary import summary
-from kernels.request import Request
+from kernels.runner import header, probes
+from kernels.runner.pool import Pool
+from kernels.runner.runner import Runner
+from kernels.storage import cache, history, store
+from kernels.subjects.comparison_file import read_comparison_file
 
 app = typer.Typer(
     help="Race tensor kernels: checked results, verdicts that hold on a noisy machine, and reasons.",

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kernels import units
-from kernels.errors import Refused
-from kernels.measure import plan
-from kernels.request import Request
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.model.request import Request
+from kernels.runner import plan
 
 Query = dict[str, list[str]]
 FIRST_EXPERIMENT = "filter"

@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kernels import experiments, units
+from kernels import experiments
 from kernels.analysis import stats
-from kernels.backends.names import Backend
-from kernels.comparison.format import Comparison, Snippet
+from kernels.backend import Backend
 from kernels.experiment import Choice, Experiment, Size
-from kernels.measure import plan, probes
-from kernels.measure.heat import Heat
-from kernels.measure.pool import Pool
-from kernels.measure.remote import Failed
-from kernels.measure.turns import measuring_turn
-from kernels.request import Line, Request
-from kernels.units import Params
+from kernels.model import units
+from kernels.model.request import Line, Request
+from kernels.model.units import Params
+from kernels.runner import plan, probes
+from kernels.runner.case_run import Heat
+from kernels.runner.pool import Pool
+from kernels.runner.remote import Failed
+from kernels.runner.turns import measuring_turn
+from kernels.subjects.comparison_file import Comparison, Snippet
 
 # Each figure is a ratio: what it means, and the range that passes.
 _RATIOS = {

@@ -6,7 +6,7 @@ from kernels import links
 from kernels.claims import trials
 from kernels.claims.catalogue import CLAIMS, Claim, claims_report
 from kernels.claims.judges import Judgement
-from kernels.measure import plan
+from kernels.runner import plan
 from pages.parts import controls, frame, runs, widgets
 from pages.parts.chart import chart
 

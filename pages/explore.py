@@ -5,11 +5,12 @@ from typing import Any
 
 import streamlit as st
 
-from kernels import experiments, links, units
-from kernels.errors import Refused
+from kernels import experiments, links
 from kernels.experiment import Choice, Experiment
-from kernels.measure import estimate, header, plan
-from kernels.request import Request
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.model.request import Request
+from kernels.runner import estimate, header, plan
 from pages.parts import controls, frame, result_details, result_view, runs, widgets
 from pages.parts.chart import chart
 

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from kernels import history, store
 from kernels.report import archive, text
+from kernels.storage import history, store
 from pages.parts import frame, run_page, widgets
 
 _PER_PAGE = 15

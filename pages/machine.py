@@ -5,10 +5,11 @@ from dataclasses import asdict
 import streamlit as st
 
 from kernels import selfcheck
-from kernels.backends import nvidia
-from kernels.measure import cache, header, probes
-from kernels.records import BackendFacts
+from kernels.hardware import nvidia
+from kernels.model.records import BackendFacts
 from kernels.report import machine, text
+from kernels.runner import header, probes
+from kernels.storage import cache
 from pages.parts import controls, frame, widgets
 from pages.parts.background import Background
 

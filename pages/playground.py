@@ -5,16 +5,16 @@ from typing import Any
 
 import streamlit as st
 
-from kernels import units
-from kernels.comparison import drafts
-from kernels.comparison.drafts import Draft, DraftVariant
-from kernels.comparison.equation import axis_name, equation_comparison, parse_equation
-from kernels.comparison.format import FRAMEWORKS, Comparison, examples, read_comparison, write_comparison
-from kernels.errors import Refused
 from kernels.experiment import DTYPES, LARGEST_SIZE, Axis, Choice, Size
-from kernels.measure import plan
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.model.request import Request
 from kernels.report import text
-from kernels.request import Request
+from kernels.runner import plan
+from kernels.storage import drafts
+from kernels.storage.drafts import Draft, DraftVariant
+from kernels.subjects.comparison_file import FRAMEWORKS, Comparison, examples, read_comparison, write_comparison
+from kernels.subjects.equation import axis_name, equation_comparison, parse_equation
 from pages.parts import controls, editor, frame, result_view, runs, widgets
 
 _INDEX_SIZE = 32

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from hypothesis import settings
 
-from kernels.measure.pool import Pool
+from kernels.runner.pool import Pool
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")

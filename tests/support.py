@@ -10,11 +10,11 @@ import pytest
 
 from benchmarks import common
 from kernels.analysis.result import Result
-from kernels.backends.names import Backend
-from kernels.comparison.format import Comparison, Snippet, write_comparison
-from kernels.measure import header
-from kernels.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
-from kernels.request import Line, Request
+from kernels.backend import Backend
+from kernels.model.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
+from kernels.model.request import Line, Request
+from kernels.runner import header
+from kernels.subjects.comparison_file import Comparison, Snippet, write_comparison
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"

@@ -7,8 +7,8 @@ from kernels.analysis.compare import Compared
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
 from kernels.analysis.roofline import throughput
-from kernels.records import BackendFacts, Ceilings, Conditions
-from kernels.request import Request
+from kernels.model.records import BackendFacts, Ceilings, Conditions
+from kernels.model.request import Request
 from tests.support import made_up
 
 NOISY = [0.5, 2, 0.7, 1.5, 1, 1.1, 0.9, 1]

@@ -4,7 +4,7 @@ import torch
 
 from kernels.draw import Draw, cast
 from kernels.experiment import Expect
-from kernels.measure.check import difference, tolerance_for
+from kernels.worker.check import difference, tolerance_for
 
 EXPECTED = np.random.default_rng(0).standard_normal(200_000)
 FLOAT32 = tolerance_for("float32")

@@ -4,9 +4,9 @@ import pytest
 
 from kernels.claims import catalogue, trials
 from kernels.claims.trials import TRIALS
-from kernels.measure import header
-from kernels.measure.runner import Runner
-from kernels.records import BackendFacts
+from kernels.model.records import BackendFacts
+from kernels.runner import header
+from kernels.runner.runner import Runner
 from tests.support import made_up, require_installed
 
 

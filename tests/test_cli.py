@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from kernels.backends.names import NAMES
+from kernels.backend import NAMES
 from tests.support import ROOT, cli, cli_json
 
 QUICK = ("filter", "--backend=numpy:cpu", "--sweep=n=4Ki,64", "--budget=0.01")

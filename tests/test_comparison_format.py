@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels.comparison import drafts
-from kernels.comparison.format import examples, read_comparison, write_comparison
-from kernels.errors import Refused
+from kernels.model.errors import Refused
+from kernels.storage import drafts
+from kernels.subjects.comparison_file import examples, read_comparison, write_comparison
 from tests.support import comparison
 
 CLEAN = '''title = "Größe 大小"

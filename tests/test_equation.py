@@ -4,8 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernels.comparison.equation import axis_name, equation_comparison, parse_equation
-from kernels.errors import Refused
+from kernels.model.errors import Refused
+from kernels.subjects.equation import axis_name, equation_comparison, parse_equation
 
 
 @st.composite

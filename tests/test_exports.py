@@ -11,13 +11,13 @@ from pathlib import Path
 import plotly.graph_objects as go
 import pytest
 
-from kernels import store
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
-from kernels.errors import Refused
+from kernels.model.errors import Refused
 from kernels.report import archive, charts
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
+from kernels.storage import store
 from tests.support import DATA, comparison, race, require_installed
 from tests.test_own_code import TAICHI
 

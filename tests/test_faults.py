@@ -10,13 +10,13 @@ import psutil
 import pytest
 
 from benchmarks.common import family
-from kernels import history, store
 from kernels.analysis.cautions import cautions
 from kernels.analysis.result import Result
-from kernels.measure import remote
-from kernels.measure.launcher import Launcher
-from kernels.measure.turns import measuring_turn
-from kernels.request import Request
+from kernels.model.request import Request
+from kernels.runner import remote
+from kernels.runner.launcher import Launcher
+from kernels.runner.turns import measuring_turn
+from kernels.storage import history, store
 from tests.support import KERNELS, ROOT, cli, cli_json, comparison, comparison_file, outcomes, race, wait_for
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -91,7 +91,7 @@ def test_the_server_is_killed_mid_run(tmp_path):
     variants, fields = hanging_at_the_second_size(tmp_path / "hung")
     request = Request(comparison=comparison(*variants, **fields), budget=0.01)
     script = (
-        "import sys, time\nfrom kernels.measure.launcher import Launcher, Request\n"
+        "import sys, time\nfrom kernels.runner.launcher import Launcher, Request\n"
         "Launcher().start(Request.model_validate_json(sys.argv[1]), '127.0.0.1')\ntime.sleep(100)"
     )
     with subprocess.Popen([sys.executable, "-c", script, request.model_dump_json()], cwd=ROOT) as server:

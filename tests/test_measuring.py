@@ -3,9 +3,9 @@
 import pytest
 
 from kernels.analysis.why import why
-from kernels.measure import clocks
-from kernels.measure.subjects import Built, looped
 from kernels.report import charts
+from kernels.worker import clocks
+from kernels.worker.workload import Built, looped
 from tests.support import cli_json, comparison, outcomes, race, require, require_installed
 
 

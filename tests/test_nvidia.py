@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from kernels.backends import nvidia
-from kernels.backends.names import Backend
-from kernels.errors import Refused
-from kernels.measure import header, probes
+from kernels.backend import Backend
+from kernels.hardware import nvidia
+from kernels.model.errors import Refused
+from kernels.model.request import Request
 from kernels.report.machine import card_rows
-from kernels.request import Request
+from kernels.runner import header, probes
 
 
 @pytest.fixture

@@ -2,13 +2,13 @@
 
 import pytest
 
-from kernels import store
 from kernels.analysis.finding import finding
-from kernels.comparison.format import examples
-from kernels.comparison.snippets import CompiledSnippet
-from kernels.errors import Refused
-from kernels.measure.launcher import Launcher, code_refusal
-from kernels.request import Request
+from kernels.model.errors import Refused
+from kernels.model.request import Request
+from kernels.runner.launcher import Launcher, code_refusal
+from kernels.storage import store
+from kernels.subjects.comparison_file import examples
+from kernels.worker.snippets import CompiledSnippet
 from tests.support import comparison, outcomes, race, require_installed
 
 TAICHI = {

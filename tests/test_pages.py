@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 from benchmarks import browser
 from benchmarks.browser import button, until, until_idle, until_points
 from benchmarks.common import family
-from kernels import store
 from kernels.analysis.result import Result
 from kernels.report.exports import export
+from kernels.storage import store
 from tests.support import DATA, KERNELS, ROOT, comparison, comparison_file, missing, race, require_installed, wait_for
 
 expect.set_options(timeout=90_000)

@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels import experiments, links, units
+from kernels import experiments, links
 from kernels.claims.trials import TRIALS
-from kernels.errors import Refused
-from kernels.measure import estimate, header, plan
-from kernels.request import Request
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.model.request import Request
+from kernels.runner import estimate, header, plan
 
 
 @pytest.mark.parametrize(

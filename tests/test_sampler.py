@@ -1,8 +1,8 @@
 import random
 
 from kernels.analysis import stats
-from kernels.measure.sampler import Batch, Entrant, sample
-from kernels.request import Line, Request
+from kernels.model.request import Line, Request
+from kernels.runner.sampler import Batch, Entrant, sample
 
 
 class FakeTrack:

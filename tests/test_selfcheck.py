@@ -7,9 +7,10 @@ from tests.support import ROOT, cli, require
 
 WAITING = """
 import sys
-from kernels.backends.adapter import Setup, open_adapter
-from kernels.backends.names import Backend
-from kernels.measure.device_checks import check_device
+from kernels.framework import Setup
+from kernels.framework import open_adapter
+from kernels.backend import Backend
+from kernels.worker.device_checks import check_device
 
 backend = Backend("taichi", "vulkan")
 adapter = open_adapter(backend, Setup(2))

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from kernels.backends.names import installed
+from kernels.backend import installed
 from tests.support import ROOT
 
 pytestmark = pytest.mark.skipif(not installed("triton"), reason="Triton comes only with torch's CUDA builds")
@@ -46,7 +46,9 @@ print("right")
 COMPILE = """
 import triton
 from triton.backends.compiler import GPUTarget
-from kernels.custom.filter_triton import BLOCK, WARPS, keep_in_one_pass
+from kernels.custom.filter_triton import BLOCK
+from kernels.custom.filter_triton import WARPS
+from kernels.custom.filter_triton import keep_in_one_pass
 
 types = dict(x="*fp32", threshold="*fp32", out="*fp32", status="*i64", n="i32", BLOCK="constexpr", WINDOW="constexpr")
 source = triton.compiler.ASTSource(keep_in_one_pass, types, dict(BLOCK=BLOCK, WINDOW=32 * WARPS))

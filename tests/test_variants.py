@@ -3,7 +3,7 @@
 import pytest
 
 from kernels import experiments
-from kernels.backends.names import NAMES, Backend
+from kernels.backend import NAMES, Backend
 from kernels.experiment import Size
 from kernels.selfcheck import check_results, small_cases
 from tests.support import require

@@ -18,7 +18,7 @@ def test_the_wheel_has_one_top_level_name_and_works_from_any_folder(tmp_path, mo
         wheel.extractall(site)
         assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {"kernelrace"}
     assert "kernelrace = kernelrace:main" in next(site.glob("*.dist-info/entry_points.txt")).read_text()
-    assert (site / "kernelrace" / "kernels" / "recorded").is_dir()
+    assert (site / "kernelrace" / "kernels" / "storage" / "recorded").is_dir()
 
     for folder in (site, elsewhere):  # Another project's package of the same name.
         (folder / "kernels").mkdir(parents=True)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from kernels import units
 from kernels.analysis.result import Point, Result
 from kernels.analysis.stats import per_call
-from kernels.records import Sample
+from kernels.model import units
+from kernels.model.records import Sample
 
 # Half a core is more than the dashboard and a browser take while they wait.
 _BUSY_CORES = 0.5

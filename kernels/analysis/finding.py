@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
-from kernels import units
 from kernels.analysis import stats
 from kernels.analysis.result import Result
-from kernels.request import Line
+from kernels.model import units
+from kernels.model.request import Line
 
 
 @dataclass(frozen=True)

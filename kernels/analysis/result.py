@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from kernels import units
 from kernels.analysis import stats
-from kernels.records import (
+from kernels.model import units
+from kernels.model.records import (
     BackendFacts,
     Ceilings,
     Conditions,
@@ -15,8 +15,8 @@ from kernels.records import (
     Profile,
     Run,
 )
-from kernels.request import CLOCK_NAMES, Line, pick_line
-from kernels.units import Params
+from kernels.model.request import CLOCK_NAMES, Line, pick_line
+from kernels.model.units import Params
 
 
 @dataclass

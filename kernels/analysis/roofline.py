@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernels.analysis.result import Point, Result
-from kernels.records import Ceilings
+from kernels.model.records import Ceilings
 
 # A copy this much faster than main memory's is being served from a cache.
 _CACHE_ADVANTAGE = 1.2

@@ -4,10 +4,10 @@ import contextlib
 import json
 from collections.abc import Callable
 
-from kernels import store
 from kernels.analysis.result import Result
-from kernels.errors import Refused
-from kernels.request import Request
+from kernels.model.errors import Refused
+from kernels.model.request import Request
+from kernels.storage import store
 
 Results = dict[str, Result]
 

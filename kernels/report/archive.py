@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kernels import store
 from kernels.analysis.result import Result
-from kernels.backends.names import Backend
-from kernels.errors import Refused, first_problem
-from kernels.records import FORMAT, Run
+from kernels.backend import Backend
+from kernels.model.errors import Refused, first_problem
+from kernels.model.records import FORMAT, Run
 from kernels.report import text
 from kernels.report.summary import summary
+from kernels.storage import store
 
 MAX_BYTES = 64 * 2**20
 _MESSAGES = ("reason", "message", "failure")

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from kernels import units
 from kernels.analysis import roofline
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Point, Result
 from kernels.analysis.stats import Estimate, per_call
+from kernels.model import units
+from kernels.model.units import Value
 from kernels.report import plotting, text
 from kernels.report.plotting import Figure, Trace
-from kernels.units import Value
 
 _MOST_DOTS = 300
 

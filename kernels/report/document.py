@@ -8,7 +8,7 @@ from kernels.analysis.cautions import cautions
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
 from kernels.analysis.why import why
-from kernels.errors import Refused
+from kernels.model.errors import Refused
 from kernels.report import charts, tables
 from kernels.report.plotting import Figure
 

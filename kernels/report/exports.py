@@ -8,8 +8,8 @@ from typing import NamedTuple
 from kernels.analysis.cautions import cautions
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
-from kernels.errors import unknown
-from kernels.records import Run
+from kernels.model.errors import unknown
+from kernels.model.records import Run
 from kernels.report import archive, tables, text
 from kernels.report.document import Section, to_html
 from kernels.report.script import to_script

@@ -1,8 +1,8 @@
 """The machine, its cards and its backends as rows of readable text."""
 
-from kernels import units
-from kernels.backends.nvidia import Card
-from kernels.records import BackendFacts, Machine
+from kernels.hardware.nvidia import Card
+from kernels.model import units
+from kernels.model.records import BackendFacts, Machine
 from kernels.report.tables import Row
 
 _NOT_REPORTED = "not reported"

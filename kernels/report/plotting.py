@@ -5,12 +5,12 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernels import units
 from kernels.analysis.result import Result
 from kernels.analysis.stats import Estimate
+from kernels.model import units
+from kernels.model.request import Line
+from kernels.model.units import Value
 from kernels.report import text
-from kernels.request import Line
-from kernels.units import Value
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]

@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 
 from kernels.analysis.result import Result
-from kernels.backends.names import Backend
-from kernels.comparison.format import Comparison
-from kernels.comparison.snippets import assigned_names, returning_result
-from kernels.errors import Refused
+from kernels.backend import Backend
+from kernels.model.errors import Refused
+from kernels.subjects.comparison_file import Comparison
+from kernels.worker.snippets import assigned_names, returning_result
 
 _HARNESS = Path(__file__).with_name("script_harness.py.txt")
 _OWN_IMPORT = re.compile(r"^ *from kernels\.\S+ import .*\n+", re.MULTILINE)

@@ -6,16 +6,16 @@ from typing import Any
 
 import streamlit as st
 
-from kernels import units
-from kernels.backends import host, nvidia
-from kernels.backends.names import Backend
-from kernels.errors import Refused
+from kernels.backend import Backend
 from kernels.experiment import LARGEST_SIZE, Axis, Choice, Share, Size
-from kernels.measure import probes
-from kernels.measure.cache import MachineCache
+from kernels.hardware import host, nvidia
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.model.request import CLOCK_NAMES, MAX_SIZES, Request
+from kernels.model.units import Value
 from kernels.report import text
-from kernels.request import CLOCK_NAMES, MAX_SIZES, Request
-from kernels.units import Value
+from kernels.runner import probes
+from kernels.storage.cache import MachineCache
 from pages.parts.widgets import bound
 
 Change = Callable[..., None]

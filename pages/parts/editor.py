@@ -6,8 +6,8 @@ from typing import Any
 import streamlit as st
 from pydantic import BaseModel
 
-from kernels.comparison.drafts import Draft, DraftVariant
-from kernels.comparison.format import FRAMEWORKS
+from kernels.storage.drafts import Draft, DraftVariant
+from kernels.subjects.comparison_file import FRAMEWORKS
 from pages.parts import widgets
 
 

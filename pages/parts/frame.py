@@ -7,8 +7,8 @@ from typing import Any
 
 import streamlit as st
 
-from kernels.errors import Refused
 from kernels.links import Query
+from kernels.model.errors import Refused
 from kernels.report import text
 
 _ICONS = {

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from kernels import store
 from kernels.analysis.result import Result
 from kernels.analysis.why import why
-from kernels.records import Source
+from kernels.model.records import Source
+from kernels.model.request import Request
 from kernels.report import exports, tables, text
-from kernels.request import Request
+from kernels.storage import store
 from pages.parts import frame, runs, widgets
 
 _MORE_SAMPLES = 4

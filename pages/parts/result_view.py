@@ -5,12 +5,12 @@ from typing import Any
 
 import streamlit as st
 
-from kernels import store
 from kernels.analysis.cautions import cautions
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
+from kernels.model.request import Request
 from kernels.report import charts, tables, text
-from kernels.request import Request
+from kernels.storage import store
 from pages.parts import result_details, runs, widgets
 from pages.parts.chart import chart
 

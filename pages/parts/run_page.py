@@ -2,16 +2,17 @@
 
 import streamlit as st
 
-from kernels import links, store
+from kernels import links
 from kernels.analysis.compare import Compared
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
-from kernels.comparison.drafts import Draft
-from kernels.errors import Refused
-from kernels.measure import plan
-from kernels.records import Header
+from kernels.model.errors import Refused
+from kernels.model.records import Header
+from kernels.model.request import Request
 from kernels.report import charts, tables, text
-from kernels.request import Request
+from kernels.runner import plan
+from kernels.storage import store
+from kernels.storage.drafts import Draft
 from pages.parts import frame, result_view, runs, widgets
 from pages.parts.chart import chart
 

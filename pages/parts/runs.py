@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from kernels import store
-from kernels.measure.launcher import Launcher, code_refusal
+from kernels.model.request import Request
 from kernels.report import text
-from kernels.request import Request
+from kernels.runner.launcher import Launcher, code_refusal
+from kernels.storage import store
 from pages.parts import frame, widgets
 from pages.parts.waker import redraw_on_change
 

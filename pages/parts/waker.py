@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kernels import store
+from kernels.storage import store
 from pages.parts.browser import component, served
 
 _CHECK_SECONDS = 0.05

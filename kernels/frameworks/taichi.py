@@ -1,0 +1,128 @@
+import math
+from typing import Any
+
+import numpy as np
+import taichi as ti
+
+from kernels.backend import Backend
+from kernels.custom.yardsticks import copy_into, touch
+from kernels.experiment import Call, Tensor
+from kernels.framework import Adapter, Extent, Loop, Setup
+from kernels.frameworks import _taichi_device
+from kernels.hardware import nvidia
+
+_SHORT_NAMES = {"float": "f", "uint": "u", "int": "i"}
+_MISSING_TYPES = {"opengl": {"float16"}, "metal": {"float64"}}
+# Indices are 32-bit, and kernels may look a block past the end.
+_MOST_ELEMENTS = 2**31 - 2**20
+
+
+class TaichiAdapter(Adapter):
+    tensor_types = (ti.Ndarray, ti.Field, ti.Matrix)
+
+    def __init__(self, backend: Backend, setup: Setup) -> None:
+        super().__init__(backend, setup)
+        self.names = {"ti": ti}
+        self.version = ".".join(map(str, ti.__version__))
+        # On CUDA the profiler waits after every task, so its times would include the host's launch gaps.
+        self._profiled = setup.device_clock and self.device == "cpu"
+        if self.device == "vulkan":
+            self.device_name = _taichi_device.vulkan_device(lambda: self._start(ti.TRACE))
+            ti.set_logging_level(ti.WARN)
+        else:
+            self._start(ti.WARN)
+        if self.device == "opengl":
+            self.device_name = _taichi_device.opengl_device()
+        elif self.device == "cuda":
+            self.device_name, self.gpu_uuid = nvidia.first_cuda_device()
+        elif self.device == "metal":
+            self.device_name += " GPU"
+        elif self.device == "cpu":
+            self.threads = ti.lang.impl.current_cfg().cpu_max_num_threads
+        self.software = _taichi_device.is_software(self.device_name)
+
+    def _start(self, log_level: str) -> None:
+        arch = getattr(ti, self.device)
+        ti.init(
+            arch,
+            enable_fallback=False,
+            offline_cache=False,  # So that the first call always includes compiling.
+            cpu_max_num_threads=self.setup.threads,
+            kernel_profiler=self._profiled,
+            log_level=log_level,
+        )
+        ti._lib.core.flush_log()
+        self._program = ti.lang.impl.get_runtime().prog
+        if (started := ti.lang.impl.current_cfg().arch) != arch:
+            raise NotImplementedError(f"Taichi started on {started.name}, not {self.device}. Check its driver.")
+
+    def dtype(self, name: str) -> Any:
+        kind = name.rstrip("0123456789")
+        if name == "bool":
+            return ti.u8
+        if kind not in _SHORT_NAMES or name in _MISSING_TYPES.get(self.device, ()):
+            raise NotImplementedError(f"Taichi has no {name} on {self.device}. Choose another dtype.")
+        return getattr(ti, _SHORT_NAMES[kind] + name.removeprefix(kind))
+
+    def dtype_name(self, tensor: Tensor) -> str:
+        return str(getattr(tensor, "dtype", "")).replace("f", "float")
+
+    def _allocate(self, shape: tuple[int, ...], dtype: str) -> Tensor:
+        if not 0 < math.prod(shape) <= _MOST_ELEMENTS:
+            raise NotImplementedError("A Taichi ndarray holds from 1 to about 2 billion elements. Change the size.")
+        return ti.ndarray(self.dtype(dtype), shape)
+
+    def upload(self, array: np.ndarray, dtype: str) -> Tensor:
+        tensor = self._allocate(array.shape, dtype)
+        tensor.from_numpy(array.view(np.uint8) if dtype == "bool" else array)
+        return tensor
+
+    def strided(self, flat: Tensor, shape: tuple[int, ...], strides: tuple[int, ...]) -> Tensor:
+        raise NotImplementedError("Taichi ndarrays are always contiguous. Use a contiguous input.")
+
+    def download(self, tensor: Tensor) -> np.ndarray:
+        return np.asarray(tensor.to_numpy())
+
+    def full(self, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
+        tensor = self._allocate(shape, dtype)
+        tensor.from_numpy(np.full(shape, value, dtype))
+        return tensor
+
+    def copier(self, source: Tensor, target: Tensor) -> Call:
+        return lambda: target.copy_from(source)
+
+    def stream_copier(self, source: Tensor, target: Tensor) -> Call:
+        step = 32 if self.device == "cpu" else 1
+        return lambda: copy_into(source, target, step)
+
+    def extent(self, tensor: Tensor) -> Extent:
+        """Taichi has no views, so identity stands in for an address."""
+        return Extent(False, id(tensor), id(tensor) + 1, True)
+
+    def wait(self) -> None:
+        ti.sync()
+
+    def smallest_call(self) -> Call:
+        one = self.full((1,), 1, "float32")
+        return lambda: touch(one)
+
+    def multiplier(self, size: int, dtype: str) -> None:
+        """Taichi has no library product to measure."""
+
+    def device_seconds(self, loop: Loop, calls: int) -> float:
+        if not self._profiled:
+            return super().device_seconds(loop, calls)
+        ti.profiler.clear_kernel_profiler_info()
+        loop(calls)
+        ti.sync()
+        return float(ti.profiler.get_kernel_profiler_total_time())
+
+    def restore_settings(self) -> None:
+        if ti.lang.impl.get_runtime().prog is not self._program:
+            self._start(ti.WARN)
+            raise RuntimeError("Remove ti.init and ti.reset: they free the inputs, and the backend picks the device.")
+
+    def release(self) -> None:
+        super().release()
+        if self._program.get_snode_tree_size() > 1:  # Only a restart frees a user's fields.
+            self._start(ti.WARN)

@@ -1,0 +1,1 @@
+"""Facts about the host and its cards. Nothing here needs a framework."""

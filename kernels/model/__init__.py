@@ -1,0 +1,1 @@
+"""Plain data: values, cases, requests, stored records and errors."""

@@ -1,0 +1,204 @@
+"""The stored form of a run. A change that old files would not satisfy needs a new FORMAT and a migration."""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+
+from kernels.model.request import MAX_SIZES, Line, Request
+
+FORMAT = 1
+RUN_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"
+
+Outcome = Literal["ok", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"]
+Status = Literal["waiting", "running", "done", "stopped", "interrupted", "failed"]
+Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+Amount = Annotated[float, Field(ge=0, le=1e30)]
+Rate = Annotated[float, Field(ge=1, le=1e30)]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Sample(NamedTuple):
+    block: Count
+    round: Count
+    calls: Annotated[int, Field(ge=1, lt=2**31)]
+    seconds: Seconds
+
+
+class Machine(Stored):
+    cpu: str
+    cores: int
+    memory_bytes: Count
+    gpus: list[str]
+    driver: str | None
+    system: str
+    versions: dict[str, str]
+
+
+class Source(Stored):
+    variant: str
+    framework: str
+    code: str
+    support: list[str] = []
+
+
+class SizeFacts(Stored):
+    shapes: str
+    bytes_moved: Amount
+    flops: Amount
+
+
+class Header(Stored):
+    format: int = FORMAT
+    run: str = Field(pattern=RUN_ID)
+    created: AwareDatetime
+    title: str
+    request: Request
+    machine: Machine
+    palette: list[str]
+    """Every variant's name, selected or not, so that each keeps its colour from run to run."""
+    sources: list[Source]
+    inputs_source: list[str] = []
+    on_host: list[str] = []
+    sizes: list[SizeFacts] = []
+    """Empty for a user's comparison, whose work is not known beforehand."""
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        count = len(self.request.sizes())
+        if not 0 < count <= MAX_SIZES or len(self.sizes) not in (0, count):
+            raise ValueError("the sizes do not match the sweep")
+        return self
+
+
+class BackendFacts(Stored):
+    kind: Literal["backend"] = "backend"
+    name: str
+    available: bool
+    device: str | None = None
+    software: bool = False
+    reason: str | None = None
+    note: str | None = None
+    version: str | None = None
+    threads: int | None = None
+    tf32: bool | None = None
+    gpu_uuid: str | None = Field(default=None, exclude=True)
+    empty_call_s: Seconds | None = None
+
+
+class Lineup(Stored):
+    kind: Literal["lineup"] = "lineup"
+    lines: list[Line]
+
+
+class ResultFacts(Stored):
+    """What the checked first call showed."""
+
+    check: Literal["passed", "properties", "reference", "unchecked", "off"] = "unchecked"
+    shares_input: bool | None = None
+    contiguous: bool | None = None
+    preallocated: bool = False
+    changes_inputs: bool = False
+    order_kept: bool | None = None
+    input_bytes: Count = 0
+    output_bytes: Count = 0
+
+
+class Measured(Stored):
+    kind: Literal["point"] = "point"
+    line: Line
+    size: Count
+    """An index into the request's sizes."""
+    outcome: Outcome = "ok"
+    reason: str | None = None
+    first_call_s: Seconds | None = None
+    facts: ResultFacts = ResultFacts()
+    notes: list[str] = []
+    samples: list[Sample] = []
+
+    @model_validator(mode="after")
+    def _ok_has_samples(self) -> Self:
+        if self.outcome == "ok" and not self.samples:
+            raise ValueError("an ok point has no samples")
+        return self
+
+
+class Conditions(Stored):
+    """What else the machine did while one size was sampled."""
+
+    kind: Literal["conditions"] = "conditions"
+    size: Count
+    seconds: Amount
+    other_cpu_seconds: Amount
+    other_gpu_processes: Count = 0
+    throttled_by: list[str] = []
+
+
+class Step(Stored):
+    name: str
+    share: Amount
+
+
+class HiddenCopy(Stored):
+    inside: str
+    broadcast: bool
+    bytes: Count
+
+
+class Profile(Stored):
+    peak_bytes: Count | None = None
+    calls: Count | None = None
+    operators: list[Step] = []
+    gpu_kernels: list[Step] = []
+    hidden_copies: list[HiddenCopy] = []
+    host_waits: list[str] = []
+    failure: str | None = None
+
+
+class Explained(Stored):
+    kind: Literal["explained"] = "explained"
+    line: Line
+    size: Count
+    profile: Profile
+
+
+class Ceilings(Stored):
+    kind: Literal["ceilings"] = "ceilings"
+    backend: str
+    launch_s: Seconds
+    copy_rates: list[tuple[Count, Rate]] = Field(min_length=1)
+    """Bytes read plus written by one copy, and those bytes per second."""
+    flop_rates: dict[str, Rate]
+
+
+Record = Annotated[BackendFacts | Lineup | Measured | Conditions | Explained | Ceilings, Field(discriminator="kind")]
+RECORD: TypeAdapter[Record] = TypeAdapter(Record)
+
+
+class State(Stored):
+    status: Status
+    message: str = ""
+    progress: float = 0
+    owner: tuple[int, float] | None = None
+    """The runner's process number and start time, by which a reader can tell that it has died."""
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("waiting", "running")
+
+
+class Notes(Stored):
+    label: str = ""
+    note: str = ""
+    imported: bool = False
+
+
+class Run(Stored):
+    header: Header
+    state: State
+    notes: Notes
+    records: list[Record]
+    unreadable_lines: Count = 0

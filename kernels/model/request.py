@@ -1,0 +1,89 @@
+"""What to race. Pages and the command line both write one, and every run stores its own."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from kernels.backend import Backend
+from kernels.model.errors import Refused, first_problem, unknown
+from kernels.model.units import Params, Value
+from kernels.subjects.comparison_file import Comparison
+
+Clock = Literal["batch", "each", "device"]
+CLOCK_NAMES = {
+    "batch": "wall time of a batch, then a wait",
+    "each": "wall time with a wait after each call",
+    "device": "device time",
+}
+MAX_SIZES = 200
+MAX_POINTS = 2000
+
+
+class Line(NamedTuple):
+    variant: str
+    backend: str
+
+
+class Request(BaseModel):
+    """Whatever is left empty, `plan.complete` fills in."""
+
+    model_config = ConfigDict(allow_inf_nan=False, frozen=True)
+
+    experiment: str = ""
+    comparison: Comparison | None = None
+    variants: list[str] = []
+    backends: list[str] = []
+    card: int = Field(default=0, ge=0, lt=100)
+    fixed: Params = {}
+    sweep_axis: str = ""
+    sweep: list[Value] = []
+    baseline: str = ""
+    dtype: str = ""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    tf32: bool = False
+    clock: Clock = "batch"
+    cache: Literal["warm", "cold"] = "warm"
+    budget: float = Field(default=0.2, gt=0, le=600)
+    timeout: float = Field(default=30, gt=0, le=86_400)
+    margin: float = Field(default=0.03, gt=0, le=1)
+    stop_early: bool = True
+    explain: bool = False
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @classmethod
+    def of(cls, **fields: Any) -> "Request":
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            raise Refused(f"Bad {first_problem(error)}. Change it and run again.") from None
+
+    def changed(self, **fields: Any) -> "Request":
+        return self.of(**{**dict(self), **fields})
+
+    def sizes(self) -> list[Params]:
+        if not self.sweep_axis:
+            return [self.fixed]
+        return [{self.sweep_axis: value, **self.fixed} for value in self.sweep]
+
+    def dtype_at(self, params: Params) -> str:
+        return str(params.get("dtype", self.dtype))
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the sweep runs from small to large, rather than over names."""
+        return bool(self.sweep) and not any(isinstance(value, str | bool) for value in self.sweep)
+
+
+def pick_line(lines: Sequence[Line], choice: str) -> Line:
+    """Read V or V@B. Either side may name a framework where the other names a device."""
+    for line in lines:
+        if line.variant == choice:
+            return line
+    variant, _, name = choice.rpartition("@")
+    for line in lines:
+        if line.variant == variant:
+            wanted, backend = Backend.parse(name), Backend.parse(line.backend)
+            if wanted.covers(backend) or backend.covers(wanted):
+                return line
+    raise unknown("baseline", choice, (f"{line.variant}@{line.backend}" for line in lines))

@@ -1,0 +1,222 @@
+"""One size of a run, as the runner drives it: check every line, then sample those that passed."""
+
+import random
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernels.backend import Backend
+from kernels.model.records import Measured, Profile, ResultFacts, Sample
+from kernels.model.request import Line, Request
+from kernels.runner import sampler
+from kernels.runner.pool import Pool
+from kernels.runner.remote import Failed, Worker
+from kernels.worker.bench import TURN_FILE
+
+# For the harness's own work: drawing, placing and checking.
+_HOUSEKEEPING_SECONDS = 600
+_COMPILE_SECONDS = {"taichi": 20, "triton": 120, "torch-compile": 600}
+# A longer call is not changed by what the caches held before it, so it needs no lead-in.
+_LONG_CALL_SECONDS = 0.02
+# The shorter a batch, the less the machine changes between it and its pair. But it must be long enough to
+# hide a thread pool's wake-up after another worker's turn, and on a GPU the wait.
+_BATCH_SECONDS = {"one worker": 0.0005, "several workers": 0.002, "gpu": 0.004}
+
+
+@dataclass
+class _Seat:
+    """What one worker holds at the moment."""
+
+    worker: Worker
+    block: int | None = None
+    built: set[str] = field(default_factory=set)
+
+
+@dataclass
+class _Entry:
+    first_call_s: float | None = None
+    facts: ResultFacts = field(default_factory=ResultFacts)
+    notes: list[str] = field(default_factory=list)
+    calls: int = 1
+    call_seconds: float = 0.0
+    failure: Failed | None = None
+
+    @property
+    def lead_in(self) -> int:
+        return 0 if self.call_seconds > _LONG_CALL_SECONDS else max(1, self.calls // 4)
+
+    @property
+    def turn_seconds(self) -> float:
+        return (self.calls + self.lead_in) * self.call_seconds
+
+
+class Heat:
+    def __init__(self, pool: Pool, request: Request, size: int, lines: list[Line]) -> None:
+        self._pool, self._request, self._size = pool, request, size
+        self._entries = {line: _Entry() for line in lines}
+        self._seats: dict[str, _Seat] = {}
+        self._load_failures: dict[str, Failed] = {}
+        self._block = -1
+        self._scratch = tempfile.mkdtemp(dir=pool.scratch)
+        Path(self._scratch, TURN_FILE).touch()
+
+    def _ask(self, line: Line, command: str, timeout: float = _HOUSEKEEPING_SECONDS, **arguments: Any) -> Any:
+        return self._pool.ask(self._seats[line.backend].worker, command, timeout, **arguments)
+
+    def _first_call_limit(self, line: Line) -> float:
+        backend = Backend.parse(line.backend)
+        compiling = _COMPILE_SECONDS.get(backend.family, 0)
+        for snippet in self._request.comparison.variants if self._request.comparison else ():
+            if snippet.name == line.variant and any(
+                word in snippet.setup + snippet.code for word in ("compile", "jit")
+            ):
+                compiling = _COMPILE_SECONDS["torch-compile"]
+        # A GPU library loads its kernels when they are first used.
+        return self._request.timeout + max(compiling, 0 if backend.device == "cpu" else 20)
+
+    def _untimed_limit(self, limit: float) -> float:
+        """A user's inputs and setup may never end, but may well take longer than one call."""
+        return limit + 5 if self._request.comparison else _HOUSEKEEPING_SECONDS
+
+    def _seat(self, line: Line) -> _Seat:
+        """The line's worker with this block's buffers, whatever has happened to it since its last turn."""
+        if failure := self._load_failures.get(line.backend):
+            raise failure
+        worker, seat = self._pool.worker(line.backend), self._seats.get(line.backend)
+        try:
+            if seat is None or seat.worker is not worker:
+                seat = self._seats[line.backend] = _Seat(worker)
+                what = {"request": self._request.model_dump(), "params": self._request.sizes()[self._size]}
+                self._ask(line, "load", self._untimed_limit(self._request.timeout), **what, scratch=self._scratch)
+            if seat.block != self._block:
+                self._ask(line, "place")
+                seat.block, seat.built = self._block, set()
+        except Failed as failure:
+            if failure.outcome != "crashed":  # It would fail in the same way for every variant.
+                self._load_failures[line.backend] = failure
+            raise
+        return seat
+
+    def _build(self, line: Line, warm: bool) -> None:
+        seat = self._seat(line)
+        if line.variant not in seat.built:
+            entry, limit = self._entries[line], self._first_call_limit(line)
+            self._ask(
+                line, "build", self._untimed_limit(limit), variant=line.variant, private=entry.facts.changes_inputs
+            )
+            seat.built.add(line.variant)
+            if warm:
+                self._ask(line, "rehearse", limit + 1, variant=line.variant)
+
+    def _fail(self, line: Line, failure: Failed) -> None:
+        self._entries[line].failure = failure
+        if seat := self._seats.get(line.backend):
+            seat.block = None  # It may have written to the shared inputs before it failed.
+
+    def _qualify(self, line: Line, is_reference: bool) -> None:
+        entry = self._entries[line]
+        self._seat(line)
+        self._ask(line, "notes")  # Drops what a failed variant left.
+        self._build(line, warm=False)
+        entry.first_call_s = self._ask(line, "first_call", self._first_call_limit(line), variant=line.variant)
+        entry.facts = ResultFacts(**self._ask(line, "check", variant=line.variant, is_reference=is_reference))
+        entry.notes = self._ask(line, "notes")
+        if entry.facts.changes_inputs:
+            self._seats[line.backend].block = None
+
+    def _warm_up(self, line: Line) -> None:
+        entry = self._entries[line]
+        self._build(line, warm=self._needs_rehearsal(line))
+        backends = {each.backend for each in self._entries}
+        company = "several workers" if len(backends) > 1 else "one worker"
+        seconds = _BATCH_SECONDS[company if line.backend.endswith(":cpu") else "gpu"]
+        aim = {"variant": line.variant, "batch_seconds": seconds}
+        entry.calls, entry.call_seconds = self._ask(line, "warm_up", self._request.timeout + 1, **aim)
+
+    def _standing(self) -> list[Line]:
+        return [line for line, entry in self._entries.items() if entry.failure is None]
+
+    def check(self, reference: Line | None) -> None:
+        """The reference goes first, and then one worker after another, so that one reference is held at a time."""
+        lines = sorted(self._entries, key=lambda line: line != reference)
+        for backend in dict.fromkeys(line.backend for line in lines):
+            for line in (line for line in lines if line.backend == backend):
+                self._attempt(line, self._qualify, line == reference)
+            if backend not in self._load_failures and self._seats[backend].worker.alive:
+                self._attempt(line, self._ask, "free_reference")
+
+    def _attempt(self, line: Line, step: Callable[..., object], *arguments: Any, **options: Any) -> bool:
+        try:
+            step(line, *arguments, **options)
+        except Failed as failure:
+            self._fail(line, failure)
+            return False
+        return True
+
+    def redraw(self, line: Line, block: int) -> bool:
+        self._block = block
+        return self._attempt(line, self._build, warm=self._needs_rehearsal(line))
+
+    def _needs_rehearsal(self, line: Line) -> bool:
+        """Whether building it again may mean compiling it again."""
+        return self._request.comparison is not None or line.backend.startswith("torch-compile")
+
+    def batches(self, lines: list[Line]) -> list[sampler.Batch | None]:
+        while lines:
+            # Builds nothing, unless the worker was replaced or a failure may have spoilt its inputs.
+            if not all(self._attempt(line, self._build, warm=True) for line in self._standing() if line in lines):
+                continue
+            standing = [line for line in lines if self._entries[line].failure is None]
+            try:
+                timed = iter(self._time(standing) if standing else ())
+            except Failed as failure:
+                self._fail(standing[int(Path(self._scratch, TURN_FILE).read_bytes())], failure)
+            else:
+                return [next(timed) if line in standing else None for line in lines]
+        return []
+
+    def _time(self, lines: list[Line]) -> list[sampler.Batch]:
+        entries = [self._entries[line] for line in lines]
+        turns = [(line.variant, entry.calls, entry.lead_in) for line, entry in zip(lines, entries, strict=True)]
+        limit = self._request.timeout + 1 + 2 * sum(entry.turn_seconds for entry in entries)
+        # Not truncated, which some file systems answer with a slow flush. Positions grow, so each covers the last.
+        with Path(self._scratch, TURN_FILE).open("r+b") as marker:
+            marker.write(b"0".ljust(8))
+        return [sampler.Batch(*batch) for batch in self._ask(lines[0], "batches", limit, turns=turns)]
+
+    def sample(self, baseline: Line | None) -> list[Measured]:
+        for line in self._standing():
+            self._attempt(line, self._warm_up)
+        entrants = {line: sampler.Entrant(line, self._entries[line].turn_seconds) for line in self._standing()}
+        rng = random.Random(f"{self._request.seed}/{self._size}")
+        sampler.sample(list(entrants.values()), self, self._request, baseline, rng)
+        return [self._measured(line, entrants[line].samples if line in entrants else []) for line in self._entries]
+
+    def failures(self) -> dict[Line, Failed]:
+        return {line: entry.failure for line, entry in self._entries.items() if entry.failure}
+
+    def _measured(self, line: Line, samples: list[Sample]) -> Measured:
+        entry = self._entries[line]
+        if entry.failure:
+            return Measured(line=line, size=self._size, outcome=entry.failure.outcome, reason=entry.failure.reason)
+        if entry.facts.changes_inputs:
+            entry.notes.append("It changes its inputs, so it ran on private copies that were restored, untimed.")
+        first_call_s = max(entry.first_call_s or 0, 1e-9)
+        return Measured(
+            line=line, size=self._size, first_call_s=first_call_s, facts=entry.facts, notes=entry.notes, samples=samples
+        )
+
+    def profile(self, line: Line, facts: ResultFacts) -> Profile:
+        self._entries[line].facts = facts
+        try:
+            self._build(line, warm=True)
+            return Profile(**self._ask(line, "profile", variant=line.variant))
+        except Failed as failure:
+            self._fail(line, failure)
+            return Profile(failure=failure.reason)
+
+    def close(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,0 +1,116 @@
+"""Prices an experiment's run before it starts: shapes, memory and a rough duration. Allocates nothing."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from kernels import experiments
+from kernels.backend import Backend
+from kernels.draw import Draw
+from kernels.experiment import ITEM_BYTES, Work, call_with
+from kernels.hardware import host, nvidia
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.model.records import SizeFacts
+from kernels.model.request import Request
+from kernels.model.units import Params
+from kernels.runner import plan
+
+MEMORY_SHARE = 0.8
+# A worker with its framework loaded and no tensors. On a card, its context.
+_WORKER_BYTES = 2**29
+
+
+@dataclass(frozen=True)
+class _Outline:
+    shape: tuple[int, ...]
+
+    def transpose(self, *order: int) -> "_Outline":
+        return _Outline(tuple(self.shape[axis] for axis in order))
+
+
+class _OutlineDraw(Draw):
+    """Draws shapes without values."""
+
+    def uniform(self, *shape: int, kept: int = 0) -> Any:
+        return _Outline(shape)
+
+    signed = flags = uniform
+
+    def positions(self, flags: Any) -> Any:
+        return None
+
+
+def _shapes(value: Any) -> list[tuple[int, ...]]:
+    if isinstance(value, _Outline):
+        return [value.shape]
+    return [shape for item in value for shape in _shapes(item)] if isinstance(value, list | tuple) else []
+
+
+def _outline(request: Request, params: Params) -> tuple[list[tuple[int, ...]], Work]:
+    experiment = experiments.lookup(request.experiment)
+    inputs = call_with(experiment.inputs, {**params, "draw": _OutlineDraw(0, request.dtype)})
+    return _shapes(list(inputs.values())), call_with(experiment.work, params)
+
+
+def size_facts(request: Request, params: Params) -> SizeFacts:
+    shapes, work = _outline(request, params)
+    counted = (f"{shapes.count(shape)} × {shape}".removeprefix("1 × ") for shape in dict.fromkeys(shapes))
+    moved = (work.read + work.written) * ITEM_BYTES[request.dtype]
+    return SizeFacts(shapes=", ".join(counted), bytes_moved=min(moved, 1e30), flops=min(work.flops, 1e30))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    host_bytes: float
+    card_bytes: dict[int, float]
+    seconds: float
+
+
+def estimate(request: Request) -> Estimate:
+    """For a completed request. Workers hold their buffers side by side, but check and run in turn."""
+    experiment = experiments.lookup(request.experiment)
+    item = ITEM_BYTES[request.dtype]
+    host_item = max(item, 4)  # Values are drawn in at least 32 bits.
+    lines = plan.lineup(request, request.backends)
+    host_peak, seconds = 0.0, 4.0
+    card_peaks: dict[int, float] = {}
+    for params in request.sizes():
+        shapes, work = _outline(request, params)
+        inputs = sum(map(math.prod, shapes))
+        wide_reference = 0 if experiment.exact else 8 * inputs
+        on_host = wide_reference + work.written * (host_item + (host_item if experiment.exact else 8))
+        on_cards: dict[int, float] = {}
+        largest_call = 0.0
+        for name in dict.fromkeys(line.backend for line in lines):
+            backend = Backend.parse(name).candidates(request.card)[0]
+            # Kernels keep an output each, which a filter must size for its whole input.
+            outputs = sum(line.backend == name for line in lines) if backend.family in ("taichi", "triton") else 1
+            held = item * (inputs + outputs * max(work.written, work.read if experiment.exact else 0))
+            on_host += _WORKER_BYTES + inputs * host_item
+            if backend.device == "cuda":
+                # Each framework's allocator keeps its intermediates.
+                on_cards[backend.card] = on_cards.get(backend.card, 0) + _WORKER_BYTES + held + item * work.scratch
+            else:
+                on_host += held
+                largest_call = item * (work.scratch + work.written)
+        host_peak = max(host_peak, on_host + largest_call)
+        card_peaks = {card: max(size, card_peaks.get(card, 0)) for card, size in on_cards.items()}
+        call = item * (work.read + work.written) / 2e9 + work.flops / 4e10
+        seconds += 0.5 + len(lines) * (request.budget + 12 * call)
+    return Estimate(host_peak, card_peaks, seconds)
+
+
+def require_room(request: Request) -> None:
+    needed = estimate(request)
+    places = [("host memory", needed.host_bytes, host.free_memory())]
+    for number, size in needed.card_bytes.items():
+        if (card := nvidia.visible_card(number)) and card.memory_free_bytes is not None:
+            places.append((f"memory on GPU {number}", size, card.memory_free_bytes))
+    for place, size, free in places:
+        # Warm workers have already taken their own share of what is free.
+        if size - _WORKER_BYTES * len(request.backends) > MEMORY_SHARE * free:
+            raise Refused(
+                f"This needs about {units.memory(size)} of {place}, and {units.memory(free)} is free. "
+                "Use smaller sizes, a smaller dtype or fewer backends."
+            )

@@ -1,0 +1,100 @@
+"""How a dashboard starts runs. It keeps one runner, which stays warm between requests."""
+
+import contextlib
+import ipaddress
+import json
+import os
+import subprocess
+import threading
+import time
+
+from kernels.model.errors import Refused
+from kernels.model.records import State
+from kernels.model.request import Request
+from kernels.runner import header
+from kernels.runner.spawn import spawn
+from kernels.storage import store
+
+IDLE_SECONDS = 120
+
+
+def code_refusal(listen_address: str | None) -> str | None:
+    """Why a server on this address does not run its visitors' code. No address means every interface."""
+    with contextlib.suppress(ValueError):
+        if listen_address == "localhost" or ipaddress.ip_address(listen_address or "").is_loopback:
+            return None
+    if os.environ.get("KERNELRACE_ALLOW_CODE") == "1":
+        return None
+    return (
+        "Running your own code is off, because other machines can reach this server. "
+        "Serve on 127.0.0.1, or set KERNELRACE_ALLOW_CODE=1 if you trust everyone who can."
+    )
+
+
+def _require_allowed(request: Request, listen_address: str | None) -> None:
+    if request.comparison and (reason := code_refusal(listen_address)):
+        raise Refused(reason)
+
+
+class Launcher:
+    def __init__(self, idle_seconds: float = IDLE_SECONDS) -> None:
+        self._idle_seconds = idle_seconds
+        self._lock = threading.Lock()
+        self._runner: subprocess.Popen[bytes] | None = None
+        self._jobs: list[tuple[store.RunFolder, store.Task]] = []
+        self._last_busy = 0.0
+
+    def _running(self) -> "subprocess.Popen[bytes]":
+        if self._runner is None or self._runner.poll() is not None:
+            self._runner = spawn("kernels.runner.service")
+            threading.Thread(target=self._dismiss_when_idle, args=[self._runner], daemon=True).start()
+        self._last_busy = time.monotonic()
+        return self._runner
+
+    def _dismiss_when_idle(self, runner: "subprocess.Popen[bytes]") -> None:
+        """Decided here, under the lock, so that no job is sent to a runner that is leaving."""
+        while runner.poll() is None:
+            time.sleep(min(2, self._idle_seconds))
+            with self._lock:
+                self._jobs = [(folder, task) for folder, task in self._jobs if folder.state(task).active]
+                if self._jobs:
+                    self._last_busy = time.monotonic()
+                elif self._runner is runner and time.monotonic() - self._last_busy > self._idle_seconds:
+                    self._runner = None
+                    break
+        runner.communicate()
+
+    def _send(self, folder: store.RunFolder, task: store.Task, replaces: str = "") -> None:
+        assert self._runner
+        assert self._runner.stdin
+        self._jobs.append((folder, task))
+        with contextlib.suppress(OSError):  # If the runner has just died, the run reads as interrupted.
+            self._runner.stdin.write(
+                json.dumps({"run": folder.id, "task": task, "replaces": replaces}).encode() + b"\n"
+            )
+            self._runner.stdin.flush()
+
+    def start(
+        self, request: Request, listen_address: str | None, replaces: str = "", label: str = ""
+    ) -> store.RunFolder:
+        """`replaces` names a run to stop and delete, unless the user has labelled it."""
+        _require_allowed(request, listen_address)
+        described = header.describe(request)
+        with self._lock:
+            folder = header.open_run(described, self._running().pid, label)
+            if replaced := store.find(replaces):
+                replaced.ask_to_stop()
+            self._send(folder, "measure", replaces)
+        return folder
+
+    def explain(self, folder: store.RunFolder, listen_address: str | None) -> None:
+        described = folder.header()
+        _require_allowed(described.request, listen_address)
+        if folder.notes().imported or folder.is_example or described.machine != header.machine():
+            raise Refused("This run was made on another machine or with other libraries. Run it again here first.")
+        with self._lock:
+            if not folder.state().active and not folder.state("explain").active:
+                owner = store.identity(self._running().pid)
+                folder.forget_stop()
+                folder.set_state(State(status="waiting", message="Waiting for its turn", owner=owner), "explain")
+                self._send(folder, "explain")

@@ -1,0 +1,105 @@
+"""Which backends really work here. A probe is a worker that starts and does a small computation."""
+
+from collections.abc import Callable, Iterable
+
+from kernels.backend import NAMES, Backend
+from kernels.hardware import host, nvidia
+from kernels.model.records import BackendFacts
+from kernels.runner.pool import Pool
+from kernels.runner.turns import measuring_turn
+from kernels.storage.cache import MachineCache
+
+Progress = Callable[[str, float], object]
+
+
+def all_names() -> list[str]:
+    further_cards = range(1, len(nvidia.visible_entries()))
+    return NAMES + [f"{name}:{card}" for card in further_cards for name in NAMES if name.endswith(":cuda")]
+
+
+def known(backend: Backend, cache: MachineCache) -> BackendFacts | None:
+    """What can be said without starting a process."""
+    if reason := backend.obstacle():
+        return BackendFacts(name=backend.name, available=False, reason=reason)
+    cached = cache.get("probe", backend.name)
+    return BackendFacts.model_validate(cached) if cached else None
+
+
+def probe(pool: Pool, backend: Backend, cache: MachineCache) -> BackendFacts:
+    if reason := backend.obstacle():
+        return BackendFacts(name=backend.name, available=False, reason=reason)
+    facts = pool.worker(backend.name).facts()
+    cache.put(facts.model_dump(), "probe", backend.name)
+    return facts.model_copy()
+
+
+def probe_all(pool: Pool, names: Iterable[str], on_progress: Progress = lambda *_: None) -> list[BackendFacts]:
+    cache = MachineCache()
+    backends = [Backend.parse(name) for name in names]
+    found = {backend: known(backend, cache) for backend in backends}
+    pending = [backend for backend in backends if found[backend] is None]
+    for position, backend in enumerate(pending):
+        on_progress(f"Probing {backend.name}", position / len(pending))
+        for upcoming in pending[position + 1 : position + min(4, host.usable_cores())]:
+            pool.worker(upcoming.name)
+        found[backend] = probe(pool, backend, cache)
+        pool.dismiss(backend.name)
+    return [facts for facts in found.values() if facts]
+
+
+def known_machine() -> list[BackendFacts] | None:
+    """Every backend, if none needs a probe."""
+    cache = MachineCache()
+    found = [known(Backend.parse(name), cache) for name in all_names()]
+    return [facts for facts in found if facts] if all(found) else None
+
+
+def probe_machine(on_progress: Progress = lambda *_: None) -> list[BackendFacts]:
+    if found := known_machine():
+        return found
+    # Importing frameworks would disturb a run.
+    with measuring_turn(on_wait=lambda: on_progress("Waiting for a run to end", 0)), Pool() as pool:
+        return probe_all(pool, all_names(), on_progress)
+
+
+def _real(facts: BackendFacts) -> bool:
+    return facts.available and not facts.software
+
+
+def _worth_trying(candidate: Backend, cache: MachineCache) -> bool:
+    facts = known(candidate, cache)
+    # A card that failed once may only have been full, and the CPU must not take its place for a week.
+    return facts is None or _real(facts) or (candidate.device == "cuda" and not candidate.obstacle())
+
+
+def _best_of(pool: Pool, candidates: list[Backend], cache: MachineCache) -> BackendFacts:
+    passed_over = None
+    for candidate in candidates[:-1]:
+        facts = probe(pool, candidate, cache)
+        if _real(facts):
+            return facts
+        pool.dismiss(candidate.name)
+        if candidate.device in ("cuda", "mps", "metal"):
+            passed_over = facts.reason
+    facts = probe(pool, candidates[-1], cache)
+    facts.note = passed_over
+    return facts
+
+
+def resolve(pool: Pool, names: list[str], card: int) -> list[BackendFacts]:
+    """Start a worker for each name, side by side. A bare framework gets its best real device."""
+    cache = MachineCache()
+    options = {}
+    for name in names:
+        *preferred, last = Backend.parse(name).candidates(card)
+        options[name] = [*(candidate for candidate in preferred if _worth_trying(candidate, cache)), last]
+        if not options[name][0].obstacle():
+            pool.worker(options[name][0].name)
+    # Those that may need a second try go first, while the others are still importing.
+    found = {name: _best_of(pool, options[name], cache) for name in sorted(names, key=lambda n: -len(options[n]))}
+    for name, facts in found.items():
+        if ":" not in name and name != "numpy" and facts.available and facts.name.endswith(":cpu"):
+            facts.note = (
+                f"{name} ran on the CPU. {facts.note}" if facts.note else "No GPU was found, so this ran on the CPU."
+            )
+    return list({found[name].name: found[name] for name in names}.values())

@@ -1,0 +1,206 @@
+"""The runner's handle on one worker process: asking it, timing it out and pausing it."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import queue
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from kernels.backend import Backend
+from kernels.framework import Setup
+from kernels.hardware import host, nvidia
+from kernels.model import units
+from kernels.model.records import BackendFacts, Outcome
+from kernels.runner.reaper import kill_tree
+from kernels.runner.spawn import spawn
+
+_START_SECONDS = 180
+_POLL_SECONDS = 0.1
+# After Stop, a call that ends within this keeps its worker warm.
+_GRACE_SECONDS = 1.0
+_LOW_MEMORY_BYTES = 2**29
+# Each would substitute something for what was asked, or change its speed in silence.
+_REMOVED_VARIABLES = (
+    "TI_ARCH",
+    "TI_DEBUG",
+    "TI_LOG_LEVEL",
+    "TRITON_INTERPRET",
+    "CUDA_LAUNCH_BLOCKING",
+    "TORCHDYNAMO_DISABLE",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+    "NVIDIA_TF32_OVERRIDE",
+)
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class Stopped(Exception):
+    pass
+
+
+class Failed(Exception):
+    def __init__(self, outcome: Outcome, reason: str) -> None:
+        super().__init__(reason)
+        self.outcome, self.reason = outcome, reason
+
+
+def _environment(backend: Backend, setup: Setup) -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if name not in _REMOVED_VARIABLES}
+    environment |= dict.fromkeys(_THREAD_VARIABLES, str(setup.threads))
+    environment |= {"TI_SKIP_VERSION_CHECK": "ON", "PYTORCH_ENABLE_MPS_FALLBACK": "0"}
+    environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its pool of processes would not be paused with the worker.
+    return environment | (nvidia.only_card(backend.card) if backend.device == "cuda" else {})
+
+
+class Worker:
+    def __init__(self, backend: Backend, setup: Setup, should_stop: Callable[[], bool]) -> None:
+        self.backend, self.setup, self._should_stop = backend, setup, should_stop
+        arguments = backend.name, json.dumps(dataclasses.asdict(setup))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self._child = spawn("kernels.worker.main", *arguments, env=_environment(backend, setup), **pipes)
+        self.process = psutil.Process(self._child.pid)
+        self._answers: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._last_words = b""
+        self._facts: BackendFacts | None = None
+        self._paused: list[psutil.Process] = []
+        self._family = [self.process]
+        for reader in (self._read_answers, self._read_errors):
+            threading.Thread(target=reader, daemon=True).start()
+        self._send("hello", {})
+
+    def _read_answers(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as pipe:
+            for line in pipe:
+                if line.startswith(b'{"answer"') and line.endswith(b"\n"):  # Python's own start-up may print.
+                    self._answers.put(json.loads(line)["answer"])
+        self._answers.put(None)
+
+    def _read_errors(self) -> None:
+        assert self._child.stderr
+        with self._child.stderr as pipe:
+            while chunk := os.read(pipe.fileno(), 2**16):
+                self._last_words = (self._last_words + chunk)[-2000:]
+
+    def _send(self, command: str, arguments: dict[str, Any]) -> None:
+        assert self._child.stdin
+        with contextlib.suppress(OSError, ValueError):  # A dead worker shows when its answer is read.
+            self._child.stdin.write(json.dumps([command, arguments]).encode() + b"\n")
+            self._child.stdin.flush()
+
+    @property
+    def alive(self) -> bool:
+        return self._child.poll() is None
+
+    @property
+    def opened(self) -> bool:
+        return self._facts is not None
+
+    def cpu_seconds(self) -> float:
+        with contextlib.suppress(psutil.Error):
+            return float(sum(sum(member.cpu_times()[:2]) for member in self._family))
+        return 0.0
+
+    def _death(self) -> Failed:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(1)
+        self.kill()
+        code = self._child.returncode
+        cause = f"{signal.strsignal(-code)} (signal {-code})" if code < 0 else f"exit status {code}"
+        if code == -9:
+            cause += ", which often means that memory ran out"
+        words = self._last_words.decode(errors="replace").strip().splitlines()
+        return Failed("crashed", f"The worker died: {cause}." + (f" It last wrote: {words[-1][:200]}" if words else ""))
+
+    def _exhausts_memory(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return host.free_memory() < _LOW_MEMORY_BYTES < sum(m.memory_info().rss for m in self._family) / 2
+        return False
+
+    def _receive(self, timeout: float, starting: bool = False) -> Any:
+        deadline, give_up = time.monotonic() + timeout, None
+        while True:
+            with contextlib.suppress(queue.Empty):
+                answer = self._answers.get(timeout=_POLL_SECONDS)
+                break
+            now = time.monotonic()
+            if give_up is None and self._should_stop():
+                if starting:
+                    raise Stopped  # Let it finish starting, for the next request.
+                give_up = now + _GRACE_SECONDS
+            if give_up is not None and now > give_up:
+                self.kill()
+                raise Stopped
+            if not self.alive and self._answers.empty():
+                raise self._death()
+            if now > deadline:
+                self.kill()
+                raise Failed(
+                    "timeout",
+                    f"It did not end within {units.duration(timeout)}. Raise the timeout, or use a smaller size.",
+                )
+            if self._exhausts_memory():
+                self.kill()
+                raise Failed("out_of_memory", "It was about to use all of the machine's memory. Use a smaller size.")
+        if answer is None:
+            raise self._death()
+        if "outcome" in answer:
+            if answer["spoilt"]:
+                self.kill()
+            raise Failed(answer["outcome"], answer["reason"])
+        return answer["value"]
+
+    def facts(self) -> BackendFacts:
+        """Waits until the backend has opened."""
+        if self._facts is None:
+            try:
+                self.resume()
+                self._facts = BackendFacts.model_validate(self._receive(_START_SECONDS, starting=True))
+                if os.name == "nt":  # There a virtual environment's python.exe only launches the real one.
+                    self._family += self.process.children()
+            except Failed as failure:
+                self.kill()
+                self._facts = BackendFacts(name=self.backend.name, available=False, reason=self._remedied(failure))
+        return self._facts
+
+    def _remedied(self, failure: Failed) -> str:
+        if self.backend.lacks_display:
+            return "OpenGL needs a display. Start from a desktop session, or under xvfb-run."
+        if failure.outcome == "unsupported" and self.backend.device not in ("vulkan", "opengl"):
+            return failure.reason
+        driver = "" if self.backend.device == "cpu" else f"install a {self.backend.device} driver or "
+        return f"It did not start, so {driver}reinstall {self.backend.framework}. {failure.reason}"
+
+    def ask(self, command: str, timeout: float, **arguments: Any) -> Any:
+        if not (facts := self.facts()).available:
+            raise Failed("unsupported", facts.reason or "")
+        self.resume()
+        self._send(command, arguments)
+        return self._receive(timeout)
+
+    def pause(self) -> None:
+        if not self._paused:
+            self._paused = list(self._family)
+            for member in self._paused:
+                with contextlib.suppress(psutil.Error):
+                    member.suspend()
+
+    def resume(self) -> None:
+        while self._paused:
+            with contextlib.suppress(psutil.Error):
+                self._paused.pop().resume()
+
+    def kill(self) -> None:
+        kill_tree(self.process)
+        self._child.wait()
+        with contextlib.suppress(OSError):
+            assert self._child.stdin
+            self._child.stdin.close()

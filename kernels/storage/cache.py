@@ -1,0 +1,45 @@
+"""Remembers facts about this machine for as long as its libraries, drivers and devices stay the same."""
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from kernels.runner.header import machine
+from kernels.storage import store
+
+_VARIABLES = ("CUDA_VISIBLE_DEVICES", "DISPLAY", "VK_ICD_FILENAMES", "TI_VISIBLE_DEVICE", "PYTHONPATH", "CXX")
+# Not every driver update can be seen from here.
+_KEPT_SECONDS = 7 * 86_400
+
+
+class MachineCache:
+    def __init__(self) -> None:
+        self._signature = [sys.executable, machine().model_dump(), [os.environ.get(name) for name in _VARIABLES]]
+
+    def _path(self, key: object) -> Path:
+        digest = hashlib.sha256(json.dumps([self._signature, key]).encode()).hexdigest()
+        return store.home() / "cache" / f"{digest[:24]}.json"
+
+    def get(self, *key: object) -> Any:
+        with contextlib.suppress(OSError, ValueError):
+            path = self._path(key)
+            if time.time() - path.stat().st_mtime < _KEPT_SECONDS:
+                return json.loads(path.read_bytes())
+        return None
+
+    def put(self, value: object, *key: object) -> None:
+        with contextlib.suppress(OSError):  # A store that cannot be written only costs time.
+            path = self._path(key)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            store.replace_file(path, json.dumps(value))
+
+
+def forget_all() -> None:
+    for path in (store.home() / "cache").glob("*.json"):
+        with contextlib.suppress(OSError):
+            path.unlink()

@@ -1,0 +1,56 @@
+"""The list of runs, with search. Only the runs on show are opened."""
+
+import functools
+from dataclasses import dataclass
+
+from kernels.model import units
+from kernels.model.errors import Refused
+from kernels.storage import store
+
+
+@dataclass(frozen=True)
+class Entry:
+    run: str
+    status: str
+    title: str
+    label: str = ""
+    note: str = ""
+    started: str = ""
+    raced: str = ""
+    machine: str = ""
+    origin: str = ""
+
+
+@functools.lru_cache(maxsize=10_000)
+def _unchanging(folder: store.RunFolder) -> dict[str, str]:
+    header = folder.header()
+    request = header.request
+    ends = dict.fromkeys(map(units.axis_value, request.sweep[:1] + request.sweep[-1:]))
+    sweep = request.sweep_axis and f"{request.sweep_axis} = {' to '.join(ends)}"
+    return {
+        "title": header.title,
+        "started": f"{header.created.astimezone():%Y-%m-%d %H:%M}",
+        "raced": " · ".join(filter(None, [sweep, request.dtype, ", ".join(request.variants)])),
+        "machine": ", ".join([*header.machine.gpus, header.machine.cpu]),
+    }
+
+
+def entry(run_id: str) -> Entry:
+    """A damaged run is listed too, so that it can be deleted."""
+    try:
+        folder = store.folder(run_id)
+        notes = folder.notes()
+        origin = "example" if folder.is_example else "imported" if notes.imported else ""
+        return Entry(
+            run_id, folder.state().status, label=notes.label, note=notes.note, origin=origin, **_unchanging(folder)
+        )
+    except Refused as refusal:
+        return Entry(run_id, "failed", "damaged run", note=str(refusal))
+
+
+def search(run_ids: list[str], query: str) -> list[str]:
+    words = query.casefold().split()
+    if not words:
+        return run_ids
+    texts = ((run_id, " ".join(vars(entry(run_id)).values()).casefold()) for run_id in run_ids)
+    return [run_id for run_id, text in texts if all(word in text for word in words)]

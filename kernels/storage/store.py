@@ -1,0 +1,223 @@
+"""A run is a folder. This is the only code that reads or writes one."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+import psutil
+from pydantic import BaseModel, ValidationError
+
+from kernels.model.errors import Refused
+from kernels.model.records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
+
+Task = Literal["measure", "explain"]
+EXAMPLES = Path(__file__).parent / "recorded"
+
+
+def home() -> Path:
+    return Path(os.environ.get("KERNELRACE_HOME") or platformdirs.user_data_dir("kernelrace")).expanduser().absolute()
+
+
+def new_id(now: datetime) -> str:
+    """Sorts by time, so that the newest runs are found without opening any."""
+    return f"{now.astimezone(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + secrets.token_hex(2)
+
+
+def identity(pid: int) -> tuple[int, float]:
+    return pid, psutil.Process(pid).create_time()
+
+
+def _alive(owner: tuple[int, float] | None) -> bool:
+    try:
+        process = psutil.Process(owner[0]) if owner else None
+        # The start time shifts a little when the system clock is corrected.
+        return bool(process and owner and abs(process.create_time() - owner[1]) < 5 and process.status() != "zombie")
+    except psutil.Error:
+        return False
+
+
+@contextlib.contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refused(
+            f"Cannot write to the run store {home()}: {error.strerror}. "
+            "Free some space, or set KERNELRACE_HOME to a folder that you can write to."
+        ) from None
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Readers see the old text or the new, never half of it."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        for _ in range(20):
+            with contextlib.suppress(PermissionError):  # Windows refuses while a reader has the file open.
+                draft.replace(path)
+                return
+            time.sleep(0.01)
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def is_example(self) -> bool:
+        return self.path.parent == EXAMPLES
+
+    def _save(self, name: str, model: BaseModel) -> None:
+        with writing():
+            replace_file(self.path / name, model.model_dump_json())
+
+    def header(self) -> Header:
+        try:
+            fields = json.loads((self.path / "run.json").read_bytes())
+            if fields["format"] > FORMAT:
+                raise Refused(f"Run {self.id} was stored by a newer Kernel Race. Upgrade to open it.")
+            return Header.model_validate({**fields, "run": self.id})
+        except (OSError, ValueError, KeyError, TypeError):
+            raise Refused(f"Run {self.id} is damaged: its run.json cannot be read. Delete the run.") from None
+
+    def _stored_state(self, task: Task) -> State:
+        try:
+            return State.model_validate_json((self.path / f"{task}.json").read_bytes())
+        except (OSError, ValidationError):
+            return State(status="interrupted")
+
+    def state(self, task: Task = "measure") -> State:
+        state = self._stored_state(task)
+        if state.status == "waiting" and self.stop_asked():  # Its runner may be busy with an earlier run.
+            return State(status="stopped")
+        if state.active and not _alive(state.owner):
+            state = self._stored_state(task)  # The runner may have finished since the first read.
+            if state.active:
+                return State(status="interrupted", message="Its runner ended before the run did.")
+        return state
+
+    def set_state(self, state: State, task: Task = "measure") -> None:
+        try:
+            self._save(f"{task}.json", state)
+        except Refused:
+            # On a full disk the block that the file already has is the only room left.
+            with writing(), (self.path / f"{task}.json").open("r+", encoding="utf-8") as file:
+                file.write(state.model_dump_json())
+                file.truncate()
+
+    def notes(self) -> Notes:
+        try:
+            return Notes.model_validate_json((self.path / "notes.json").read_bytes())
+        except (OSError, ValidationError):
+            return Notes()
+
+    def set_notes(self, notes: Notes) -> None:
+        self._save("notes.json", notes)
+
+    def append(self, *records: Record) -> None:
+        with writing(), (self.path / "samples.jsonl").open("a+b") as file:
+            if file.seek(0, os.SEEK_END):
+                file.seek(-1, os.SEEK_END)
+                if file.read(1) != b"\n":
+                    file.write(b"\n")  # A cut line must not spoil the next one.
+            file.write(b"".join(record.model_dump_json().encode() + b"\n" for record in records))
+
+    def version(self) -> tuple[object, ...]:
+        """Changes whenever there is something new to draw."""
+        states = self.state().model_dump_json(), self.state("explain").model_dump_json()
+        try:
+            return *states, (self.path / "samples.jsonl").stat().st_size
+        except OSError:
+            return states
+
+    def read(self) -> Run:
+        header, state = self.header(), self.state()
+        records, unreadable = [], 0
+        try:
+            lines = (self.path / "samples.jsonl").read_bytes().splitlines(keepends=True)
+        except OSError:
+            lines, unreadable = [], 1
+        for line in lines:
+            try:
+                records.append(RECORD.validate_json(line))
+            except ValidationError:
+                still_being_written = state.active and not line.endswith(b"\n")
+                unreadable += not still_being_written
+        return Run(header=header, state=state, notes=self.notes(), records=records, unreadable_lines=unreadable)
+
+    def ask_to_stop(self) -> None:
+        with writing():
+            (self.path / "stop").touch()
+
+    def stop_asked(self) -> bool:
+        return (self.path / "stop").exists() or not self.path.exists()
+
+    def forget_stop(self) -> None:
+        with writing():
+            (self.path / "stop").unlink(missing_ok=True)
+
+    def delete(self) -> None:
+        with writing():
+            shutil.rmtree(self.path)
+
+
+def create(run: Run) -> RunFolder:
+    """The folder appears whole or not at all."""
+    draft = RunFolder(home() / "runs" / f".{secrets.token_hex(8)}")
+    try:
+        with writing():
+            draft.path.mkdir(parents=True)
+            draft._save("run.json", run.header)
+            draft._save("measure.json", run.state)
+            draft.set_notes(run.notes)
+            draft.append(*run.records)
+            return RunFolder(draft.path.rename(draft.path.with_name(run.header.run)))
+    finally:
+        shutil.rmtree(draft.path, ignore_errors=True)
+
+
+def _listed(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((entry.name for entry in entries if entry.name[0] != "." and entry.is_dir()), reverse=True)
+    except OSError:
+        return []
+
+
+def run_ids() -> list[str]:
+    """The user's runs, newest first."""
+    return _listed(home() / "runs")
+
+
+def example_ids() -> list[str]:
+    return _listed(EXAMPLES)
+
+
+def find(run_id: str) -> RunFolder | None:
+    if not re.fullmatch(RUN_ID, run_id):
+        return None
+    return next((RunFolder(path) for path in (home() / "runs" / run_id, EXAMPLES / run_id) if path.is_dir()), None)
+
+
+def folder(run_id: str) -> RunFolder:
+    if found := find(run_id):
+        return found
+    raise Refused(f"There is no run {run_id[:80]!r}. History and the runs command list them.")

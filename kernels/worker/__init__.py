@@ -1,0 +1,1 @@
+"""What runs inside a worker. It imports only the standard library, NumPy and its framework."""

@@ -1,0 +1,48 @@
+"""The three ways to time calls. One contract: calls in, seconds out."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from time import perf_counter
+
+from kernels.framework import Adapter
+from kernels.model.request import Clock
+from kernels.worker.workload import Built
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def time_calls(
+    adapter: Adapter, built: Built, calls: int, clock: Clock = "batch", before_each: Sequence[Callable[[], object]] = ()
+) -> float:
+    """`before_each` runs before every call, outside the timed region."""
+    wait, once, loop = adapter.wait, built.once, built.loop
+    with _no_garbage_collection():
+        wait()
+        if clock == "device" and not before_each:
+            return adapter.device_seconds(loop, calls)
+        if clock == "batch" and not before_each:
+            start = perf_counter()
+            loop(calls)
+            wait()
+            return perf_counter() - start
+        total = 0.0
+        for _ in range(calls):
+            for step in before_each:
+                step()
+                wait()
+            if clock == "device":
+                total += adapter.device_seconds(loop, 1)
+            else:
+                start = perf_counter()
+                once()
+                wait()
+                total += perf_counter() - start
+        return total

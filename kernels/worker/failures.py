@@ -1,0 +1,58 @@
+"""Turns what a worker raised into an outcome and a reason that users can act on."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from kernels.model.records import Outcome
+from kernels.worker.snippets import users_line
+from kernels.worker.workload import WrongResult
+
+_OUT_OF_MEMORY = re.compile(
+    r"out.of.(\w+ )?memory|can't allocate memory|not enough memory|failed to (re)?allocate|fail to alloc"
+    r"|bad_alloc|ResourceExhausted|virtual memory allocation",
+    re.IGNORECASE,
+)
+_NOT_OFFERED = re.compile(
+    r"not implemented for|is not registered|not supported|does(n't| not) (support|64bits)"
+    r"|unsupported (data ?)?type",
+    re.IGNORECASE,
+)
+_GPU_ERROR = re.compile(
+    r"CUDA[ _]error|cudaError|CUBLAS_STATUS|device-side assert|DEVICE_LOST|Error \[CUDA\]", re.IGNORECASE
+)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def spoils_worker(error: BaseException) -> bool:
+    """After a CUDA error every later call on that context fails too."""
+    return bool(_GPU_ERROR.search(str(error)))
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"The code called exit({error.code!r})."
+    text = error.msg if isinstance(error, SyntaxError) and error.lineno else str(error)
+    text = _COLOURS.sub("", text.rpartition("Error Message Summary:")[2]).encode(errors="replace").decode()
+    lines = [line.strip() for line in text.splitlines() if line.strip(" -^")]
+    if type(error).__module__.startswith("taichi"):
+        lines = lines[-1:]  # What comes before it is a traceback.
+    return f"{type(error).__name__}: {' '.join(lines)[:400]}".removesuffix(": ")
+
+
+def classify(error: BaseException, scratch: Path | None, refusals: Mapping[str, str]) -> tuple[Outcome, str]:
+    text = str(error)
+    if isinstance(error, WrongResult):
+        return "wrong", text
+    for part, reason in refusals.items():
+        if part in text:
+            return "unsupported", reason
+    where = scratch and users_line(error, scratch)
+    message = f"In {where}: {_message(error)}" if where else _message(error)
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
+        return "out_of_memory", f"Out of memory, so use a smaller size. {message}"
+    if isinstance(error, NotImplementedError) and not where and not _NOT_OFFERED.search(text):
+        return "unsupported", text
+    if _NOT_OFFERED.search(text) and (not where or isinstance(error, NotImplementedError)):
+        return "unsupported", f"This backend cannot do that, so try another dtype or backend. {message}"
+    return "error", message

@@ -1,0 +1,116 @@
+"""A worker process: one backend, and one answer to each message from its runner."""
+
+import contextlib
+import gc
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from kernels import experiments
+from kernels.backend import Backend
+from kernels.framework import Setup, open_adapter
+from kernels.model.records import BackendFacts
+from kernels.model.request import Clock, Request
+from kernels.model.units import Params
+from kernels.worker import failures
+from kernels.worker.bench import Bench
+from kernels.worker.ceilings import measure_ceilings
+from kernels.worker.clocks import time_calls
+from kernels.worker.device_checks import check_device
+from kernels.worker.workload import Built, looped
+
+
+class Commands:
+    """The runner names a method of this class or of the loaded Bench."""
+
+    def __init__(self, backend: Backend, setup: Setup) -> None:
+        self._backend, self._setup = backend, setup
+        self.bench: Bench | None = None
+        self.scratch: Path | None = None
+        self.refusals: Mapping[str, str] = {}
+
+    def hello(self) -> dict[str, Any]:
+        """Open the backend, and prove it with a small real computation."""
+        self._adapter = adapter = open_adapter(self._backend, self._setup)
+        source, target = adapter.upload(np.arange(64, dtype=np.float32), "float32"), adapter.full((64,), 0, "float32")
+        adapter.copier(source, target)()
+        adapter.smallest_call()()
+        adapter.wait()
+        if adapter.download(target).sum() != 2016:
+            raise NotImplementedError("A small test computation came out wrong. Update the device's driver.")
+        gc.freeze()  # Later collections skip the framework's own objects.
+        facts = BackendFacts(
+            name=self._backend.name,
+            available=True,
+            device=adapter.device_name,
+            software=adapter.software,
+            version=adapter.version,
+            threads=adapter.threads,
+            tf32=adapter.tf32,
+            gpu_uuid=adapter.gpu_uuid,
+        )
+        return dict(facts)
+
+    def empty_call(self, clock: Clock) -> float:
+        nothing = Built(lambda: None, looped(lambda: None))
+        calls = 200 if clock == "batch" else 20
+        return min(time_calls(self._adapter, nothing, calls, clock) for _ in range(5)) / calls
+
+    def load(self, request: dict[str, Any], params: Params, scratch: str) -> None:
+        self.unload()
+        parsed = Request.model_validate(request)
+        self.scratch = Path(scratch)
+        self.refusals = {} if parsed.comparison else experiments.lookup(parsed.experiment).refusals
+        self.bench = Bench(self._adapter, self._backend.framework, parsed, params, self.scratch)
+
+    def unload(self) -> None:
+        self.bench = None
+        self._adapter.notes.clear()
+        gc.collect()
+        self._adapter.release()
+
+    def notes(self) -> list[str]:
+        notes, self._adapter.notes = self._adapter.notes, []
+        return list(dict.fromkeys(notes))
+
+    def ceilings(self, dtypes: list[str]) -> dict[str, Any]:
+        return measure_ceilings(self._adapter, self._backend.name, dtypes).model_dump()
+
+    def device_checks(self) -> dict[str, float]:
+        return check_device(self._adapter, self._backend)
+
+    def answer(self, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return {"value": getattr(self if hasattr(self, command) else self.bench, command)(**arguments)}
+        except BaseException as error:  # A user's code may raise SystemExit or KeyboardInterrupt.
+            outcome, reason = failures.classify(error, self.scratch, self.refusals)
+            return {"outcome": outcome, "reason": reason, "spoilt": failures.spoils_worker(error)}
+
+
+def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Keep the runner's pipes to ourselves, since frameworks and users' code print and read."""
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    return incoming, outgoing
+
+
+def main() -> None:
+    incoming, outgoing = _take_pipes()
+    with contextlib.suppress(OSError):  # If Linux runs out of memory, it should pick this process.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    commands = Commands(Backend.parse(sys.argv[1]), Setup(**json.loads(sys.argv[2])))
+    for line in incoming:
+        outgoing.write(b"\n" + json.dumps({"answer": commands.answer(*json.loads(line))}).encode() + b"\n")
+        outgoing.flush()
+    os._exit(0)  # Some drivers hang or crash in their exit handlers.
+
+
+if __name__ == "__main__":
+    main()
