@@ -1,3 +1,3 @@
-from kernels.cli import main
+from .cli import main
 
 main()

@@ -9,8 +9,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernels.hardware import nvidia
-from kernels.model.errors import unknown
+from .hardware import nvidia
+from .model.errors import unknown
 
 # Devices in the order of preference.
 DEVICES = {

@@ -11,24 +11,24 @@ from typing import Annotated
 
 import typer
 
-from kernels import experiments, selfcheck
-from kernels.analysis.compare import Compared
-from kernels.analysis.result import Result
-from kernels.backend import installed
-from kernels.claims import catalogue, trials
-from kernels.experiment import Choice
-from kernels.hardware import nvidia
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.report import archive, exports, tables, terminal, text
-from kernels.report import machine as machine_tables
-from kernels.report.summary import summary
-from kernels.runner import header, probes
-from kernels.runner.pool import Pool
-from kernels.runner.runner import Runner
-from kernels.storage import cache, history, store
-from kernels.subjects.comparison_file import read_comparison_file
+from . import experiments, selfcheck
+from .analysis.compare import Compared
+from .analysis.result import Result
+from .backend import installed
+from .claims import catalogue, trials
+from .experiment import Choice
+from .hardware import nvidia
+from .model import units
+from .model.errors import Refused
+from .model.request import Request
+from .report import archive, exports, tables, terminal, text
+from .report import machine as machine_tables
+from .report.summary import summary
+from .runner import header, probes
+from .runner.pool import Pool
+from .runner.runner import Runner
+from .storage import cache, history, store
+from .subjects.comparison_file import read_comparison_file
 
 app = typer.Typer(
     help="Race tensor kernels: checked results, verdicts that hold on a noisy machine, and reasons.",

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kernels.model.errors import Refused, unknown
-from kernels.model.units import Params, Value
+from .model.errors import Refused, unknown
+from .model.units import Params, Value
 
 Tensor = Any
 Module = Any

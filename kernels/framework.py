@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from kernels.backend import Backend
-from kernels.experiment import Call, Tensor
-from kernels.hardware import host
-from kernels.model.records import Profile
+from .backend import Backend
+from .experiment import Call, Tensor
+from .hardware import host
+from .model.records import Profile
 
 Loop = Callable[[int], None]
 
@@ -158,7 +158,7 @@ _ADAPTERS = {
 
 def open_adapter(backend: Backend, setup: Setup) -> Adapter:
     module, _, name = _ADAPTERS[backend.family].partition(".")
-    adapter: Adapter = getattr(importlib.import_module(f"kernels.frameworks.{module}"), name)(backend, setup)
+    adapter: Adapter = getattr(importlib.import_module(f".frameworks.{module}", __package__), name)(backend, setup)
     return adapter
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.runner import plan
+from .model import units
+from .model.errors import Refused
+from .model.request import Request
+from .runner import plan
 
 Query = dict[str, list[str]]
 FIRST_EXPERIMENT = "filter"

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kernels import experiments
-from kernels.analysis import stats
-from kernels.backend import Backend
-from kernels.experiment import Choice, Experiment, Size
-from kernels.model import units
-from kernels.model.request import Line, Request
-from kernels.model.units import Params
-from kernels.runner import plan, probes
-from kernels.runner.case_run import Heat
-from kernels.runner.pool import Pool
-from kernels.runner.remote import Failed
-from kernels.runner.turns import measuring_turn
-from kernels.subjects.comparison_file import Comparison, Snippet
+from . import experiments
+from .analysis import stats
+from .backend import Backend
+from .experiment import Choice, Experiment, Size
+from .model import units
+from .model.request import Line, Request
+from .model.units import Params
+from .runner import plan, probes
+from .runner.case_run import CaseRun
+from .runner.pool import Pool
+from .runner.remote import Failed
+from .runner.turns import measuring_turn
+from .subjects.comparison_file import Comparison, Snippet
 
 # Each figure is a ratio: what it means, and the range that passes.
 _RATIOS = {
@@ -72,9 +72,9 @@ def check_results(
     request = plan.complete(
         Request(experiment=experiment.name, variants=names, backends=[backend], fixed=params, dtype=dtype)
     )
-    with contextlib.closing(Heat(pool, request, 0, [Line(name, backend) for name in names])) as heat:
-        heat.check(reference=None)
-        return {name: heat.failures().get(Line(name, backend)) for name in names}
+    with contextlib.closing(CaseRun(pool, request, 0, [Line(name, backend) for name in names])) as case_run:
+        case_run.check(reference=None)
+        return {name: case_run.failures().get(Line(name, backend)) for name in names}
 
 
 def _every_result(pool: Pool, backend: str) -> tuple[Literal["pass", "fail"], str]:
@@ -104,9 +104,9 @@ def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "
     twins = [Snippet(name=name, framework=framework, setup=setup, code=code) for name in ("one", "other")]
     comparison = Comparison(inputs="a = rng.random(2**18)", variants=twins)
     request = plan.complete(Request(comparison=comparison, backends=[backend], budget=1))
-    with contextlib.closing(Heat(pool, request, 0, [Line(twin.name, backend) for twin in twins])) as heat:
-        heat.check(reference=Line("one", backend))
-        one, other = heat.sample(baseline=None)
+    with contextlib.closing(CaseRun(pool, request, 0, [Line(twin.name, backend) for twin in twins])) as case_run:
+        case_run.check(reference=Line("one", backend))
+        one, other = case_run.sample(baseline=None)
     ratio = stats.paired_ratio(other.samples, one.samples)
     if ratio is None:
         return "fail", one.reason or other.reason or "It gave no samples."

@@ -10,7 +10,7 @@ from kernels.experiment import Choice, Experiment
 from kernels.model import units
 from kernels.model.errors import Refused
 from kernels.model.request import Request
-from kernels.runner import estimate, header, plan
+from kernels.runner import cost, header, plan
 from pages.parts import controls, frame, result_details, result_view, runs, widgets
 from pages.parts.chart import chart
 
@@ -141,11 +141,11 @@ def _follow_sliders(request: Request | None) -> None:
 
 
 def _price(request: Request) -> str:
-    cost, shapes = estimate.estimate(request), estimate.size_facts(request, request.sizes()[-1]).shapes
-    parts = [f"Largest inputs: {shapes}"] * bool(shapes) + [f"about {units.memory(cost.host_bytes)} of memory"]
-    parts += [f"{units.memory(size)} on GPU {card}" for card, size in cost.card_bytes.items()]
+    needed, shapes = cost.estimate(request), cost.size_facts(request, request.sizes()[-1]).shapes
+    parts = [f"Largest inputs: {shapes}"] * bool(shapes) + [f"about {units.memory(needed.host_bytes)} of memory"]
+    parts += [f"{units.memory(size)} on GPU {card}" for card, size in needed.card_bytes.items()]
     compiling = " plus compiling" * any("compile" in name for name in request.backends)
-    return " · ".join([*parts, f"roughly {max(5, round(cost.seconds / 5) * 5):,} s{compiling}"])
+    return " · ".join([*parts, f"roughly {max(5, round(needed.seconds / 5) * 5):,} s{compiling}"])
 
 
 def render() -> None:
@@ -156,7 +156,7 @@ def render() -> None:
     request, refusal = None, None
     try:
         request = plan.complete(_current())
-        estimate.require_room(request)
+        cost.require_room(request)
     except Refused as error:
         refusal = error
     _follow_sliders(None if refusal else request)

@@ -7,7 +7,7 @@ from kernels.claims.trials import TRIALS
 from kernels.model import units
 from kernels.model.errors import Refused
 from kernels.model.request import Request
-from kernels.runner import estimate, header, plan
+from kernels.runner import cost, header, plan
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ def test_presets_and_claims_are_priced_within_a_4_gb_card_and_8_gb_of_memory(ask
     on_card = request.changed(
         backends=[f"{name}:cuda" if name in ("torch", "taichi", "paddle") else name for name in request.backends]
     )
-    assert estimate.estimate(request).host_bytes < 8e9
-    assert estimate.estimate(on_card).card_bytes.get(0, 0) < 4e9
+    assert cost.estimate(request).host_bytes < 8e9
+    assert cost.estimate(on_card).card_bytes.get(0, 0) < 4e9
 
 
 @pytest.mark.parametrize(

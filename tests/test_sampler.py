@@ -2,18 +2,18 @@ import random
 
 from kernels.analysis import stats
 from kernels.model.request import Line, Request
-from kernels.runner.sampler import Batch, Entrant, sample
+from kernels.runner.sampler import Batch, Series, sample
 
 
-class FakeTrack:
+class FakeExecutor:
     """Its clock moves only when something runs on it."""
 
-    def __init__(self, costs, seed=0, noise=0.0, placement=0.0, redraw_cost=0.0, dies_after=None):
-        self.costs, self.noise, self.placement, self.redraw_cost = costs, noise, placement, redraw_cost
+    def __init__(self, costs, seed=0, noise=0.0, placement=0.0, reallocate_cost=0.0, dies_after=None):
+        self.costs, self.noise, self.placement, self.reallocate_cost = costs, noise, placement, reallocate_cost
         self.rng, self.time, self.order, self.luck, self.dies_after = random.Random(seed), 0.0, [], {}, dies_after or {}
 
-    def redraw(self, line, block):
-        self.time += self.redraw_cost
+    def reallocate(self, line, block):
+        self.time += self.reallocate_cost
         self.luck[line] = self.rng.lognormvariate(0, self.placement)
         return True
 
@@ -29,59 +29,65 @@ class FakeTrack:
         return [self.batch(line) for line in lines]
 
     def race(self, **settings):
-        entrants = [Entrant(Line(name, "numpy:cpu"), cost) for name, cost in self.costs.items()]
-        sample(entrants, self, Request(**settings), None, self.rng, lambda: self.time)
-        return entrants
+        all_series = [Series(Line(name, "numpy:cpu"), cost) for name, cost in self.costs.items()]
+        sample(all_series, self, Request(**settings), None, self.rng, lambda: self.time)
+        return all_series
 
 
-def verdict(track, **settings):
-    first, second = track.race(**settings)
+def verdict(executor, **settings):
+    first, second = executor.race(**settings)
     return stats.verdict(stats.paired_ratio(second.samples, first.samples), settings.get("margin", 0.03))
 
 
 def test_every_round_runs_each_variant_once_in_an_order_that_changes():
-    track = FakeTrack(dict.fromkeys("abc", 0.002))
-    track.race(stop_early=False)
-    rounds = [tuple(track.order[start : start + 3]) for start in range(0, len(track.order), 3)]
+    executor = FakeExecutor(dict.fromkeys("abc", 0.002))
+    executor.race(stop_early=False)
+    rounds = [tuple(executor.order[start : start + 3]) for start in range(0, len(executor.order), 3)]
     assert all(sorted(each) == ["a", "b", "c"] for each in rounds)
     assert len(set(rounds)) == 6
 
 
 def test_a_slow_variant_gets_six_blocks_whatever_the_budget_and_no_more():
-    fast, slow = FakeTrack({"fast": 0.002, "slow": 5.0}).race(stop_early=False)
+    fast, slow = FakeExecutor({"fast": 0.002, "slow": 5.0}).race(stop_early=False)
     assert len(slow.samples) == 6 < len(fast.samples)
     assert stats.paired_ratio(fast.samples, slow.samples)
 
 
 def test_sampling_ends_with_the_budget_or_once_the_answer_is_settled():
-    unsettled, _ = FakeTrack({"a": 0.002, "b": 0.002}, noise=0.5).race(budget=1)
-    settled, _ = FakeTrack({"a": 0.002, "b": 0.004}, noise=0.01).race(budget=1)
+    unsettled, _ = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5).race(budget=1)
+    settled, _ = FakeExecutor({"a": 0.002, "b": 0.004}, noise=0.01).race(budget=1)
     assert settled.spent < 0.5
     assert 1 <= unsettled.spent < 1.1
 
 
 def test_costly_buffers_are_drawn_six_times_only():
-    only, _ = FakeTrack({"a": 0.002, "b": 0.002}, redraw_cost=1).race()
+    only, _ = FakeExecutor({"a": 0.002, "b": 0.002}, reallocate_cost=1).race()
     assert {each.block for each in only.samples} == set(range(6))
 
 
 def test_a_variant_that_fails_leaves_the_others_running():
-    doomed, other = FakeTrack({"a": 0.002, "b": 0.002}, dies_after={"a": 3}).race()
+    doomed, other = FakeExecutor({"a": 0.002, "b": 0.002}, dies_after={"a": 3}).race()
     assert doomed.failed
     assert stats.latency(other.samples)
 
 
 def test_stopping_early_does_not_inflate_false_verdicts_even_at_the_margin():
     # The hardest case: the truth is exactly the margin, so one look at 95% is wrong 2.5% of the time.
-    verdicts = [verdict(FakeTrack({"a": 0.002, "b": 0.00206}, seed, noise=0.02, placement=0.01)) for seed in range(600)]
+    verdicts = [
+        verdict(FakeExecutor({"a": 0.002, "b": 0.00206}, seed, noise=0.02, placement=0.01)) for seed in range(600)
+    ]
     assert verdicts.count("slower") <= 0.035 * 600
 
 
 def test_identical_code_is_not_told_apart_by_lucky_buffers():
-    verdicts = [verdict(FakeTrack({"a": 0.002, "b": 0.002}, seed, noise=0.02, placement=0.08)) for seed in range(200)]
+    verdicts = [
+        verdict(FakeExecutor({"a": 0.002, "b": 0.002}, seed, noise=0.02, placement=0.08)) for seed in range(200)
+    ]
     assert verdicts.count("slower") + verdicts.count("faster") <= 2
 
 
 def test_a_tenth_more_is_found():
-    verdicts = [verdict(FakeTrack({"a": 0.002, "b": 0.0022}, seed, noise=0.05, placement=0.02)) for seed in range(100)]
+    verdicts = [
+        verdict(FakeExecutor({"a": 0.002, "b": 0.0022}, seed, noise=0.05, placement=0.02)) for seed in range(100)
+    ]
     assert verdicts.count("slower") >= 95

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from kernels.analysis.result import Point, Result
-from kernels.analysis.stats import per_call
-from kernels.model import units
-from kernels.model.records import Sample
+from ..model import units
+from ..model.records import Sample
+from .result import Point, Result
+from .stats import per_call
 
 # Half a core is more than the dashboard and a browser take while they wait.
 _BUSY_CORES = 0.5

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kernels.analysis import stats
-from kernels.analysis.cautions import cautions
-from kernels.analysis.result import Point, Result
-from kernels.model import units
-from kernels.model.request import CLOCK_NAMES
+from ..model import units
+from ..model.request import CLOCK_NAMES
+from . import stats
+from .cautions import cautions
+from .result import Point, Result
 
 # What one run cannot see: the same code on freshly placed buffers in a new process moves by about this much.
 BETWEEN_RUNS = 0.15

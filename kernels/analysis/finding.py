@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
-from kernels.analysis import stats
-from kernels.analysis.result import Result
-from kernels.model import units
-from kernels.model.request import Line
+from ..model import units
+from ..model.request import Line
+from . import stats
+from .result import Result
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from kernels.analysis import stats
-from kernels.model import units
-from kernels.model.records import (
+from ..model import units
+from ..model.records import (
     BackendFacts,
     Ceilings,
     Conditions,
@@ -15,8 +14,9 @@ from kernels.model.records import (
     Profile,
     Run,
 )
-from kernels.model.request import CLOCK_NAMES, Line, pick_line
-from kernels.model.units import Params
+from ..model.request import CLOCK_NAMES, Line, pick_line
+from ..model.units import Params
+from . import stats
 
 
 @dataclass

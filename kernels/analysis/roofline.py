@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernels.analysis.result import Point, Result
-from kernels.model.records import Ceilings
+from ..model.records import Ceilings
+from .result import Point, Result
 
 # A copy this much faster than main memory's is being served from a cache.
 _CACHE_ADVANTAGE = 1.2

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from kernels.model.records import Sample
+from ..model.records import Sample
 
 Verdict = Literal["faster", "slower", "tie", "unresolved"]
 # The fewest values whose range is a 95% interval for their median.

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from kernels.analysis.result import Point, Result
-from kernels.analysis.roofline import throughput, work_of
-from kernels.model import units
+from ..model import units
+from .result import Point, Result
+from .roofline import throughput, work_of
 
 # A copy below this share of the least work explains nothing.
 _TELLING_COPY = 0.1

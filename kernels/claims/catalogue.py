@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from kernels.analysis.result import Result
-from kernels.claims import judges
-from kernels.claims.judges import CannotTest, Judgement
-from kernels.claims.trials import Results
-from kernels.report import charts
-from kernels.report.archive import shareable
-from kernels.report.document import Section, to_html
-from kernels.report.plotting import Figure
+from ..analysis.result import Result
+from ..report import charts
+from ..report.archive import shareable
+from ..report.document import Section, to_html
+from ..report.plotting import Chart
+from . import judges
+from .judges import CannotTest, Judgement
+from .trials import Results
 
 _FILTERS = ("filter on the CPU", "filter on CUDA", "filter on graphics APIs")
 _NO_FIGURES = "No figures."
@@ -28,7 +28,7 @@ class Claim:
     def results(self, results: Results) -> Results:
         return {name: results[name] for name in self.trials if name in results}
 
-    def figure(self, judgement: Judgement, results: Results) -> Figure | None:
+    def figure(self, judgement: Judgement, results: Results) -> Chart | None:
         owners = {id(point): result for result in results.values() for point in result.ok}
         rows = {name: (owners[id(point)], point) for name, point in judgement.points.items()}
         return charts.side_by_side(textwrap.shorten(self.text, 70, placeholder="…"), rows) if rows else None

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kernels.analysis import stats
-from kernels.analysis.result import Point, Result
-from kernels.claims.trials import Results
-from kernels.model import units
-from kernels.model.units import Value
+from ..analysis import stats
+from ..analysis.result import Point, Result
+from ..model import units
+from ..model.units import Value
+from .trials import Results
 
 Kind = Literal["holds", "does not hold", "depends", "cannot test here"]
 # What the claims' loose words are taken to mean.

@@ -4,10 +4,10 @@ import contextlib
 import json
 from collections.abc import Callable
 
-from kernels.analysis.result import Result
-from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.storage import store
+from ..analysis.result import Result
+from ..model.errors import Refused
+from ..model.request import Request
+from ..storage import store
 
 Results = dict[str, Result]
 

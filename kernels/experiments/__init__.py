@@ -4,8 +4,8 @@ import functools
 import importlib
 import pkgutil
 
-from kernels.experiment import Experiment
-from kernels.model.errors import unknown
+from ..experiment import Experiment
+from ..model.errors import unknown
 
 GROUPS = ("Selecting", "Arithmetic", "Shapes and views", "Making and moving")
 

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.autograd import DeviceType
 
-from kernels.experiment import Call
-from kernels.model.records import HiddenCopy, Profile, Step
+from ..experiment import Call
+from ..model.records import HiddenCopy, Profile, Step
 
 _ITEM_BYTES = {"double": 8, "long int": 8, "long": 8, "__int64": 8, "c10::Half": 2, "c10::BFloat16": 2, "bool": 1}
 # Operators that a user calls in order to copy. A copy inside any other is hidden.

@@ -4,10 +4,10 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
-from kernels.backend import Backend
-from kernels.experiment import Call
-from kernels.framework import Adapter, Extent, Setup
-from kernels.model.records import Profile
+from ..backend import Backend
+from ..experiment import Call
+from ..framework import Adapter, Extent, Setup
+from ..model.records import Profile
 
 
 def array_extent(array: np.ndarray) -> Extent:

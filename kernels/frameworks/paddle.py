@@ -4,12 +4,12 @@ from typing import Any
 import numpy as np
 import paddle
 
-from kernels.backend import Backend
-from kernels.experiment import Call, Tensor
-from kernels.framework import Adapter, Extent, Setup, require_strides
-from kernels.frameworks.numpy import pool_threads
-from kernels.hardware import nvidia
-from kernels.model.records import Profile
+from ..backend import Backend
+from ..experiment import Call, Tensor
+from ..framework import Adapter, Extent, Setup, require_strides
+from ..hardware import nvidia
+from ..model.records import Profile
+from .numpy import pool_threads
 
 
 class PaddleAdapter(Adapter):

@@ -4,12 +4,12 @@ from typing import Any
 import numpy as np
 import taichi as ti
 
-from kernels.backend import Backend
-from kernels.custom.yardsticks import copy_into, touch
-from kernels.experiment import Call, Tensor
-from kernels.framework import Adapter, Extent, Loop, Setup
-from kernels.frameworks import _taichi_device
-from kernels.hardware import nvidia
+from ..backend import Backend
+from ..custom.yardsticks import copy_into, touch
+from ..experiment import Call, Tensor
+from ..framework import Adapter, Extent, Loop, Setup
+from ..hardware import nvidia
+from . import _taichi_device
 
 _SHORT_NAMES = {"float": "f", "uint": "u", "int": "i"}
 _MISSING_TYPES = {"opengl": {"float16"}, "metal": {"float64"}}

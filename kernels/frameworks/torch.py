@@ -3,12 +3,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from kernels.backend import Backend
-from kernels.experiment import Call
-from kernels.framework import Adapter, Extent, Loop, Setup, require_strides
-from kernels.frameworks._torch_profile import profile_call
-from kernels.hardware import nvidia
-from kernels.model.records import Profile
+from ..backend import Backend
+from ..experiment import Call
+from ..framework import Adapter, Extent, Loop, Setup, require_strides
+from ..hardware import nvidia
+from ..model.records import Profile
+from ._torch_profile import profile_call
 
 # Lengths of the kernel that holds the GPU back, in cycles: from about 2 ms to about 130 ms.
 _HOLD_CYCLES = (2**22, 2**25, 2**28)

@@ -8,10 +8,10 @@ import torch._dynamo
 from torch._dynamo.utils import counters
 from torch.utils._triton import has_triton
 
-from kernels.backend import Backend
-from kernels.experiment import Call
-from kernels.framework import Setup
-from kernels.frameworks.torch import TorchAdapter
+from ..backend import Backend
+from ..experiment import Call
+from ..framework import Setup
+from .torch import TorchAdapter
 
 
 class CompileAdapter(TorchAdapter):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
-from kernels.model.request import MAX_SIZES, Line, Request
+from .request import MAX_SIZES, Line, Request
 
 FORMAT = 1
 RUN_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"

@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from kernels.backend import Backend
-from kernels.model.errors import Refused, first_problem, unknown
-from kernels.model.units import Params, Value
-from kernels.subjects.comparison_file import Comparison
+from ..backend import Backend
+from ..subjects.comparison_file import Comparison
+from .errors import Refused, first_problem, unknown
+from .units import Params, Value
 
 Clock = Literal["batch", "each", "device"]
 CLOCK_NAMES = {

@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kernels.analysis.result import Result
-from kernels.backend import Backend
-from kernels.model.errors import Refused, first_problem
-from kernels.model.records import FORMAT, Run
-from kernels.report import text
-from kernels.report.summary import summary
-from kernels.storage import store
+from ..analysis.result import Result
+from ..backend import Backend
+from ..model.errors import Refused, first_problem
+from ..model.records import FORMAT, Run
+from ..storage import store
+from . import text
+from .summary import summary
 
 MAX_BYTES = 64 * 2**20
 _MESSAGES = ("reason", "message", "failure")

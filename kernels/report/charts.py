@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from kernels.analysis import roofline
-from kernels.analysis.compare import Compared
-from kernels.analysis.result import Point, Result
-from kernels.analysis.stats import Estimate, per_call
-from kernels.model import units
-from kernels.model.units import Value
-from kernels.report import plotting, text
-from kernels.report.plotting import Figure, Trace
+from ..analysis import roofline
+from ..analysis.compare import Compared
+from ..analysis.result import Point, Result
+from ..analysis.stats import Estimate, per_call
+from ..model import units
+from ..model.units import Value
+from . import plotting, text
+from .plotting import Chart, Trace
 
 _MOST_DOTS = 300
 
@@ -40,18 +40,18 @@ def _traces(
     return traces, values
 
 
-def _framed(result: Result, heading: str, traces: list[Trace], **layout: object) -> Figure:
+def _framed(result: Result, heading: str, traces: list[Trace], **layout: object) -> Chart:
     layout.setdefault("xaxis", plotting.size_axis(result.request.sweep_axis, _sweep(result)))
     return plotting.figure(f"{result.title} · {heading}", [result.what_ran(), result.how_it_ran()], traces, **layout)
 
 
-def latency(result: Result) -> Figure:
+def latency(result: Result) -> Chart:
     traces, values = _traces(result, lambda point: point.latency, units.duration, plotting.is_curve(_sweep(result)))
     yaxis = plotting.log_axis("time per call", values, units.duration)
     return _framed(result, "median latency, with 95% intervals", traces, yaxis=yaxis)
 
 
-def speed_up(result: Result) -> Figure:
+def speed_up(result: Result) -> Chart:
     curve = plotting.is_curve(_sweep(result))
     traces, values = _traces(result, lambda point: point.ratio and point.ratio.inverse(), units.factor, curve)
     yaxis = plotting.log_axis("speed-up", values, _times)
@@ -59,7 +59,7 @@ def speed_up(result: Result) -> Figure:
     return _framed(result, f"speed-up over {over}", traces, yaxis=yaxis, shapes=[plotting.guide(1)])
 
 
-def throughput(result: Result, flops: bool = False) -> Figure:
+def throughput(result: Result, flops: bool = False) -> Chart:
     def rate(point: Point) -> Estimate | None:
         amount = 0 if point.is_view else roofline.work_of(result, point)[flops] / 1e9
         return Estimate(*(amount * value for value in point.timing.inverse())) if amount else None
@@ -71,7 +71,7 @@ def throughput(result: Result, flops: bool = False) -> Figure:
     return _framed(result, "arithmetic rate" if flops else "bandwidth (a view has none)", traces, yaxis=yaxis)
 
 
-def distribution(result: Result, size: int) -> Figure:
+def distribution(result: Result, size: int) -> Chart:
     traces, values = [], []
     for point in reversed(result.ranked(size)):
         times = sorted(map(per_call, point.measured.samples))
@@ -115,7 +115,7 @@ def _roofs(result: Result, intensities: list[float]) -> list[Trace]:
     return traces
 
 
-def roofline_chart(result: Result) -> Figure:
+def roofline_chart(result: Result) -> Chart:
     traces, intensities, rates = [], [], []
     for line in result.lines:
         limits = [(point, roofline.throughput(result, point)) for point in result.ok if point.line == line]
@@ -134,7 +134,7 @@ def roofline_chart(result: Result) -> Figure:
     return _framed(result, "roofline", traces + roofs, xaxis=xaxis, yaxis=yaxis)
 
 
-def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Figure:
+def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Chart:
     """A few chosen points, perhaps of several runs with one clock, each under its own name."""
     traces = []
     for name, (result, point) in rows.items():
@@ -154,9 +154,9 @@ def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Figure:
     return plotting.figure(title, captions, traces, xaxis=xaxis, yaxis=yaxis, showlegend=False)
 
 
-def views(result: Result) -> dict[str, Callable[[int], Figure]]:
+def views(result: Result) -> dict[str, Callable[[int], Chart]]:
     """The charts that this run has something for, each a function of the size in focus."""
-    found: dict[str, Callable[[int], Figure]] = {
+    found: dict[str, Callable[[int], Chart]] = {
         "Latency": lambda _: latency(result),
         "Speed-up": lambda _: speed_up(result),
         "Samples": lambda size: distribution(result, size),
@@ -171,7 +171,7 @@ def views(result: Result) -> dict[str, Callable[[int], Figure]]:
     return found
 
 
-def _compared_figure(compared: Compared, heading: str, traces: list[Trace], **layout: object) -> Figure:
+def _compared_figure(compared: Compared, heading: str, traces: list[Trace], **layout: object) -> Chart:
     runs = {"first": compared.first, "second": compared.second}
     captions = [f"{name}: {run.title} · {run.what_ran()} · {run.how_it_ran()}" for name, run in runs.items()]
     xaxis = plotting.size_axis(compared.first.request.sweep_axis, _both_sweeps(compared))
@@ -183,7 +183,7 @@ def _both_sweeps(compared: Compared) -> list[Value]:
     return sorted(values) if plotting.is_curve(values) else values
 
 
-def overlay(compared: Compared) -> Figure:
+def overlay(compared: Compared) -> Chart:
     traces, values = [], []
     for name, result in (("first", compared.first), ("second", compared.second)):
         own, times = _traces(result, lambda p: p.latency, units.duration, plotting.is_curve(_both_sweeps(compared)))
@@ -194,7 +194,7 @@ def overlay(compared: Compared) -> Figure:
     return _compared_figure(compared, "Median latency of two runs", traces, yaxis=yaxis)
 
 
-def ratio_of_runs(compared: Compared) -> Figure:
+def ratio_of_runs(compared: Compared) -> Chart:
     traces, first = [], compared.first
     for line in first.lines:
         if found := [match for match in compared.matches if match.first.line == line]:

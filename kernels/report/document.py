@@ -4,13 +4,13 @@ import importlib.util
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernels.analysis.cautions import cautions
-from kernels.analysis.finding import finding
-from kernels.analysis.result import Result
-from kernels.analysis.why import why
-from kernels.model.errors import Refused
-from kernels.report import charts, tables
-from kernels.report.plotting import Figure
+from ..analysis.cautions import cautions
+from ..analysis.finding import finding
+from ..analysis.result import Result
+from ..analysis.why import why
+from ..model.errors import Refused
+from . import charts, tables
+from .plotting import Chart
 
 _HERE = Path(__file__).parent
 
@@ -21,7 +21,7 @@ class Section:
     results: list[Result]
     heading: str = ""
     text: str = ""
-    figure: Figure | None = None
+    figure: Chart | None = None
     """Shown in place of its results' own charts."""
     rows: list[tables.Row] = field(default_factory=list)
 

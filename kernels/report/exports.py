@@ -5,15 +5,15 @@ import io
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kernels.analysis.cautions import cautions
-from kernels.analysis.finding import finding
-from kernels.analysis.result import Result
-from kernels.model.errors import unknown
-from kernels.model.records import Run
-from kernels.report import archive, tables, text
-from kernels.report.document import Section, to_html
-from kernels.report.script import to_script
-from kernels.report.summary import point_json
+from ..analysis.cautions import cautions
+from ..analysis.finding import finding
+from ..analysis.result import Result
+from ..model.errors import unknown
+from ..model.records import Run
+from . import archive, tables, text
+from .document import Section, to_html
+from .script import to_script
+from .summary import point_json
 
 _COLUMNS = ("variant", "backend", "software", "outcome", "reason", "check", "preallocated", "samples", "median_s")
 

@@ -1,9 +1,9 @@
 """The machine, its cards and its backends as rows of readable text."""
 
-from kernels.hardware.nvidia import Card
-from kernels.model import units
-from kernels.model.records import BackendFacts, Machine
-from kernels.report.tables import Row
+from ..hardware.nvidia import Card
+from ..model import units
+from ..model.records import BackendFacts, Machine
+from .tables import Row
 
 _NOT_REPORTED = "not reported"
 

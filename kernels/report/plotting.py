@@ -5,14 +5,14 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernels.analysis.result import Result
-from kernels.analysis.stats import Estimate
-from kernels.model import units
-from kernels.model.request import Line
-from kernels.model.units import Value
-from kernels.report import text
+from ..analysis.result import Result
+from ..analysis.stats import Estimate
+from ..model import units
+from ..model.request import Line
+from ..model.units import Value
+from . import text
 
-Figure = dict[str, Any]
+Chart = dict[str, Any]
 Trace = dict[str, Any]
 
 # From the colour-blind-safe sets of Okabe and Ito and of Paul Tol: the mid tones, which show on light and dark.
@@ -124,7 +124,7 @@ def guide(value: float) -> dict[str, Any]:
     return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": value, "y1": value, "line": line}
 
 
-def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Figure:
+def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Chart:
     lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 110)[:3]]
     return {
         "data": traces,

@@ -5,11 +5,11 @@ import pprint
 import re
 from pathlib import Path
 
-from kernels.analysis.result import Result
-from kernels.backend import Backend
-from kernels.model.errors import Refused
-from kernels.subjects.comparison_file import Comparison
-from kernels.worker.snippets import assigned_names, returning_result
+from ..analysis.result import Result
+from ..backend import Backend
+from ..model.errors import Refused
+from ..subjects.comparison_file import Comparison
+from ..worker.snippets import assigned_names, returning_result
 
 _HARNESS = Path(__file__).with_name("script_harness.py.txt")
 _OWN_IMPORT = re.compile(r"^ *from kernels\.\S+ import .*\n+", re.MULTILINE)

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from kernels.analysis.cautions import cautions
-from kernels.analysis.finding import finding
-from kernels.analysis.result import Point, Result
-from kernels.analysis.roofline import throughput
-from kernels.analysis.why import why
-from kernels.report import tables
+from ..analysis.cautions import cautions
+from ..analysis.finding import finding
+from ..analysis.result import Point, Result
+from ..analysis.roofline import throughput
+from ..analysis.why import why
+from . import tables
 
 
 def point_json(result: Result, point: Point) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from kernels.analysis.compare import Compared
-from kernels.analysis.result import Point, Result
-from kernels.analysis.roofline import copy_rate, throughput
-from kernels.analysis.stats import Estimate
-from kernels.model import units
-from kernels.model.records import Step
+from ..analysis.compare import Compared
+from ..analysis.result import Point, Result
+from ..analysis.roofline import copy_rate, throughput
+from ..analysis.stats import Estimate
+from ..model import units
+from ..model.records import Step
 
 Row = dict[str, str]
 

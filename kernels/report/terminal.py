@@ -9,11 +9,11 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from kernels.analysis.cautions import cautions
-from kernels.analysis.finding import finding
-from kernels.analysis.result import Result
-from kernels.analysis.why import why
-from kernels.report import tables, text
+from ..analysis.cautions import cautions
+from ..analysis.finding import finding
+from ..analysis.result import Result
+from ..analysis.why import why
+from . import tables, text
 
 # Below this a table loses its least needed columns rather than folding every cell.
 _WIDE = 130

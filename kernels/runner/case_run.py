@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernels.backend import Backend
-from kernels.model.records import Measured, Profile, ResultFacts, Sample
-from kernels.model.request import Line, Request
-from kernels.runner import sampler
-from kernels.runner.pool import Pool
-from kernels.runner.remote import Failed, Worker
-from kernels.worker.bench import TURN_FILE
+from ..backend import Backend
+from ..model.records import Measured, Profile, ResultFacts, Sample
+from ..model.request import Line, Request
+from ..worker.bench import TURN_FILE
+from . import sampler
+from .pool import Pool
+from .remote import Failed, Worker
 
 # For the harness's own work: drawing, placing and checking.
 _HOUSEKEEPING_SECONDS = 600
@@ -27,7 +27,7 @@ _BATCH_SECONDS = {"one worker": 0.0005, "several workers": 0.002, "gpu": 0.004}
 
 
 @dataclass
-class _Seat:
+class _Held:
     """What one worker holds at the moment."""
 
     worker: Worker
@@ -36,7 +36,7 @@ class _Seat:
 
 
 @dataclass
-class _Entry:
+class _LineState:
     first_call_s: float | None = None
     facts: ResultFacts = field(default_factory=ResultFacts)
     notes: list[str] = field(default_factory=list)
@@ -53,18 +53,18 @@ class _Entry:
         return (self.calls + self.lead_in) * self.call_seconds
 
 
-class Heat:
+class CaseRun:
     def __init__(self, pool: Pool, request: Request, size: int, lines: list[Line]) -> None:
         self._pool, self._request, self._size = pool, request, size
-        self._entries = {line: _Entry() for line in lines}
-        self._seats: dict[str, _Seat] = {}
+        self._entries = {line: _LineState() for line in lines}
+        self._held: dict[str, _Held] = {}
         self._load_failures: dict[str, Failed] = {}
         self._block = -1
         self._scratch = tempfile.mkdtemp(dir=pool.scratch)
         Path(self._scratch, TURN_FILE).touch()
 
     def _ask(self, line: Line, command: str, timeout: float = _HOUSEKEEPING_SECONDS, **arguments: Any) -> Any:
-        return self._pool.ask(self._seats[line.backend].worker, command, timeout, **arguments)
+        return self._pool.ask(self._held[line.backend].worker, command, timeout, **arguments)
 
     def _first_call_limit(self, line: Line) -> float:
         backend = Backend.parse(line.backend)
@@ -81,51 +81,51 @@ class Heat:
         """A user's inputs and setup may never end, but may well take longer than one call."""
         return limit + 5 if self._request.comparison else _HOUSEKEEPING_SECONDS
 
-    def _seat(self, line: Line) -> _Seat:
+    def _ready(self, line: Line) -> _Held:
         """The line's worker with this block's buffers, whatever has happened to it since its last turn."""
         if failure := self._load_failures.get(line.backend):
             raise failure
-        worker, seat = self._pool.worker(line.backend), self._seats.get(line.backend)
+        worker, held = self._pool.worker(line.backend), self._held.get(line.backend)
         try:
-            if seat is None or seat.worker is not worker:
-                seat = self._seats[line.backend] = _Seat(worker)
+            if held is None or held.worker is not worker:
+                held = self._held[line.backend] = _Held(worker)
                 what = {"request": self._request.model_dump(), "params": self._request.sizes()[self._size]}
                 self._ask(line, "load", self._untimed_limit(self._request.timeout), **what, scratch=self._scratch)
-            if seat.block != self._block:
+            if held.block != self._block:
                 self._ask(line, "place")
-                seat.block, seat.built = self._block, set()
+                held.block, held.built = self._block, set()
         except Failed as failure:
             if failure.outcome != "crashed":  # It would fail in the same way for every variant.
                 self._load_failures[line.backend] = failure
             raise
-        return seat
+        return held
 
     def _build(self, line: Line, warm: bool) -> None:
-        seat = self._seat(line)
-        if line.variant not in seat.built:
+        held = self._ready(line)
+        if line.variant not in held.built:
             entry, limit = self._entries[line], self._first_call_limit(line)
             self._ask(
                 line, "build", self._untimed_limit(limit), variant=line.variant, private=entry.facts.changes_inputs
             )
-            seat.built.add(line.variant)
+            held.built.add(line.variant)
             if warm:
                 self._ask(line, "rehearse", limit + 1, variant=line.variant)
 
     def _fail(self, line: Line, failure: Failed) -> None:
         self._entries[line].failure = failure
-        if seat := self._seats.get(line.backend):
-            seat.block = None  # It may have written to the shared inputs before it failed.
+        if held := self._held.get(line.backend):
+            held.block = None  # It may have written to the shared inputs before it failed.
 
     def _qualify(self, line: Line, is_reference: bool) -> None:
         entry = self._entries[line]
-        self._seat(line)
+        self._ready(line)
         self._ask(line, "notes")  # Drops what a failed variant left.
         self._build(line, warm=False)
         entry.first_call_s = self._ask(line, "first_call", self._first_call_limit(line), variant=line.variant)
         entry.facts = ResultFacts(**self._ask(line, "check", variant=line.variant, is_reference=is_reference))
         entry.notes = self._ask(line, "notes")
         if entry.facts.changes_inputs:
-            self._seats[line.backend].block = None
+            self._held[line.backend].block = None
 
     def _warm_up(self, line: Line) -> None:
         entry = self._entries[line]
@@ -145,7 +145,7 @@ class Heat:
         for backend in dict.fromkeys(line.backend for line in lines):
             for line in (line for line in lines if line.backend == backend):
                 self._attempt(line, self._qualify, line == reference)
-            if backend not in self._load_failures and self._seats[backend].worker.alive:
+            if backend not in self._load_failures and self._held[backend].worker.alive:
                 self._attempt(line, self._ask, "free_reference")
 
     def _attempt(self, line: Line, step: Callable[..., object], *arguments: Any, **options: Any) -> bool:
@@ -156,7 +156,7 @@ class Heat:
             return False
         return True
 
-    def redraw(self, line: Line, block: int) -> bool:
+    def reallocate(self, line: Line, block: int) -> bool:
         self._block = block
         return self._attempt(line, self._build, warm=self._needs_rehearsal(line))
 
@@ -190,10 +190,10 @@ class Heat:
     def sample(self, baseline: Line | None) -> list[Measured]:
         for line in self._standing():
             self._attempt(line, self._warm_up)
-        entrants = {line: sampler.Entrant(line, self._entries[line].turn_seconds) for line in self._standing()}
+        all_series = {line: sampler.Series(line, self._entries[line].turn_seconds) for line in self._standing()}
         rng = random.Random(f"{self._request.seed}/{self._size}")
-        sampler.sample(list(entrants.values()), self, self._request, baseline, rng)
-        return [self._measured(line, entrants[line].samples if line in entrants else []) for line in self._entries]
+        sampler.sample(list(all_series.values()), self, self._request, baseline, rng)
+        return [self._measured(line, all_series[line].samples if line in all_series else []) for line in self._entries]
 
     def failures(self) -> dict[Line, Failed]:
         return {line: entry.failure for line, entry in self._entries.items() if entry.failure}

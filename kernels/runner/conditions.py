@@ -4,9 +4,9 @@ import time
 
 import psutil
 
-from kernels.hardware import nvidia
-from kernels.model.records import Conditions
-from kernels.runner.pool import Pool
+from ..hardware import nvidia
+from ..model.records import Conditions
+from .pool import Pool
 
 # A page has noticed new points within this time.
 _NOTICE_SECONDS = 0.3

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 import psutil
 
-from kernels import __version__, experiments
-from kernels.backend import Backend, library_versions
-from kernels.hardware import host, nvidia
-from kernels.model.records import Header, Machine, Notes, Run, Source, State
-from kernels.model.request import Request
-from kernels.runner import estimate, plan
-from kernels.storage import store
-from kernels.subjects.sources import source_of
+from .. import __version__, experiments
+from ..backend import Backend, library_versions
+from ..hardware import host, nvidia
+from ..model.records import Header, Machine, Notes, Run, Source, State
+from ..model.request import Request
+from ..storage import store
+from ..subjects.sources import source_of
+from . import cost, plan
 
 
 def machine() -> Machine:
@@ -59,7 +59,7 @@ def describe(request: Request) -> Header:
         sources=sources(request),
     )
     if not request.comparison:
-        estimate.require_room(request)
+        cost.require_room(request)
         experiment = experiments.lookup(request.experiment)
         inputs, support = source_of(experiment.inputs.__module__, experiment.inputs.__name__)
         header.inputs_source = [*support, inputs]
@@ -68,7 +68,7 @@ def describe(request: Request) -> Header:
             header.inputs_source += [*support, readout]
         header.palette = list(dict.fromkeys([*experiment.opens_with, *header.palette]))
         header.on_host = list(experiment.on_host)
-        header.sizes = [estimate.size_facts(request, params) for params in request.sizes()]
+        header.sizes = [cost.size_facts(request, params) for params in request.sizes()]
     return header
 
 

@@ -8,12 +8,12 @@ import subprocess
 import threading
 import time
 
-from kernels.model.errors import Refused
-from kernels.model.records import State
-from kernels.model.request import Request
-from kernels.runner import header
-from kernels.runner.spawn import spawn
-from kernels.storage import store
+from ..model.errors import Refused
+from ..model.records import State
+from ..model.request import Request
+from ..storage import store
+from . import header
+from .spawn import spawn
 
 IDLE_SECONDS = 120
 

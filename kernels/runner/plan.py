@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from kernels import experiments
-from kernels.backend import Backend, installed
-from kernels.experiment import DTYPES, Experiment
-from kernels.hardware import host
-from kernels.model.errors import Refused, unknown
-from kernels.model.request import MAX_POINTS, MAX_SIZES, Line, Request, pick_line
-from kernels.model.units import Params, Value
-from kernels.subjects.comparison_file import Comparison
+from .. import experiments
+from ..backend import Backend, installed
+from ..experiment import DTYPES, Experiment
+from ..hardware import host
+from ..model.errors import Refused, unknown
+from ..model.request import MAX_POINTS, MAX_SIZES, Line, Request, pick_line
+from ..model.units import Params, Value
+from ..subjects.comparison_file import Comparison
 
 
 def offered(request: Request) -> list[tuple[str, str]]:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from kernels.backend import Backend
-from kernels.framework import Setup
-from kernels.hardware import host
-from kernels.runner.remote import Failed, Stopped, Worker
-from kernels.runner.spawn import spawn
+from ..backend import Backend
+from ..framework import Setup
+from ..hardware import host
+from .remote import Failed, Stopped, Worker
+from .spawn import spawn
 
 
 class Pool:

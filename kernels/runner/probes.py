@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from kernels.backend import NAMES, Backend
-from kernels.hardware import host, nvidia
-from kernels.model.records import BackendFacts
-from kernels.runner.pool import Pool
-from kernels.runner.turns import measuring_turn
-from kernels.storage.cache import MachineCache
+from ..backend import NAMES, Backend
+from ..hardware import host, nvidia
+from ..model.records import BackendFacts
+from ..storage.cache import MachineCache
+from .pool import Pool
+from .turns import measuring_turn
 
 Progress = Callable[[str, float], object]
 

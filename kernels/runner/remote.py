@@ -14,13 +14,13 @@ from typing import Any
 
 import psutil
 
-from kernels.backend import Backend
-from kernels.framework import Setup
-from kernels.hardware import host, nvidia
-from kernels.model import units
-from kernels.model.records import BackendFacts, Outcome
-from kernels.runner.reaper import kill_tree
-from kernels.runner.spawn import spawn
+from ..backend import Backend
+from ..framework import Setup
+from ..hardware import host, nvidia
+from ..model import units
+from ..model.records import BackendFacts, Outcome
+from .reaper import kill_tree
+from .spawn import spawn
 
 _START_SECONDS = 180
 _POLL_SECONDS = 0.1

@@ -5,21 +5,21 @@ import os
 import time
 from collections.abc import Callable
 
-from kernels.analysis import stats
-from kernels.framework import Setup
-from kernels.hardware import host
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.model.records import BackendFacts, Ceilings, Explained, Lineup, Measured, Record, State, Status
-from kernels.model.request import Line, pick_line
-from kernels.runner import plan, probes
-from kernels.runner.case_run import Heat
-from kernels.runner.conditions import Watch, wait_for_calm
-from kernels.runner.pool import Pool
-from kernels.runner.remote import Failed, Stopped
-from kernels.runner.turns import measuring_turn
-from kernels.storage import store
-from kernels.storage.cache import MachineCache
+from ..analysis import stats
+from ..framework import Setup
+from ..hardware import host
+from ..model import units
+from ..model.errors import Refused
+from ..model.records import BackendFacts, Ceilings, Explained, Lineup, Measured, Record, State, Status
+from ..model.request import Line, pick_line
+from ..storage import store
+from ..storage.cache import MachineCache
+from . import plan, probes
+from .case_run import CaseRun
+from .conditions import Watch, wait_for_calm
+from .pool import Pool
+from .remote import Failed, Stopped
+from .turns import measuring_turn
 
 # A line drops out when its next call would take this many budgets, and it is well behind the leader.
 _SLOW_BUDGETS = 5
@@ -120,12 +120,14 @@ class Runner:
                     points[line] = Measured(line=line, size=size, outcome="unsupported", reason=reason)
                 elif line in dropped:
                     points[line] = Measured(line=line, size=size, outcome="skipped", reason=dropped[line])
-            with contextlib.closing(Heat(self._pool, request, size, [x for x in lines if x not in points])) as heat:
-                heat.check(reference=lines[0] if request.comparison else None)
+            with contextlib.closing(
+                CaseRun(self._pool, request, size, [x for x in lines if x not in points])
+            ) as case_run:
+                case_run.check(reference=lines[0] if request.comparison else None)
                 if self._waits_left and (size or request.budget > _HURRIED_BUDGET):
                     self._waits_left -= not wait_for_calm(self._pool, self._reported_at)
                 watch = Watch(self._pool)
-                points |= {point.line: point for point in heat.sample(baseline)}
+                points |= {point.line: point for point in case_run.sample(baseline)}
             self._folder.append(*opening, watch.conditions(size), *(points[line] for line in lines))
             opening = []
             baseline = baseline or next((line for line in lines if points[line].outcome == "ok"), None)
@@ -173,8 +175,10 @@ class Runner:
             self._progress = position / len(sizes) if self._task == "explain" else 1
             self._report("running", f"Profiling {self._size_name(size)}")
             due = [point for point in points if point.size == size and (point.line, size) not in done]
-            with contextlib.closing(Heat(self._pool, self._request, size, [point.line for point in due])) as heat:
-                found = [Explained(line=p.line, size=size, profile=heat.profile(p.line, p.facts)) for p in due]
+            with contextlib.closing(
+                CaseRun(self._pool, self._request, size, [point.line for point in due])
+            ) as case_run:
+                found = [Explained(line=p.line, size=size, profile=case_run.profile(p.line, p.facts)) for p in due]
             self._folder.append(*found)
 
     def _add_ceilings(self, backend: str) -> None:

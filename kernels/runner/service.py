@@ -6,10 +6,10 @@ import queue
 import sys
 import threading
 
-from kernels.model.errors import Refused
-from kernels.runner.pool import Pool
-from kernels.runner.runner import Runner
-from kernels.storage import store
+from ..model.errors import Refused
+from ..storage import store
+from .pool import Pool
+from .runner import Runner
 
 
 def main() -> None:

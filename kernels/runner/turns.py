@@ -9,7 +9,7 @@ from pathlib import Path
 
 import filelock
 
-from kernels.runner.remote import Stopped
+from .remote import Stopped
 
 
 def lock_path() -> Path:

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kernels.runner.header import machine
-from kernels.storage import store
+from ..runner.header import machine
+from . import store
 
 _VARIABLES = ("CUDA_VISIBLE_DEVICES", "DISPLAY", "VK_ICD_FILENAMES", "TI_VISIBLE_DEVICE", "PYTHONPATH", "CXX")
 # Not every driver update can be seen from here.

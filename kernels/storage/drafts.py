@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from kernels.model.request import Request
-from kernels.storage import store
-from kernels.subjects.comparison_file import Comparison, Snippet, read_axes, write_axes
+from ..model.request import Request
+from ..subjects.comparison_file import Comparison, Snippet, read_axes, write_axes
+from . import store
 
 KEPT_DRAFTS = 100
 

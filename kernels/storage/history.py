@@ -3,9 +3,9 @@
 import functools
 from dataclasses import dataclass
 
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.storage import store
+from ..model import units
+from ..model.errors import Refused
+from . import store
 
 
 @dataclass(frozen=True)

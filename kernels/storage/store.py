@@ -17,8 +17,8 @@ import platformdirs
 import psutil
 from pydantic import BaseModel, ValidationError
 
-from kernels.model.errors import Refused
-from kernels.model.records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
+from ..model.errors import Refused
+from ..model.records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
 
 Task = Literal["measure", "explain"]
 EXAMPLES = Path(__file__).parent / "recorded"

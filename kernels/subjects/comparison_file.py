@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from kernels.experiment import DTYPES
-from kernels.model.errors import Refused, first_problem, unknown
-from kernels.model.units import Value
+from ..experiment import DTYPES
+from ..model.errors import Refused, first_problem, unknown
+from ..model.units import Value
 
 FRAMEWORKS = ("torch", "numpy", "taichi", "paddle")
 MAX_FILE_BYTES = 2**20

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from kernels.model.errors import Refused
-from kernels.model.units import Value
-from kernels.subjects.comparison_file import Comparison, Snippet
+from ..model.errors import Refused
+from ..model.units import Value
+from .comparison_file import Comparison, Snippet
 
 BATCH = "."
 """Stands for an ellipsis, which becomes one batch axis."""

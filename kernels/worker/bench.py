@@ -6,13 +6,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from kernels.framework import Adapter
-from kernels.model.records import ResultFacts
-from kernels.model.request import Clock, Request
-from kernels.model.units import Params
-from kernels.worker import placement
-from kernels.worker.clocks import time_calls
-from kernels.worker.workload import Built, looped, open_subject
+from ..framework import Adapter
+from ..model.records import ResultFacts
+from ..model.request import Clock, Request
+from ..model.units import Params
+from . import placement
+from .clocks import time_calls
+from .workload import Built, looped, open_workload
 
 # Says which turn is running, so that a crash or a hang is put down to the right variant.
 TURN_FILE = "turn"
@@ -26,8 +26,8 @@ class Bench:
     def __init__(self, adapter: Adapter, framework: str, request: Request, params: Params, folder: Path) -> None:
         self._adapter, self._request, self._dtype = adapter, request, request.dtype_at(params)
         adapter.dtype(self._dtype)  # Refuses a dtype that the backend lacks.
-        self._subject = open_subject(adapter, framework, request, params, folder)
-        self._input_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in placement.leaves(self._subject.originals))
+        self._workload = open_workload(adapter, framework, request, params, folder)
+        self._input_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in placement.leaves(self._workload.originals))
         self._shared: dict[str, Any] = {}
         self._built: dict[str, Built] = {}
         self._restorers: dict[str, Callable[[], None]] = {}
@@ -40,9 +40,9 @@ class Bench:
 
         return {
             name: placement.map_arrays(lambda a: a.copy(), value)
-            if name in self._subject.on_host
+            if name in self._workload.on_host
             else placement.map_arrays(on_device, value)
-            for name, value in self._subject.originals.items()
+            for name, value in self._workload.originals.items()
         }
 
     def place(self) -> None:
@@ -62,7 +62,7 @@ class Bench:
 
     def _make(self, variant: str, inputs: dict[str, Any]) -> Built:
         try:
-            built = self._subject.build(variant, inputs)
+            built = self._workload.build(variant, inputs)
         finally:
             self._adapter.restore_settings()
         if compiled := self._adapter.compiled(built.once):
@@ -101,11 +101,11 @@ class Bench:
 
     def check(self, variant: str, is_reference: bool) -> dict[str, Any]:
         adapter, result = self._adapter, self._first_results.pop(variant)
-        changed = placement.changed_inputs(adapter, self._shared, self._subject.originals)
+        changed = placement.changed_inputs(adapter, self._shared, self._workload.originals)
         if result is None and len(changed) == 1:
             result = changed[0]  # Such as x.sort().
         facts = ResultFacts(changes_inputs=bool(changed), input_bytes=self._input_bytes)
-        self._subject.verify(variant, result, is_reference, facts)
+        self._workload.verify(variant, result, is_reference, facts)
         if results := placement.extents(adapter, result)[:16]:
             inputs, outputs = (
                 placement.extents(adapter, each) for each in (self._shared, self._built[variant].outputs)
@@ -116,7 +116,7 @@ class Bench:
         return facts.model_dump()
 
     def free_reference(self) -> None:
-        self._subject.free_reference()
+        self._workload.free_reference()
         self._first_results.clear()
 
     def rehearse(self, variant: str) -> None:

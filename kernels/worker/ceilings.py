@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from kernels.experiment import Call
-from kernels.framework import Adapter
-from kernels.model.records import Ceilings
-from kernels.worker.clocks import time_calls
-from kernels.worker.workload import Built, looped
+from ..experiment import Call
+from ..framework import Adapter
+from ..model.records import Ceilings
+from .clocks import time_calls
+from .workload import Built, looped
 
 # float32 elements per buffer: from inside the first caches to well outside the last.
 _COPY_SIZES = (2**13, 2**16, 2**19, 2**21, 2**22, 2**23, 2**25)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.experiment import Expect
+from ..experiment import Expect
 
 # Of |expected| plus the mean magnitude of the reference, so that sums that cancel are judged by their terms.
 # Each is a few rounding steps for the half types, and leaves room for another order of summation in the others.

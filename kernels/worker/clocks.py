@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import perf_counter
 
-from kernels.framework import Adapter
-from kernels.model.request import Clock
-from kernels.worker.workload import Built
+from ..framework import Adapter
+from ..model.request import Clock
+from .workload import Built
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 from statistics import median
 from time import perf_counter
 
-from kernels.backend import Backend
-from kernels.experiment import Call
-from kernels.framework import Adapter
-from kernels.worker.clocks import time_calls
-from kernels.worker.workload import Built, looped
+from ..backend import Backend
+from ..experiment import Call
+from ..framework import Adapter
+from .clocks import time_calls
+from .workload import Built, looped
 
 _ROUNDS = 15
 

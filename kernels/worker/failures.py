@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from kernels.model.records import Outcome
-from kernels.worker.snippets import users_line
-from kernels.worker.workload import WrongResult
+from ..model.records import Outcome
+from .snippets import users_line
+from .workload import WrongResult
 
 _OUT_OF_MEMORY = re.compile(
     r"out.of.(\w+ )?memory|can't allocate memory|not enough memory|failed to (re)?allocate|fail to alloc"

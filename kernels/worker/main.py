@@ -11,18 +11,18 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from kernels import experiments
-from kernels.backend import Backend
-from kernels.framework import Setup, open_adapter
-from kernels.model.records import BackendFacts
-from kernels.model.request import Clock, Request
-from kernels.model.units import Params
-from kernels.worker import failures
-from kernels.worker.bench import Bench
-from kernels.worker.ceilings import measure_ceilings
-from kernels.worker.clocks import time_calls
-from kernels.worker.device_checks import check_device
-from kernels.worker.workload import Built, looped
+from .. import experiments
+from ..backend import Backend
+from ..framework import Setup, open_adapter
+from ..model.records import BackendFacts
+from ..model.request import Clock, Request
+from ..model.units import Params
+from . import failures
+from .bench import Bench
+from .ceilings import measure_ceilings
+from .clocks import time_calls
+from .device_checks import check_device
+from .workload import Built, looped
 
 
 class Commands:

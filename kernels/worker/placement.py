@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kernels.draw import cast
-from kernels.framework import Adapter, Extent
-from kernels.frameworks.numpy import array_extent
+from ..draw import cast
+from ..framework import Adapter, Extent
+from ..frameworks.numpy import array_extent
 
 
 def map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:

@@ -11,16 +11,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from kernels import experiments
-from kernels.draw import Draw
-from kernels.experiment import Call, Expect, Inputs, Tensor, Variant, call_with
-from kernels.framework import Adapter, Loop
-from kernels.model.records import ResultFacts
-from kernels.model.request import Request
-from kernels.model.units import Params
-from kernels.subjects.comparison_file import Comparison
-from kernels.worker import check, placement
-from kernels.worker.snippets import CompiledSnippet, compile_part
+from .. import experiments
+from ..draw import Draw
+from ..experiment import Call, Expect, Inputs, Tensor, Variant, call_with
+from ..framework import Adapter, Loop
+from ..model.records import ResultFacts
+from ..model.request import Request
+from ..model.units import Params
+from ..subjects.comparison_file import Comparison
+from . import check, placement
+from .snippets import CompiledSnippet, compile_part
 
 
 class WrongResult(Exception):
@@ -43,7 +43,7 @@ def looped(call: Call) -> Loop:
     return loop
 
 
-class Subject(Protocol):
+class Workload(Protocol):
     originals: Inputs
     on_host: tuple[str, ...]
 
@@ -55,7 +55,7 @@ class Subject(Protocol):
     def free_reference(self) -> None: ...
 
 
-class ExperimentSubject:
+class ExperimentWorkload:
     def __init__(self, adapter: Adapter, framework: str, request: Request, params: Params) -> None:
         self._adapter, self._framework, self._params, self._dtype = adapter, framework, params, request.dtype
         self._experiment = experiments.lookup(request.experiment)
@@ -110,7 +110,7 @@ class ExperimentSubject:
         self._reference = None
 
 
-class ComparisonSubject:
+class ComparisonWorkload:
     """The first variant's result travels to the other workers as a file."""
 
     on_host: tuple[str, ...] = ()
@@ -200,7 +200,7 @@ class ComparisonSubject:
         """It is on disk."""
 
 
-def open_subject(adapter: Adapter, framework: str, request: Request, params: Params, folder: Path) -> Subject:
+def open_workload(adapter: Adapter, framework: str, request: Request, params: Params, folder: Path) -> Workload:
     if request.comparison:
-        return ComparisonSubject(adapter, framework, request, request.comparison, params, folder)
-    return ExperimentSubject(adapter, framework, request, params)
+        return ComparisonWorkload(adapter, framework, request, request.comparison, params, folder)
+    return ExperimentWorkload(adapter, framework, request, params)

@@ -1,7 +1,7 @@
 """A plotly chart that is updated in place. st.plotly_chart rebuilds its chart, and drops the zoom, on new data."""
 
 from kernels.report.document import chart_js, plotly_js
-from kernels.report.plotting import Figure
+from kernels.report.plotting import Chart
 from pages.parts.browser import component, served
 
 _MOUNT = """
@@ -30,7 +30,7 @@ export default function ({ parentElement, data }) {
 """
 
 
-def chart(figure: Figure | None, key: str, revision: str = "", height: int = 380, scale: float = 1) -> None:
+def chart(figure: Chart | None, key: str, revision: str = "", height: int = 380, scale: float = 1) -> None:
     """Without a figure it only loads plotly, ready for the first point."""
     mount, library = component("race-chart", chart_js() + _MOUNT), served(plotly_js())
     options = {"height": height, "scale": scale, "revision": revision, "fileName": "kernel-race"}

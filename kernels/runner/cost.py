@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from kernels import experiments
-from kernels.backend import Backend
-from kernels.draw import Draw
-from kernels.experiment import ITEM_BYTES, Work, call_with
-from kernels.hardware import host, nvidia
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.model.records import SizeFacts
-from kernels.model.request import Request
-from kernels.model.units import Params
-from kernels.runner import plan
+from .. import experiments
+from ..backend import Backend
+from ..draw import Draw
+from ..experiment import ITEM_BYTES, Work, call_with
+from ..hardware import host, nvidia
+from ..model import units
+from ..model.errors import Refused
+from ..model.records import SizeFacts
+from ..model.request import Request
+from ..model.units import Params
+from . import plan
 
 MEMORY_SHARE = 0.8
 # A worker with its framework loaded and no tensors. On a card, its context.
@@ -61,13 +61,13 @@ def size_facts(request: Request, params: Params) -> SizeFacts:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Cost:
     host_bytes: float
     card_bytes: dict[int, float]
     seconds: float
 
 
-def estimate(request: Request) -> Estimate:
+def estimate(request: Request) -> Cost:
     """For a completed request. Workers hold their buffers side by side, but check and run in turn."""
     experiment = experiments.lookup(request.experiment)
     item = ITEM_BYTES[request.dtype]
@@ -98,7 +98,7 @@ def estimate(request: Request) -> Estimate:
         card_peaks = {card: max(size, card_peaks.get(card, 0)) for card, size in on_cards.items()}
         call = item * (work.read + work.written) / 2e9 + work.flops / 4e10
         seconds += 0.5 + len(lines) * (request.budget + 12 * call)
-    return Estimate(host_peak, card_peaks, seconds)
+    return Cost(host_peak, card_peaks, seconds)
 
 
 def require_room(request: Request) -> None:
