@@ -13,12 +13,12 @@ from statistics import median
 import psutil
 
 from kernels.analysis.result import Result
+from kernels.model.comparison import Comparison, Snippet
 from kernels.model.records import State
 from kernels.model.request import Request
 from kernels.runner import header
 from kernels.runner.pool import Pool
 from kernels.runner.runner import Runner
-from kernels.subjects.comparison_file import Comparison, Snippet
 
 ROOT = Path(__file__).parents[1]
 

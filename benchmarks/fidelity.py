@@ -16,7 +16,7 @@ from benchmarks.common import race, repeated, report, scratch_store
 from kernels import links
 from kernels.analysis import stats
 from kernels.analysis.result import Result
-from kernels.hardware import host
+from kernels.hardware import resources
 from kernels.model import units
 from kernels.model.records import Sample, State
 from kernels.model.request import Request
@@ -51,7 +51,7 @@ def report_pairs(what: str, ours: list[float], peer: list[float], within: float)
 
 
 def against_a_tight_loop(size: int, code: str) -> None:
-    script = TIGHT_LOOP.format(threads=host.usable_cores(), size=size, code=code)
+    script = TIGHT_LOOP.format(threads=resources.usable_cores(), size=size, code=code)
     looped: list[float] = []
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
 

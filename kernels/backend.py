@@ -6,29 +6,17 @@ import importlib.util
 import os
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .framework import Framework
+from .frameworks import registry
 from .hardware import nvidia
 from .model.errors import unknown
+from .model.request import Line
 
-# Devices in the order of preference.
-DEVICES = {
-    "torch": ("cuda", "mps", "cpu"),
-    "numpy": ("cpu",),
-    "taichi": ("cuda", "metal", "vulkan", "opengl", "cpu"),
-    "paddle": ("cuda", "cpu"),
-    "torch-compile": ("cuda", "cpu"),
-    "triton": ("cuda",),
-}
-NAMES = [f"{family}:{device}" for family, devices in DEVICES.items() for device in devices]
-
-_INSTALL = {
-    "torch": "Run pip install torch.",
-    "taichi": "Run pip install taichi. It has no build for Python 3.14 or for Linux on Arm.",
-    "paddle": "Run pip install paddlepaddle, or paddlepaddle-gpu for CUDA.",
-    "triton": "It comes with torch's CUDA builds for Linux.",
-}
+NAMES = [f"{name}:{device}" for name, framework in registry().items() for device in framework.devices]
 
 
 @dataclass(frozen=True)
@@ -43,7 +31,7 @@ class Backend:
         family, _, rest = name.partition(":")
         device, _, card = rest.partition(":")
         card_fits = not card or (device == "cuda" and card.isdecimal() and len(card) < 3)
-        if family not in DEVICES or (rest and device not in DEVICES[family]) or not card_fits:
+        if family not in registry() or (rest and device not in registry()[family].devices) or not card_fits:
             raise unknown("backend", name, NAMES)
         return cls(family, device, int(card or 0))
 
@@ -52,9 +40,13 @@ class Backend:
         return ":".join(str(part) for part in (self.family, self.device, self.card) if part)
 
     @property
+    def traits(self) -> Framework:
+        return registry()[self.family]
+
+    @property
     def framework(self) -> str:
         """Whose variants it runs."""
-        return self.family.removesuffix("-compile")
+        return self.traits.variants_of or self.family
 
     def covers(self, other: "Backend") -> bool:
         return self == other or (not self.device and self.family == other.family)
@@ -63,7 +55,7 @@ class Backend:
         """What to try, best first. Never empty: the last one supplies the reason if all fail."""
         if self.device:
             return [self]
-        options = [Backend(self.family, device, card * (device == "cuda")) for device in DEVICES[self.family]]
+        options = [Backend(self.family, device, card if device == "cuda" else 0) for device in self.traits.devices]
         return [option for option in options[:-1] if not option.obstacle() and not option.lacks_display] + options[-1:]
 
     @property
@@ -72,8 +64,8 @@ class Backend:
 
     def obstacle(self) -> str | None:
         """Why this backend cannot work here, as far as that is known without a probe."""
-        if not installed(self.framework):
-            return f"{self.framework} is not installed. {_INSTALL[self.framework]}"
+        if not installed(self.traits.module):
+            return f"{self.framework} is not installed. {self.traits.install}"
         if self.device in ("mps", "metal") and sys.platform != "darwin":
             return f"{self.device} needs a Mac. Choose another backend."
         # AMD's ROCm builds and Jetson boards answer to "cuda" without NVML.
@@ -83,15 +75,15 @@ class Backend:
 
 
 @functools.cache
-def installed(framework: str) -> bool:
-    return importlib.util.find_spec(framework) is not None
+def installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 @functools.lru_cache(maxsize=1)
 def _versions(moment: int) -> dict[str, str]:
     """Reading package metadata is slow, so callers within the same few seconds share one reading."""
     versions = {}
-    for package in ("numpy", "torch", "taichi", "paddlepaddle", "paddlepaddle-gpu", "triton"):
+    for package in (package for framework in registry().values() for package in framework.packages):
         try:
             versions[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:
@@ -101,3 +93,17 @@ def _versions(moment: int) -> dict[str, str]:
 
 def library_versions() -> dict[str, str]:
     return _versions(int(time.monotonic() // 10))
+
+
+def pick_line(lines: Sequence[Line], choice: str) -> Line:
+    """Read V or V@B. Either side may name a framework where the other names a device."""
+    for line in lines:
+        if line.variant == choice:
+            return line
+    variant, _, name = choice.rpartition("@")
+    for line in lines:
+        if line.variant == variant:
+            wanted, backend = Backend.parse(name), Backend.parse(line.backend)
+            if wanted.covers(backend) or backend.covers(wanted):
+                return line
+    raise unknown("baseline", choice, (f"{line.variant}@{line.backend}" for line in lines))

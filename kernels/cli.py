@@ -18,6 +18,7 @@ from .backend import installed
 from .claims import catalogue, trials
 from .experiment import Choice
 from .hardware import nvidia
+from .machine import describe_machine
 from .model import units
 from .model.errors import Refused
 from .model.request import Request
@@ -91,7 +92,7 @@ def machine(as_json: AsJson = False, refresh: Annotated[bool, typer.Option(help=
     if refresh:
         cache.forget_all()
     backends = probes.probe_machine()
-    facts, cards = header.machine(), nvidia.cards()
+    facts, cards = describe_machine(), nvidia.cards()
     if as_json:
         listed = {"cards": [card.model_dump() for card in cards], "backends": [each.model_dump() for each in backends]}
         return _print_json(facts.model_dump() | listed)

@@ -1,30 +1,65 @@
-"""What a worker needs from a framework. No method here wraps a timed operation."""
+"""What a framework's file is written with: its facts, and the adapter that a worker drives it through.
 
+Every process reads those files, so each imports its framework inside the adapter.
+"""
+
+import ctypes
 import functools
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .backend import Backend
 from .experiment import Call, Tensor
 from .hardware import host
-from .model.records import Profile
+from .model.messages import Clock, WorkerSetup
 
 Loop = Callable[[int], None]
+Profile = dict[str, Any]
+"""The fields of records.Profile."""
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What cannot change during a worker's life."""
-
-    threads: int
-    tf32: bool = False
-    device_clock: bool = False
+class Framework:
+    name: str
+    """The first part of its backends' names."""
+    adapter: type["Adapter"]
+    devices: tuple[str, ...]
+    """Best first."""
+    module: str
+    """It is installed if this can be imported."""
+    packages: tuple[str, ...]
+    """Whose versions a run records."""
+    install: str
+    """The remedy where it is missing."""
+    names: Mapping[str, str]
+    """The modules that variants see, by the names that they see them under."""
+    script: Sequence[Callable[..., Any]]
+    """Copied into an exported script. The last takes a device, a dtype, threads and TF32, and returns the names
+    that variants see, a function that places an array, and one that waits."""
+    dash: str
+    open_markers: bool = False
+    rank: int = 100
+    """Lists of frameworks are in this order."""
+    variants_of: str = ""
+    """The framework whose variants it runs, if it has none of its own."""
+    ported_from: str = ""
+    """The framework whose forms are shown beside its own."""
+    in_comparisons: bool = True
+    doubling: tuple[str, str] = ("", "a + a")
+    """Setup and code that double the vector `a`, which selfcheck races against itself."""
+    compile_seconds: float = 0
+    """How much longer than the timeout a first call may take."""
+    compiles_calls: bool = False
+    """Its adapter compiles whatever a variant returns, so a variant that is built again must be rehearsed."""
+    preallocates: bool = False
+    """Each of its variants holds an output of its own."""
+    environment: Mapping[str, str | None] = field(default_factory=dict)
+    """For every worker, since anyone's code may import it. None removes a variable."""
 
 
 @dataclass(frozen=True)
@@ -48,20 +83,18 @@ class Extent:
 
 
 class Adapter(ABC):
-    """A method raises NotImplementedError, with a reason for users, for what the backend cannot do."""
+    """No method wraps a timed operation. For what it cannot do, one raises NotImplementedError with a reason."""
 
     tensor_types: tuple[type, ...]
-    names: dict[str, Any]
-    """The modules that variants may ask for."""
     version: str
     threads: int | None = None
     tf32: bool | None = None
     software = False
     gpu_uuid: str | None = None
 
-    def __init__(self, backend: Backend, setup: Setup) -> None:
-        self.device = backend.device
-        self.setup = setup
+    def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
+        self.framework, self.setup, self.device = framework, setup, setup.device
+        self.names = {name: importlib.import_module(module) for name, module in framework.names.items()}
         self.device_name = host.cpu_name()
         self.notes: list[str] = []
         """Remarks on the variant in hand, which the worker collects."""
@@ -135,31 +168,42 @@ class Adapter(ABC):
         yield
 
     def profile(self, call: Call) -> Profile:
-        return Profile()
+        return {}
+
+    def against_peers(self, work: Call, seconds: Callable[[Clock], float]) -> dict[str, float]:
+        """For selfcheck: our time for `work` on a clock, over that of each of the framework's own timers."""
+        return {}
+
+    def error_lines(self, error: BaseException, lines: list[str]) -> list[str]:
+        """The lines of an error's message that are worth showing."""
+        return lines
 
     def restore_settings(self) -> None:
         """Undo what a user's setup did to settings that other variants share."""
         return
 
     def release(self) -> None:
-        """Give back what the last size held."""
+        """Give back what the last case held."""
         self.__dict__.pop("_flush_calls", None)
 
 
-_ADAPTERS = {
-    "numpy": "numpy.NumpyAdapter",
-    "torch": "torch.TorchAdapter",
-    "torch-compile": "torch_compile.CompileAdapter",
-    "triton": "torch_compile.TritonAdapter",
-    "taichi": "taichi.TaichiAdapter",
-    "paddle": "paddle.PaddleAdapter",
-}
+def array_extent(array: np.ndarray) -> Extent:
+    address, reach = (
+        array.ctypes.data,
+        [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)],
+    )
+    if not array.size:
+        return Extent(True, address, address, array.flags.c_contiguous)
+    start, end = address + sum(min(0, each) for each in reach), address + sum(max(0, each) for each in reach)
+    return Extent(True, start, end + array.itemsize, array.flags.c_contiguous)
 
 
-def open_adapter(backend: Backend, setup: Setup) -> Adapter:
-    module, _, name = _ADAPTERS[backend.family].partition(".")
-    adapter: Adapter = getattr(importlib.import_module(f".frameworks.{module}", __package__), name)(backend, setup)
-    return adapter
+def linked_threads(library: str, *getters: str) -> int | None:
+    """Ask the thread pool that a loaded library is linked to for its size. Windows cannot look it up this way."""
+    for getter in getters:
+        with suppress(OSError, AttributeError):
+            return int(getattr(ctypes.CDLL(library), getter)())
+    return None
 
 
 def require_strides(got: Any, shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:

@@ -11,6 +11,7 @@ from .analysis import stats
 from .backend import Backend
 from .experiment import Choice, Experiment, Size
 from .model import units
+from .model.comparison import Comparison, Snippet
 from .model.request import Line, Request
 from .model.units import Params
 from .runner import plan, probes
@@ -18,7 +19,6 @@ from .runner.case_run import CaseRun
 from .runner.pool import Pool
 from .runner.remote import Failed
 from .runner.turns import measuring_turn
-from .subjects.comparison_file import Comparison, Snippet
 
 # Each figure is a ratio: what it means, and the range that passes.
 _RATIOS = {
@@ -27,13 +27,6 @@ _RATIOS = {
     "torch Timer": ("Agrees with torch's Timer", 0.85, 1.15),
     "triton do_bench": ("Agrees with triton's do_bench", 0.8, 1.2),
 }
-_TAICHI_SETUP = """
-out = ti.ndarray(a.dtype, a.shape)
-@ti.kernel
-def double(x: ti.types.ndarray(), y: ti.types.ndarray()):
-    for i in x:
-        y[i] = x[i] + x[i]
-"""
 
 
 @dataclass(frozen=True)
@@ -82,7 +75,7 @@ def _every_result(pool: Pool, backend: str) -> tuple[Literal["pass", "fail"], st
     for experiment in experiments.registry().values():
         seen: list[str] = []
         # Small where Python loops would make torch.compile unroll for minutes.
-        for params in small_cases(experiment, 3 if "compile" in backend else 1031):
+        for params in small_cases(experiment, 3 if Backend.parse(backend).traits.compiles_calls else 1031):
             found = check_results(pool, backend, experiment, params, skip=seen)
             outcomes |= {f"{experiment.name} {name}": failure for name, failure in found.items()}
             seen += found
@@ -97,10 +90,10 @@ def _every_result(pool: Pool, backend: str) -> tuple[Literal["pass", "fail"], st
 
 
 def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "unsure", "skipped"], str]:
-    framework = Backend.parse(backend).framework
-    if framework == "triton":
-        return "skipped", "It shares its clock with torch:cuda, which is checked."
-    setup, code = (_TAICHI_SETUP, "double(a, out)\nout") if framework == "taichi" else ("", "a + a")
+    framework, traits = Backend.parse(backend).framework, Backend.parse(backend).traits
+    if not traits.in_comparisons:
+        return "skipped", "It shares its clock with the framework whose tensors it uses."
+    setup, code = traits.doubling
     twins = [Snippet(name=name, framework=framework, setup=setup, code=code) for name in ("one", "other")]
     comparison = Comparison(inputs="a = rng.random(2**18)", variants=twins)
     request = plan.complete(Request(comparison=comparison, backends=[backend], budget=1))
@@ -120,7 +113,7 @@ def _check_backend(pool: Pool, backend: str, label: str) -> Iterator[Check]:
     yield Check(label, "Every variant's result", *_every_result(pool, backend))
     yield Check(label, "Identical code ties", *_against_itself(pool, backend))
     try:
-        ratios = pool.ask(pool.worker(backend), "device_checks", 300)
+        ratios = pool.ask(pool.usual_worker(backend), "device_checks", 300)
     except Failed as failure:
         yield Check(label, "The clock", "fail", failure.reason)
         return
@@ -144,7 +137,7 @@ def selfcheck(backends: Sequence[str] = (), on_progress: probes.Progress = lambd
             on_progress(f"Checking {facts.name}", position / len(found))
             if facts.available:
                 checks += _check_backend(pool, facts.name, facts.name + " (software renderer)" * facts.software)
-                pool.dismiss(facts.name)
+                pool.dismiss(pool.usual(facts.name))
             else:
                 checks.append(Check(facts.name, "Available", "skipped", facts.reason or ""))
     return checks

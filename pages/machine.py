@@ -6,9 +6,10 @@ import streamlit as st
 
 from kernels import selfcheck
 from kernels.hardware import nvidia
+from kernels.machine import describe_machine
 from kernels.model.records import BackendFacts
 from kernels.report import machine, text
-from kernels.runner import header, probes
+from kernels.runner import probes
 from kernels.storage import cache
 from pages.parts import controls, frame, widgets
 from pages.parts.background import Background
@@ -63,7 +64,7 @@ def _selfcheck() -> None:
 
 def render() -> None:
     st.header("This machine", anchor=False)
-    widgets.table(machine.host_rows(header.machine()))
+    widgets.table(machine.host_rows(describe_machine()))
     if cards := nvidia.cards():
         widgets.table(machine.card_rows(cards))
         controls.card_control()

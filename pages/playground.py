@@ -7,13 +7,14 @@ import streamlit as st
 
 from kernels.experiment import DTYPES, LARGEST_SIZE, Axis, Choice, Size
 from kernels.model import units
+from kernels.model.comparison import Comparison
 from kernels.model.errors import Refused
 from kernels.model.request import Request
 from kernels.report import text
 from kernels.runner import plan
 from kernels.storage import drafts
 from kernels.storage.drafts import Draft, DraftVariant
-from kernels.subjects.comparison_file import FRAMEWORKS, Comparison, examples, read_comparison, write_comparison
+from kernels.subjects.comparison_file import FRAMEWORKS, examples, read_comparison, write_comparison
 from kernels.subjects.equation import axis_name, equation_comparison, parse_equation
 from pages.parts import controls, editor, frame, result_view, runs, widgets
 

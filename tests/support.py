@@ -11,10 +11,11 @@ import pytest
 from benchmarks import common
 from kernels.analysis.result import Result
 from kernels.backend import Backend
+from kernels.model.comparison import Comparison, Snippet
 from kernels.model.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
 from kernels.model.request import Line, Request
 from kernels.runner import header
-from kernels.subjects.comparison_file import Comparison, Snippet, write_comparison
+from kernels.subjects.comparison_file import write_comparison
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
@@ -39,7 +40,7 @@ def missing(what, reason):
 
 def require(pool, *backends):
     for name in backends:
-        if reason := Backend.parse(name).obstacle() or pool.worker(name).facts().reason:
+        if reason := Backend.parse(name).obstacle() or pool.usual_worker(name).facts().reason:
             missing(name, reason)
 
 

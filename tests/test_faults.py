@@ -115,7 +115,7 @@ def test_a_worker_killed_in_the_middle_of_sampling_costs_one_point(pool, tmp_pat
 
 def test_a_worker_that_eats_the_memory_is_ended_before_the_machine_suffers(pool, monkeypatch):
     floor = psutil.virtual_memory().available - 2**30
-    monkeypatch.setattr(remote.host, "free_memory", lambda: max(psutil.virtual_memory().available - floor, 2**27))
+    monkeypatch.setattr(remote.resources, "free_memory", lambda: max(psutil.virtual_memory().available - floor, 2**27))
     monkeypatch.setattr(remote, "_LOW_MEMORY_BYTES", 2**28)
     greedy = "import time\nheld = [(np.ones(2**23), time.sleep(0.03)) for _ in range(48)]\na"
     assert outcomes(race(pool, comparison=comparison("a", greedy, "a + 0"))) == ["ok", "out_of_memory", "ok"]

@@ -5,7 +5,7 @@ import pytest
 from kernels.analysis.why import why
 from kernels.report import charts
 from kernels.worker import clocks
-from kernels.worker.workload import Built, looped
+from kernels.worker.clocks import Built, looped
 from tests.support import cli_json, comparison, outcomes, race, require, require_installed
 
 
@@ -66,7 +66,7 @@ def test_threads_are_set_and_read_back_on_every_framework(pool):
 
 def test_a_software_renderer_is_labelled_and_is_never_the_default(pool):
     require(pool, "taichi:vulkan")
-    facts = pool.worker("taichi:vulkan").facts()
+    facts = pool.usual_worker("taichi:vulkan").facts()
     assert facts.software == ("llvmpipe" in facts.device)
     result = race(pool, experiment="add", variants=["kernel"], fixed={"n": 8})
     assert [each.software for each in result.backends.values()] == [False]

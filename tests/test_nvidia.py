@@ -6,7 +6,7 @@ import pynvml
 import pytest
 
 from kernels.backend import Backend
-from kernels.hardware import nvidia
+from kernels.hardware import cuda, nvidia
 from kernels.model.errors import Refused
 from kernels.model.request import Request
 from kernels.report.machine import card_rows
@@ -61,9 +61,9 @@ def test_hidden_cards_are_not_tried(monkeypatch, hidden):
 
 
 def test_a_cpu_only_build_is_told_from_an_old_driver():
-    assert "CPU-only" in nvidia.why_no_cuda("torch", None, "12.4", "a CUDA build")
-    assert "driver is too old" in nvidia.why_no_cuda("torch", "13.0", "12.4", "")
-    assert "cannot open" in nvidia.why_no_cuda("torch", "12.8", "12.4", "")
+    assert "CPU-only" in cuda.why_unusable("torch", None, "12.4", "a CUDA build")
+    assert "driver is too old" in cuda.why_unusable("torch", "13.0", "12.4", "")
+    assert "cannot open" in cuda.why_unusable("torch", "12.8", "12.4", "")
 
 
 def test_a_request_is_held_against_the_cards_free_memory():

@@ -6,17 +6,14 @@ from kernels.selfcheck import Check, overall
 from tests.support import ROOT, cli, require
 
 WAITING = """
-import sys
-from kernels.framework import Setup
-from kernels.framework import open_adapter
-from kernels.backend import Backend
+from kernels.model.messages import WorkerSetup
 from kernels.worker.device_checks import check_device
+from kernels.worker.main import open_adapter
 
-backend = Backend("taichi", "vulkan")
-adapter = open_adapter(backend, Setup(2))
-with_wait = check_device(adapter, backend)["waited"]
+adapter = open_adapter(WorkerSetup("taichi:vulkan", 2))
+with_wait = check_device(adapter)["waited"]
 adapter.wait = lambda: None
-print(with_wait, check_device(adapter, backend)["waited"])
+print(with_wait, check_device(adapter)["waited"])
 """
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..backend import pick_line
 from ..model import units
 from ..model.records import (
     BackendFacts,
@@ -14,7 +15,7 @@ from ..model.records import (
     Profile,
     Run,
 )
-from ..model.request import CLOCK_NAMES, Line, pick_line
+from ..model.request import CLOCK_NAMES, Line
 from ..model.units import Params
 from . import stats
 

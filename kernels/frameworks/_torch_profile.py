@@ -10,7 +10,7 @@ import torch
 from torch.autograd import DeviceType
 
 from ..experiment import Call
-from ..model.records import HiddenCopy, Profile, Step
+from ..framework import Profile
 
 _ITEM_BYTES = {"double": 8, "long int": 8, "long": 8, "__int64": 8, "c10::Half": 2, "c10::BFloat16": 2, "bool": 1}
 # Operators that a user calls in order to copy. A copy inside any other is hidden.
@@ -35,7 +35,7 @@ def _bytes(event: Any) -> int:
     return int(math.prod(event.input_shapes[0])) * _ITEM_BYTES.get(dtypes[0], 4)
 
 
-def _hidden_copies(calls: list[Any]) -> list[HiddenCopy]:
+def _hidden_copies(calls: list[Any]) -> list[dict[str, Any]]:
     copied: Counter[tuple[str, bool]] = Counter()
     for call in calls:
         if _name(call) in _OPEN_COPIES:
@@ -50,12 +50,12 @@ def _hidden_copies(calls: list[Any]) -> list[HiddenCopy]:
                     for other in _descendants(call)
                 )
                 copied[_name(call), broadcast] += _bytes(clone)
-    return [HiddenCopy(inside=name, broadcast=broadcast, bytes=size) for (name, broadcast), size in copied.items()]
+    return [{"inside": name, "broadcast": broadcast, "bytes": size} for (name, broadcast), size in copied.items()]
 
 
-def _shares(times: Counter[str]) -> list[Step]:
+def _shares(times: Counter[str]) -> list[dict[str, Any]]:
     total = sum(times.values())
-    return [Step(name=name[:200], share=time / total) for name, time in times.most_common(_MOST_STEPS) if time > 0]
+    return [{"name": name[:200], "share": time / total} for name, time in times.most_common(_MOST_STEPS) if time > 0]
 
 
 def _host_peak(profiler: Any) -> int:
@@ -65,9 +65,10 @@ def _host_peak(profiler: Any) -> int:
 
 
 def profile_call(call: Call, wait: Callable[[], None], device: str) -> Profile:
-    activities = [torch.profiler.ProfilerActivity.CPU] + [torch.profiler.ProfilerActivity.CUDA] * (device == "cuda")
+    activities = [torch.profiler.ProfilerActivity.CPU]
     peak = None
     if device == "cuda":
+        activities.append(torch.profiler.ProfilerActivity.CUDA)
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         call()
@@ -93,11 +94,11 @@ def profile_call(call: Call, wait: Callable[[], None], device: str) -> Profile:
         for event in (call, *_descendants(call))
         if _name(event) in _WAITING or event.name == "cudaStreamSynchronize"
     }
-    return Profile(
-        peak_bytes=_host_peak(profiler) if device == "cpu" else peak,
-        calls=len(calls),
-        operators=_shares(operator_times),
-        gpu_kernels=_shares(kernel_times),
-        hidden_copies=_hidden_copies(calls),
-        host_waits=[] if device == "cpu" else sorted(waits),
-    )
+    return {
+        "peak_bytes": _host_peak(profiler) if device == "cpu" else peak,
+        "calls": len(calls),
+        "operators": _shares(operator_times),
+        "gpu_kernels": _shares(kernel_times),
+        "hidden_copies": _hidden_copies(calls),
+        "host_waits": [] if device == "cpu" else sorted(waits),
+    }

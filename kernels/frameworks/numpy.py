@@ -1,31 +1,33 @@
+import sys
 import tracemalloc
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 
-from ..backend import Backend
 from ..experiment import Call
-from ..framework import Adapter, Extent, Setup
-from ..model.records import Profile
+from ..framework import Adapter, Extent, Framework, Profile, array_extent, linked_threads
+from ..model.messages import WorkerSetup
+
+# OpenBLAS as the wheels of NumPy 2 and of NumPy 1 name it, as a system builds it, and MKL.
+_THREAD_GETTERS = (
+    "scipy_openblas_get_num_threads64_",
+    "openblas_get_num_threads64_",
+    "openblas_get_num_threads",
+    "MKL_Get_Max_Threads",
+)
 
 
-def array_extent(array: np.ndarray) -> Extent:
-    return Extent(True, *np.lib.array_utils.byte_bounds(array), array.flags.c_contiguous)
-
-
-def pool_threads(api: str) -> int | None:
-    return max((p["num_threads"] for p in threadpoolctl.threadpool_info() if p["user_api"] == api), default=None)
+def blas_threads() -> int | None:
+    return linked_threads(str(sys.modules["numpy.linalg._umath_linalg"].__file__), *_THREAD_GETTERS)
 
 
 class NumpyAdapter(Adapter):
     tensor_types = (np.ndarray,)
 
-    def __init__(self, backend: Backend, setup: Setup) -> None:
-        super().__init__(backend, setup)
-        self.names = {"xp": np}
+    def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
+        super().__init__(framework, setup)
         self.version = np.__version__
-        self.threads = pool_threads("blas")
+        self.threads = blas_threads()
 
     def dtype(self, name: str) -> Any:
         if name == "bfloat16":
@@ -57,6 +59,25 @@ class NumpyAdapter(Adapter):
         tracemalloc.start()
         try:
             call()
-            return Profile(peak_bytes=tracemalloc.get_traced_memory()[1])
+            return {"peak_bytes": tracemalloc.get_traced_memory()[1]}
         finally:
             tracemalloc.stop()
+
+
+def open_numpy(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+    return {"xp": np, "dtype": np.dtype(dtype)}, lambda array: array.copy("K"), lambda: None
+
+
+framework = Framework(
+    name="numpy",
+    adapter=NumpyAdapter,
+    devices=("cpu",),
+    module="numpy",
+    packages=("numpy",),
+    install="Run pip install numpy.",
+    names={"xp": "numpy"},
+    script=[open_numpy],
+    dash="dot",
+    open_markers=True,
+    rank=2,
+)

@@ -2,27 +2,31 @@ import math
 from typing import Any
 
 import numpy as np
-import taichi as ti
 
-from ..backend import Backend
-from ..custom.yardsticks import copy_into, touch
 from ..experiment import Call, Tensor
-from ..framework import Adapter, Extent, Loop, Setup
-from ..hardware import nvidia
+from ..framework import Adapter, Extent, Framework, Loop
+from ..hardware import cuda
+from ..model.messages import WorkerSetup
 from . import _taichi_device
 
 _SHORT_NAMES = {"float": "f", "uint": "u", "int": "i"}
 _MISSING_TYPES = {"opengl": {"float16"}, "metal": {"float64"}}
 # Indices are 32-bit, and kernels may look a block past the end.
 _MOST_ELEMENTS = 2**31 - 2**20
+_DOUBLE = """
+out = ti.ndarray(a.dtype, a.shape)
+@ti.kernel
+def double(x: ti.types.ndarray(), y: ti.types.ndarray()):
+    for i in x:
+        y[i] = x[i] + x[i]
+"""
 
 
 class TaichiAdapter(Adapter):
-    tensor_types = (ti.Ndarray, ti.Field, ti.Matrix)
-
-    def __init__(self, backend: Backend, setup: Setup) -> None:
-        super().__init__(backend, setup)
-        self.names = {"ti": ti}
+    def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
+        super().__init__(framework, setup)
+        self.ti = ti = self.names["ti"]
+        self.tensor_types = (ti.Ndarray, ti.Field, ti.Matrix)
         self.version = ".".join(map(str, ti.__version__))
         # On CUDA the profiler waits after every task, so its times would include the host's launch gaps.
         self._profiled = setup.device_clock and self.device == "cpu"
@@ -34,7 +38,7 @@ class TaichiAdapter(Adapter):
         if self.device == "opengl":
             self.device_name = _taichi_device.opengl_device()
         elif self.device == "cuda":
-            self.device_name, self.gpu_uuid = nvidia.first_cuda_device()
+            self.device_name, self.gpu_uuid = cuda.first_device()
         elif self.device == "metal":
             self.device_name += " GPU"
         elif self.device == "cpu":
@@ -42,8 +46,8 @@ class TaichiAdapter(Adapter):
         self.software = _taichi_device.is_software(self.device_name)
 
     def _start(self, log_level: str) -> None:
-        arch = getattr(ti, self.device)
-        ti.init(
+        arch = getattr(self.ti, self.device)
+        self.ti.init(
             arch,
             enable_fallback=False,
             offline_cache=False,  # So that the first call always includes compiling.
@@ -51,18 +55,18 @@ class TaichiAdapter(Adapter):
             kernel_profiler=self._profiled,
             log_level=log_level,
         )
-        ti._lib.core.flush_log()
-        self._program = ti.lang.impl.get_runtime().prog
-        if (started := ti.lang.impl.current_cfg().arch) != arch:
+        self.ti._lib.core.flush_log()
+        self._program = self.ti.lang.impl.get_runtime().prog
+        if (started := self.ti.lang.impl.current_cfg().arch) != arch:
             raise NotImplementedError(f"Taichi started on {started.name}, not {self.device}. Check its driver.")
 
     def dtype(self, name: str) -> Any:
         kind = name.rstrip("0123456789")
         if name == "bool":
-            return ti.u8
+            return self.ti.u8
         if kind not in _SHORT_NAMES or name in _MISSING_TYPES.get(self.device, ()):
             raise NotImplementedError(f"Taichi has no {name} on {self.device}. Choose another dtype.")
-        return getattr(ti, _SHORT_NAMES[kind] + name.removeprefix(kind))
+        return getattr(self.ti, _SHORT_NAMES[kind] + name.removeprefix(kind))
 
     def dtype_name(self, tensor: Tensor) -> str:
         return str(getattr(tensor, "dtype", "")).replace("f", "float")
@@ -70,7 +74,7 @@ class TaichiAdapter(Adapter):
     def _allocate(self, shape: tuple[int, ...], dtype: str) -> Tensor:
         if not 0 < math.prod(shape) <= _MOST_ELEMENTS:
             raise NotImplementedError("A Taichi ndarray holds from 1 to about 2 billion elements. Change the size.")
-        return ti.ndarray(self.dtype(dtype), shape)
+        return self.ti.ndarray(self.dtype(dtype), shape)
 
     def upload(self, array: np.ndarray, dtype: str) -> Tensor:
         tensor = self._allocate(array.shape, dtype)
@@ -92,6 +96,8 @@ class TaichiAdapter(Adapter):
         return lambda: target.copy_from(source)
 
     def stream_copier(self, source: Tensor, target: Tensor) -> Call:
+        from ..custom.yardsticks import copy_into
+
         step = 32 if self.device == "cpu" else 1
         return lambda: copy_into(source, target, step)
 
@@ -100,9 +106,11 @@ class TaichiAdapter(Adapter):
         return Extent(False, id(tensor), id(tensor) + 1, True)
 
     def wait(self) -> None:
-        ti.sync()
+        self.ti.sync()
 
     def smallest_call(self) -> Call:
+        from ..custom.yardsticks import touch
+
         one = self.full((1,), 1, "float32")
         return lambda: touch(one)
 
@@ -112,17 +120,52 @@ class TaichiAdapter(Adapter):
     def device_seconds(self, loop: Loop, calls: int) -> float:
         if not self._profiled:
             return super().device_seconds(loop, calls)
-        ti.profiler.clear_kernel_profiler_info()
+        self.ti.profiler.clear_kernel_profiler_info()
         loop(calls)
-        ti.sync()
-        return float(ti.profiler.get_kernel_profiler_total_time())
+        self.ti.sync()
+        return float(self.ti.profiler.get_kernel_profiler_total_time())
+
+    def error_lines(self, error: BaseException, lines: list[str]) -> list[str]:
+        """Taichi's own errors start with a traceback."""
+        return lines[-1:] if type(error).__module__.startswith("taichi") else lines
 
     def restore_settings(self) -> None:
-        if ti.lang.impl.get_runtime().prog is not self._program:
-            self._start(ti.WARN)
+        if self.ti.lang.impl.get_runtime().prog is not self._program:
+            self._start(self.ti.WARN)
             raise RuntimeError("Remove ti.init and ti.reset: they free the inputs, and the backend picks the device.")
 
     def release(self) -> None:
         super().release()
         if self._program.get_snode_tree_size() > 1:  # Only a restart frees a user's fields.
-            self._start(ti.WARN)
+            self._start(self.ti.WARN)
+
+
+def open_taichi(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+    import taichi as ti
+
+    def place(array: np.ndarray) -> object:
+        tensor = ti.ndarray(ti.lang.util.to_taichi_type(array.dtype), array.shape)
+        tensor.from_numpy(array)
+        return tensor
+
+    ti.init(getattr(ti, device), enable_fallback=False, cpu_max_num_threads=threads)
+    return {"ti": ti}, place, ti.sync
+
+
+framework = Framework(
+    name="taichi",
+    adapter=TaichiAdapter,
+    devices=("cuda", "metal", "vulkan", "opengl", "cpu"),
+    module="taichi",
+    packages=("taichi",),
+    install="Run pip install taichi. It has no build for Python 3.14 or for Linux on Arm.",
+    names={"ti": "taichi"},
+    script=[open_taichi],
+    dash="dash",
+    rank=3,
+    doubling=(_DOUBLE, "double(a, out)\nout"),
+    compile_seconds=20,
+    preallocates=True,
+    # The version check calls home. The others would override the device, or change its speed in silence.
+    environment={"TI_SKIP_VERSION_CHECK": "ON", "TI_ARCH": None, "TI_DEBUG": None, "TI_LOG_LEVEL": None},
+)

@@ -1,32 +1,29 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
-from ..backend import Backend
-from ..experiment import Call
-from ..framework import Adapter, Extent, Loop, Setup, require_strides
-from ..hardware import nvidia
-from ..model.records import Profile
-from ._torch_profile import profile_call
+from ..experiment import Call, Tensor
+from ..framework import Adapter, Extent, Framework, Loop, Profile, require_strides
+from ..hardware import cuda
+from ..model.messages import Clock, WorkerSetup
 
 # Lengths of the kernel that holds the GPU back, in cycles: from about 2 ms to about 130 ms.
 _HOLD_CYCLES = (2**22, 2**25, 2**28)
 
 
 class TorchAdapter(Adapter):
-    tensor_types = (torch.Tensor,)
-
-    def __init__(self, backend: Backend, setup: Setup) -> None:
-        super().__init__(backend, setup)
-        self.names = {"torch": torch, "xp": torch}
+    def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
+        super().__init__(framework, setup)
+        self.torch = torch = self.names["torch"]
+        self.tensor_types = (torch.Tensor,)
         self.version = str(torch.__version__)
         if self.device == "cuda":
             if not torch.cuda.is_available():
-                supported, package = nvidia.driver_cuda_version(), "a CUDA build from pytorch.org"
-                raise NotImplementedError(nvidia.why_no_cuda("torch", torch.version.cuda, supported, package))
+                supported, package = cuda.driver_version(), "a CUDA build from pytorch.org"
+                raise NotImplementedError(cuda.why_unusable("torch", torch.version.cuda, supported, package))
             self.device_name = torch.cuda.get_device_name(0)
-            self.gpu_uuid = None if torch.version.hip else nvidia.first_cuda_device()[1]
+            self.gpu_uuid = None if torch.version.hip else cuda.first_device()[1]
         elif self.device == "mps":
             if not torch.backends.mps.is_available():
                 raise NotImplementedError("torch finds no Metal GPU. It needs a recent macOS and an arm64 Python.")
@@ -37,11 +34,11 @@ class TorchAdapter(Adapter):
         self._settings_at_start = self._settings()
 
     def _apply_settings(self) -> None:
-        torch.set_num_threads(self.setup.threads)
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.setup.tf32
+        self.torch.set_num_threads(self.setup.threads)
+        self.torch.backends.cuda.matmul.allow_tf32 = self.torch.backends.cudnn.allow_tf32 = self.setup.tf32
 
     def _settings(self) -> tuple[int, bool]:
-        return torch.get_num_threads(), torch.backends.cuda.matmul.allow_tf32
+        return self.torch.get_num_threads(), self.torch.backends.cuda.matmul.allow_tf32
 
     def restore_settings(self) -> None:
         try:
@@ -55,27 +52,27 @@ class TorchAdapter(Adapter):
     def dtype(self, name: str) -> Any:
         if self.device == "mps" and name == "float64":
             raise NotImplementedError("Apple GPUs have no float64. Choose float32.")
-        return getattr(torch, name)
+        return getattr(self.torch, name)
 
-    def upload(self, array: np.ndarray, dtype: str) -> torch.Tensor:
-        return torch.tensor(array, dtype=self.dtype(dtype), device=self.device)
+    def upload(self, array: np.ndarray, dtype: str) -> Tensor:
+        return self.torch.tensor(array, dtype=self.dtype(dtype), device=self.device)
 
-    def strided(self, flat: torch.Tensor, shape: tuple[int, ...], strides: tuple[int, ...]) -> torch.Tensor:
+    def strided(self, flat: Tensor, shape: tuple[int, ...], strides: tuple[int, ...]) -> Tensor:
         view = flat.as_strided(shape, strides)
         require_strides(view.stride(), shape, strides)
         return view
 
-    def download(self, tensor: torch.Tensor) -> np.ndarray:
-        return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    def download(self, tensor: Tensor) -> np.ndarray:
+        return (tensor.float() if tensor.dtype == self.torch.bfloat16 else tensor).numpy(force=True)
 
-    def full(self, shape: tuple[int, ...], value: float, dtype: str) -> torch.Tensor:
-        return torch.full(shape, value, dtype=self.dtype(dtype), device=self.device)
+    def full(self, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
+        return self.torch.full(shape, value, dtype=self.dtype(dtype), device=self.device)
 
-    def copier(self, source: torch.Tensor, target: torch.Tensor) -> Call:
+    def copier(self, source: Tensor, target: Tensor) -> Call:
         plain = target.detach()  # A user's setup may have asked for gradients.
         return lambda: plain.copy_(source)
 
-    def extent(self, tensor: torch.Tensor) -> Extent:
+    def extent(self, tensor: Tensor) -> Extent:
         layout = tensor.shape, tensor.stride(), tensor.element_size(), tensor.is_contiguous()
         address = tensor.data_ptr()
         if tensor.is_mps:  # There a pointer names a Metal buffer object, so each gets a range of its own.
@@ -84,13 +81,13 @@ class TorchAdapter(Adapter):
 
     def wait(self) -> None:
         if self.device == "cuda":
-            torch.cuda.synchronize()
+            self.torch.cuda.synchronize()
         elif self.device == "mps":
-            torch.mps.synchronize()
+            self.torch.mps.synchronize()
 
     def cache_bytes(self) -> int:
         if self.device == "cuda":
-            return int(torch.cuda.get_device_properties(0).L2_cache_size)
+            return int(self.torch.cuda.get_device_properties(0).L2_cache_size)
         return super().cache_bytes()
 
     def device_seconds(self, loop: Loop, calls: int) -> float:
@@ -100,9 +97,9 @@ class TorchAdapter(Adapter):
         """
         if self.device != "cuda":
             return super().device_seconds(loop, calls)
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start, end = self.torch.cuda.Event(enable_timing=True), self.torch.cuda.Event(enable_timing=True)
         for cycles in _HOLD_CYCLES:
-            torch.cuda._sleep(cycles)
+            self.torch.cuda._sleep(cycles)
             start.record()
             loop(calls)
             end.record()
@@ -115,11 +112,59 @@ class TorchAdapter(Adapter):
         )
 
     def profile(self, call: Call) -> Profile:
+        from ._torch_profile import profile_call
+
         return profile_call(call, self.wait, self.device)
+
+    def against_peers(self, work: Call, seconds: Callable[[Clock], float]) -> dict[str, float]:
+        if self.device != "cuda" or self.framework.name != "torch":
+            return {}
+        from torch.utils.benchmark import Timer
+
+        timer = Timer("work()", globals={"work": work}, num_threads=self.setup.threads)
+        ratios = {"torch Timer": seconds("batch") / timer.blocked_autorange(min_run_time=0.3).median}
+        try:
+            from triton.testing import do_bench
+        except ImportError:  # Triton has no official build for Windows.
+            return ratios
+        return ratios | {"triton do_bench": seconds("device") / (do_bench(work, return_mode="median") / 1000)}
 
     def release(self) -> None:
         super().release()
         if self.device == "cuda":
-            torch.cuda.empty_cache()
+            self.torch.cuda.empty_cache()
         elif self.device == "mps":
-            torch.mps.empty_cache()
+            self.torch.mps.empty_cache()
+
+
+def open_torch(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+    import torch
+
+    def place(array: np.ndarray) -> object:
+        order = np.argsort([-stride for stride in array.strides], kind="stable")  # Keeps a permuted layout.
+        tensor = torch.tensor(array.transpose(order).copy(), device=device).permute(np.argsort(order).tolist())
+        return tensor.to(getattr(torch, dtype)) if array.dtype.kind == "f" else tensor
+
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    wait = (lambda: None) if device == "cpu" else getattr(torch, device).synchronize
+    return {"torch": torch, "xp": torch, "dtype": getattr(torch, dtype)}, place, wait
+
+
+framework = Framework(
+    name="torch",
+    adapter=TorchAdapter,
+    devices=("cuda", "mps", "cpu"),
+    module="torch",
+    packages=("torch",),
+    install="Run pip install torch.",
+    names={"torch": "torch", "xp": "torch"},
+    script=[open_torch],
+    dash="solid",
+    rank=1,
+    environment={
+        # Each would substitute something for what was asked, or change its speed in silence.
+        "PYTORCH_ENABLE_MPS_FALLBACK": "0",
+        "PYTORCH_NO_CUDA_MEMORY_CACHING": None,
+        "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": None,
+    },
+)

@@ -1,22 +1,22 @@
-"""The two backends that compile kernels for torch tensors."""
+"""torch's variants, each wrapped in torch.compile."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
-import torch._dynamo
-from torch._dynamo.utils import counters
-from torch.utils._triton import has_triton
-
-from ..backend import Backend
 from ..experiment import Call
-from ..framework import Setup
-from .torch import TorchAdapter
+from ..framework import Framework
+from ..model.messages import WorkerSetup
+from .torch import TorchAdapter, open_torch
+from .torch import framework as eager
 
 
 class CompileAdapter(TorchAdapter):
-    def __init__(self, backend: Backend, setup: Setup) -> None:
-        super().__init__(backend, setup)
+    def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
+        super().__init__(framework, setup)
+        import torch._dynamo
+        from torch.utils._triton import has_triton
+
         # By default torch.compile goes back to eager in silence.
         torch._dynamo.config.suppress_errors = False
         torch._dynamo.config.recompile_limit = 64
@@ -34,10 +34,12 @@ class CompileAdapter(TorchAdapter):
             raise NotImplementedError("torch.compile needs Triton and a recent GPU. Install Triton, or use the CPU.")
 
     def compiled(self, call: Call) -> Call:
-        return torch.compile(call, dynamic=False)
+        return self.torch.compile(call, dynamic=False)
 
     @contextmanager
     def first_call(self) -> Iterator[None]:
+        from torch._dynamo.utils import counters
+
         counters.clear()
         yield
         breaks = [str(reason).strip().splitlines()[0] for reason in counters["graph_break"]]
@@ -48,14 +50,29 @@ class CompileAdapter(TorchAdapter):
             self.notes.append(f"Graph break, so part of it runs eagerly: {'; '.join(breaks)}.")
 
     def release(self) -> None:
-        torch.compiler.reset()
+        self.torch.compiler.reset()
         super().release()
 
 
-class TritonAdapter(TorchAdapter):
-    def __init__(self, backend: Backend, setup: Setup) -> None:
-        super().__init__(backend, setup)
-        import triton
+def open_torch_compile(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+    import torch._dynamo
 
-        triton.runtime.driver.active.get_current_target()  # Builds Triton's launcher, so it needs a C compiler.
-        self.version = triton.__version__
+    torch._dynamo.config.recompile_limit = 1000
+    names, place, wait = open_torch(device, dtype, threads, tf32)
+    return names | {"compile_call": lambda call: torch.compile(call, dynamic=False)}, place, wait
+
+
+framework = dataclasses.replace(
+    eager,
+    name="torch-compile",
+    adapter=CompileAdapter,
+    devices=("cuda", "cpu"),
+    script=[open_torch, open_torch_compile],
+    dash="longdash",
+    rank=5,
+    variants_of="torch",
+    compile_seconds=600,
+    compiles_calls=True,
+    # Inductor's pool of processes would not be paused with the worker.
+    environment={"TORCHDYNAMO_DISABLE": None, "TORCHINDUCTOR_COMPILE_THREADS": "1"},
+)

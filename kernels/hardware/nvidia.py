@@ -1,15 +1,14 @@
-"""NVIDIA cards, through NVML and the CUDA driver. A field that a card does not support is None."""
+"""NVIDIA cards, through NVML. A field that a card does not support is None."""
 
-import ctypes
 import functools
 import os
-import sys
-import uuid
 from collections.abc import Callable
 from typing import Any
 
 import pynvml
 from pydantic import BaseModel
+
+from .cuda import version_name
 
 # Bits of nvmlDeviceGetCurrentClocksThrottleReasons. Idleness and chosen clocks are not throttling.
 _THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
@@ -67,7 +66,7 @@ def _card(index: int, handle: Any) -> Card:
         uuid=_ask(pynvml.nvmlDeviceGetUUID, handle),
         name=_ask(pynvml.nvmlDeviceGetName, handle),
         driver=_ask(pynvml.nvmlSystemGetDriverVersion),
-        cuda_version=cuda and f"{cuda // 1000}.{cuda % 1000 // 10}",
+        cuda_version=cuda and version_name(cuda),
         memory_total_bytes=memory and memory.total,
         memory_free_bytes=memory and memory.free,
         load_percent=load and load.gpu,
@@ -120,33 +119,3 @@ def only_card(number: int) -> dict[str, str]:
     if "CUDA_VISIBLE_DEVICES" not in os.environ:
         environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # The order of nvidia-smi.
     return environment
-
-
-def first_cuda_device() -> tuple[str, str]:
-    """The name and UUID of this process's device 0, from the driver that really runs the kernels."""
-    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    device, name, identity = ctypes.c_int(), ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
-    if code := (
-        driver.cuInit(0)
-        or driver.cuDeviceGet(ctypes.byref(device), 0)
-        or driver.cuDeviceGetName(name, len(name), device)
-        or driver.cuDeviceGetUuid(identity, device)
-    ):
-        raise RuntimeError(f"The CUDA driver reports error {code}. Check that nvidia-smi works.")
-    return name.value.decode(), f"GPU-{uuid.UUID(bytes=identity.raw)}"
-
-
-def why_no_cuda(framework: str, built_for: str | None, driver_supports: str | None, package: str) -> str:
-    """Explain why a framework cannot use a card that is there."""
-    if built_for is None:
-        return f"There is an NVIDIA GPU, but this {framework} is a CPU-only build. Install {package}."
-    if driver_supports and int(driver_supports.split(".")[0]) < int(built_for.split(".")[0]):
-        return (
-            f"The NVIDIA driver is too old: it supports CUDA {driver_supports}, and this {framework} needs "
-            f"{built_for}. Update the driver, or install a {framework} built for CUDA {driver_supports}."
-        )
-    return f"{framework} cannot open the GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
-
-
-def driver_cuda_version() -> str | None:
-    return next((card.cuda_version for card in cards()), None)

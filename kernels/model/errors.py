@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # Workers import this file, and have no pydantic.
+    from pydantic import ValidationError
 
 
 class Refused(Exception):
@@ -17,7 +19,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> Refused:
     return Refused(f"Unknown {kind} {str(name)[:80]!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: "ValidationError") -> str:
     problem = error.errors()[0]
     place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
     return f"{place}: {problem['msg']}" if place else problem["msg"]

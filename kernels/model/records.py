@@ -4,12 +4,12 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
+from .messages import Outcome
 from .request import MAX_SIZES, Line, Request
 
 FORMAT = 1
 RUN_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"
 
-Outcome = Literal["ok", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"]
 Status = Literal["waiting", "running", "done", "stopped", "interrupted", "failed"]
 Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]

@@ -1,16 +1,14 @@
 """What to race. Pages and the command line both write one, and every run stores its own."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..backend import Backend
-from ..subjects.comparison_file import Comparison
-from .errors import Refused, first_problem, unknown
+from .comparison import Comparison
+from .errors import Refused, first_problem
+from .messages import Clock
 from .units import Params, Value
 
-Clock = Literal["batch", "each", "device"]
 CLOCK_NAMES = {
     "batch": "wall time of a batch, then a wait",
     "each": "wall time with a wait after each call",
@@ -73,17 +71,3 @@ class Request(BaseModel):
     def ordered(self) -> bool:
         """Whether the sweep runs from small to large, rather than over names."""
         return bool(self.sweep) and not any(isinstance(value, str | bool) for value in self.sweep)
-
-
-def pick_line(lines: Sequence[Line], choice: str) -> Line:
-    """Read V or V@B. Either side may name a framework where the other names a device."""
-    for line in lines:
-        if line.variant == choice:
-            return line
-    variant, _, name = choice.rpartition("@")
-    for line in lines:
-        if line.variant == variant:
-            wanted, backend = Backend.parse(name), Backend.parse(line.backend)
-            if wanted.covers(backend) or backend.covers(wanted):
-                return line
-    raise unknown("baseline", choice, (f"{line.variant}@{line.backend}" for line in lines))

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .. import frameworks
 from ..analysis.result import Result
 from ..analysis.stats import Estimate
 from ..model import units
@@ -18,14 +19,6 @@ Trace = dict[str, Any]
 # From the colour-blind-safe sets of Okabe and Ito and of Paul Tol: the mid tones, which show on light and dark.
 COLOURS = ("#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#999933", "#aa4499", "#888888", "#44aa99")
 GUIDE = "#8a8f98"
-_DASHES = {
-    "torch": "solid",
-    "numpy": "dot",
-    "taichi": "dash",
-    "paddle": "dashdot",
-    "torch-compile": "longdash",
-    "triton": "longdashdot",
-}
 _SYMBOLS = {
     "cpu": "circle",
     "cuda": "square",
@@ -46,11 +39,14 @@ def colour(result: Result, line: Line) -> str:
 def style(result: Result, line: Line) -> Trace:
     """A variant has a colour, a framework a dash, and a device a marker."""
     family, device, *_ = [*line.backend.split(":"), ""]
-    symbol = _SYMBOLS.get(device, "circle") + "-open" * (family == "numpy")
+    framework = frameworks.registry().get(family)  # A stored run may name one that has since been removed.
+    symbol = _SYMBOLS.get(device, "circle")
+    if framework and framework.open_markers:
+        symbol += "-open"
     return {
         "name": text.plotly(result.label(line)),
         "legendgroup": f"{result.header.run}/{result.lines.index(line)}",
-        "line": {"color": colour(result, line), "dash": _DASHES.get(family, "solid"), "width": 2.5},
+        "line": {"color": colour(result, line), "dash": framework.dash if framework else "solid", "width": 2.5},
         "marker": {"color": colour(result, line), "symbol": symbol, "size": 7},
     }
 

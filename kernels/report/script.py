@@ -1,14 +1,16 @@
 """A Python script that repeats a run without Kernel Race. It is built from the source that the run stored."""
 
 import ast
+import inspect
 import pprint
 import re
 from pathlib import Path
 
 from ..analysis.result import Result
 from ..backend import Backend
+from ..model.comparison import Comparison
 from ..model.errors import Refused
-from ..subjects.comparison_file import Comparison
+from ..subjects.comparison_file import MODULE_NAMES
 from ..worker.snippets import assigned_names, returning_result
 
 _HARNESS = Path(__file__).with_name("script_harness.py.txt")
@@ -31,7 +33,7 @@ def _bound_names(tree: ast.AST) -> set[str]:
 
 def _from_comparison(comparison: Comparison, wanted: set[tuple[str, str]]) -> _Definitions:
     inputs = ast.parse(comparison.inputs)
-    offered = _bound_names(inputs) | {*comparison.axes, "rng", "torch", "ti", "paddle"}
+    offered = _bound_names(inputs) | {*comparison.axes, "rng", *MODULE_NAMES}
     texts = [
         ast.unparse(_function("inputs", ["rng", *comparison.axes], inputs.body + ast.parse("return locals()").body))
     ]
@@ -90,13 +92,21 @@ def to_script(result: Result) -> str:
         for line, key in keys.items()
         if key in functions
     )
+    used = {Backend.parse(line.backend).family: Backend.parse(line.backend).traits for line in keys}
+    texts += dict.fromkeys(inspect.getsource(part).rstrip() for each in used.values() for part in each.script)
+    openers = ", ".join(f"{name!r}: {each.script[-1].__name__}" for name, each in used.items())
+    variables = {name: value for each in used.values() for name, value in each.environment.items() if value}
     opening, _, harness = _HARNESS.read_text(encoding="utf-8").partition("# SOURCE\n")
     imports = [text for text in texts if re.fullmatch(r"(import|from) .*", text)]
     parts = [
-        opening.replace("THREAD_COUNT", str(request.threads or 1)).replace("CARD_NUMBER", str(card)).rstrip(),
+        opening.replace("THREAD_COUNT", str(request.threads or 1))
+        .replace("CARD_NUMBER", str(card))
+        .replace("VARIABLES", repr(variables))
+        .rstrip(),
         "\n".join(text for text in imports if text not in opening),
         "\n".join(f"{name} = {pprint.pformat(value, width=110, sort_dicts=False)}" for name, value in settings.items()),
         *(text for text in texts if text not in imports),
+        f"OPENERS = {{{openers}}}",
         f"LINES = [\n{lines}]",
         harness.lstrip(),
     ]

@@ -18,7 +18,7 @@ from .remote import Failed, Worker
 
 # For the harness's own work: drawing, placing and checking.
 _HOUSEKEEPING_SECONDS = 600
-_COMPILE_SECONDS = {"taichi": 20, "triton": 120, "torch-compile": 600}
+_COMPILE_SECONDS = 600
 # A longer call is not changed by what the caches held before it, so it needs no lead-in.
 _LONG_CALL_SECONDS = 0.02
 # The shorter a batch, the less the machine changes between it and its pair. But it must be long enough to
@@ -68,12 +68,12 @@ class CaseRun:
 
     def _first_call_limit(self, line: Line) -> float:
         backend = Backend.parse(line.backend)
-        compiling = _COMPILE_SECONDS.get(backend.family, 0)
+        compiling = backend.traits.compile_seconds
         for snippet in self._request.comparison.variants if self._request.comparison else ():
             if snippet.name == line.variant and any(
                 word in snippet.setup + snippet.code for word in ("compile", "jit")
             ):
-                compiling = _COMPILE_SECONDS["torch-compile"]
+                compiling = _COMPILE_SECONDS
         # A GPU library loads its kernels when they are first used.
         return self._request.timeout + max(compiling, 0 if backend.device == "cpu" else 20)
 
@@ -85,11 +85,18 @@ class CaseRun:
         """The line's worker with this block's buffers, whatever has happened to it since its last turn."""
         if failure := self._load_failures.get(line.backend):
             raise failure
-        worker, held = self._pool.worker(line.backend), self._held.get(line.backend)
+        worker, held = self._pool.usual_worker(line.backend), self._held.get(line.backend)
         try:
             if held is None or held.worker is not worker:
                 held = self._held[line.backend] = _Held(worker)
-                what = {"request": self._request.model_dump(), "params": self._request.sizes()[self._size]}
+                request, params = self._request, self._request.sizes()[self._size]
+                what = {
+                    "workload": "comparison" if request.comparison else "experiment",
+                    "subject": request.comparison.model_dump() if request.comparison else {"name": request.experiment},
+                    "params": params,
+                    "dtype": request.dtype_at(params),
+                    **request.model_dump(include={"seed", "clock", "cache"}),
+                }
                 self._ask(line, "load", self._untimed_limit(self._request.timeout), **what, scratch=self._scratch)
             if held.block != self._block:
                 self._ask(line, "place")
@@ -162,7 +169,7 @@ class CaseRun:
 
     def _needs_rehearsal(self, line: Line) -> bool:
         """Whether building it again may mean compiling it again."""
-        return self._request.comparison is not None or line.backend.startswith("torch-compile")
+        return self._request.comparison is not None or Backend.parse(line.backend).traits.compiles_calls
 
     def batches(self, lines: list[Line]) -> list[sampler.Batch | None]:
         while lines:

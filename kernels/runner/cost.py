@@ -8,7 +8,7 @@ from .. import experiments
 from ..backend import Backend
 from ..draw import Draw
 from ..experiment import ITEM_BYTES, Work, call_with
-from ..hardware import host, nvidia
+from ..hardware import nvidia, resources
 from ..model import units
 from ..model.errors import Refused
 from ..model.records import SizeFacts
@@ -85,7 +85,7 @@ def estimate(request: Request) -> Cost:
         for name in dict.fromkeys(line.backend for line in lines):
             backend = Backend.parse(name).candidates(request.card)[0]
             # Kernels keep an output each, which a filter must size for its whole input.
-            outputs = sum(line.backend == name for line in lines) if backend.family in ("taichi", "triton") else 1
+            outputs = sum(line.backend == name for line in lines) if backend.traits.preallocates else 1
             held = item * (inputs + outputs * max(work.written, work.read if experiment.exact else 0))
             on_host += _WORKER_BYTES + inputs * host_item
             if backend.device == "cuda":
@@ -103,7 +103,7 @@ def estimate(request: Request) -> Cost:
 
 def require_room(request: Request) -> None:
     needed = estimate(request)
-    places = [("host memory", needed.host_bytes, host.free_memory())]
+    places = [("host memory", needed.host_bytes, resources.free_memory())]
     for number, size in needed.card_bytes.items():
         if (card := nvidia.visible_card(number)) and card.memory_free_bytes is not None:
             places.append((f"memory on GPU {number}", size, card.memory_free_bytes))

@@ -1,32 +1,16 @@
 """Opens a run: everything that is known before the first kernel starts."""
 
 import os
-import platform
 from datetime import UTC, datetime
 
-import psutil
-
-from .. import __version__, experiments
-from ..backend import Backend, library_versions
-from ..hardware import host, nvidia
-from ..model.records import Header, Machine, Notes, Run, Source, State
+from .. import experiments
+from ..backend import Backend
+from ..machine import describe_machine
+from ..model.records import Header, Notes, Run, Source, State
 from ..model.request import Request
 from ..storage import store
 from ..subjects.sources import source_of
 from . import cost, plan
-
-
-def machine() -> Machine:
-    cards = nvidia.cards()
-    return Machine(
-        cpu=host.cpu_name(),
-        cores=host.usable_cores(),
-        memory_bytes=psutil.virtual_memory().total,
-        gpus=[card.name or "NVIDIA GPU" for card in cards],
-        driver=next((card.driver for card in cards), None),
-        system=f"{platform.system()} {platform.machine()}",
-        versions={"kernelrace": __version__, "python": platform.python_version(), **library_versions()},
-    )
 
 
 def sources(request: Request) -> list[Source]:
@@ -37,8 +21,7 @@ def sources(request: Request) -> list[Source]:
             setup = [snippet.setup] if snippet.setup else []
             found.append(Source(variant=snippet.name, framework=snippet.framework, code=snippet.code, support=setup))
     else:
-        if "paddle" in frameworks:  # For whoever is porting code.
-            frameworks.add("torch")
+        frameworks |= {Backend.parse(name).traits.ported_from for name in request.backends}
         for variant in experiments.lookup(request.experiment).variants:
             code, support = source_of(variant.build.__module__, variant.build.__name__)
             found.append(Source(variant=variant.name, framework=variant.framework, code=code, support=support))
@@ -54,7 +37,7 @@ def describe(request: Request) -> Header:
         created=now,
         title=request.comparison.title if request.comparison else request.experiment,
         request=request,
-        machine=machine(),
+        machine=describe_machine(),
         palette=list(dict.fromkeys(name for name, _ in plan.offered(request))),
         sources=sources(request),
     )

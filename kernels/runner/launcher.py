@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 
+from ..machine import describe_machine
 from ..model.errors import Refused
 from ..model.records import State
 from ..model.request import Request
@@ -46,7 +47,7 @@ class Launcher:
 
     def _running(self) -> "subprocess.Popen[bytes]":
         if self._runner is None or self._runner.poll() is not None:
-            self._runner = spawn("kernels.runner.service")
+            self._runner = spawn("runner.service")
             threading.Thread(target=self._dismiss_when_idle, args=[self._runner], daemon=True).start()
         self._last_busy = time.monotonic()
         return self._runner
@@ -90,7 +91,7 @@ class Launcher:
     def explain(self, folder: store.RunFolder, listen_address: str | None) -> None:
         described = folder.header()
         _require_allowed(described.request, listen_address)
-        if folder.notes().imported or folder.is_example or described.machine != header.machine():
+        if folder.notes().imported or folder.is_example or described.machine != describe_machine():
             raise Refused("This run was made on another machine or with other libraries. Run it again here first.")
         with self._lock:
             if not folder.state().active and not folder.state("explain").active:

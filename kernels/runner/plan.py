@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from .. import experiments
-from ..backend import Backend, installed
+from ..backend import Backend, installed, pick_line
 from ..experiment import DTYPES, Experiment
-from ..hardware import host
+from ..hardware import resources
+from ..model.comparison import Comparison
 from ..model.errors import Refused, unknown
-from ..model.request import MAX_POINTS, MAX_SIZES, Line, Request, pick_line
+from ..model.request import MAX_POINTS, MAX_SIZES, Line, Request
 from ..model.units import Params, Value
-from ..subjects.comparison_file import Comparison
+from ..subjects.comparison_file import accept, require_sound
 
 
 def offered(request: Request) -> list[tuple[str, str]]:
@@ -68,7 +69,7 @@ def _complete_experiment(request: Request, experiment: Experiment) -> Request:
 
 
 def _complete_comparison(request: Request, comparison: Comparison) -> Request:
-    comparison.require_sound()
+    require_sound(comparison)
     first_axis = request.sweep_axis or next(iter(comparison.axes), "")
     axis, values, fixed = _swept(request, first_axis, comparison.axes.get(first_axis, []))
     if axis and axis not in comparison.axes:
@@ -79,8 +80,8 @@ def _complete_comparison(request: Request, comparison: Comparison) -> Request:
     variants = request.variants or [snippet.name for snippet in comparison.variants]
     return request.changed(
         sweep_axis=axis,
-        sweep=_in_order([comparison.accept(axis, value) for value in values]),
-        fixed=held | {name: comparison.accept(name, value) for name, value in fixed.items()},
+        sweep=_in_order([accept(comparison, axis, value) for value in values]),
+        fixed=held | {name: accept(comparison, name, value) for name, value in fixed.items()},
         dtype=dtype,
         variants=variants,
         backends=request.backends or [snippet.framework for snippet in comparison.variants if snippet.name in variants],
@@ -100,7 +101,7 @@ def complete(request: Request) -> Request:
     request = request.changed(
         variants=list(dict.fromkeys(request.variants)),
         backends=list(dict.fromkeys(Backend.parse(name).name for name in request.backends)),
-        threads=request.threads or host.usable_cores(),
+        threads=request.threads or resources.usable_cores(),
         # A flush before every call means a wait after every call, and the figures must name the real clock.
         clock="each" if (request.clock, request.cache) == ("batch", "cold") else request.clock,
     )

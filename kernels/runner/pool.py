@@ -1,28 +1,28 @@
 """A runner's workers: starting, quieting and replacing them."""
 
 import contextlib
+import dataclasses
 import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from ..backend import Backend
-from ..framework import Setup
-from ..hardware import host
+from ..hardware import resources
+from ..model.messages import WorkerSetup
 from .remote import Failed, Stopped, Worker
 from .spawn import spawn
 
 
 class Pool:
-    """One worker per backend. Only one runs at a time, because idle thread pools spin."""
+    """One worker per set-up. Only one runs at a time, because idle thread pools spin."""
 
     def __init__(self) -> None:
-        self.setup = Setup(host.usable_cores())
+        self._usual = WorkerSetup("", resources.usable_cores())
         self.should_stop: Callable[[], bool] = lambda: False
-        self.workers: dict[str, Worker] = {}
+        self.workers: dict[WorkerSetup, Worker] = {}
         self.scratch = Path(tempfile.mkdtemp(prefix="kernelrace-"))
-        self._reaper = spawn("kernels.runner.reaper", stderr=subprocess.DEVNULL)
+        self._reaper = spawn("runner.reaper", stderr=subprocess.DEVNULL)
         self._tell_reaper(f"={self.scratch}")
 
     def _tell_reaper(self, line: str) -> None:
@@ -31,14 +31,25 @@ class Pool:
             self._reaper.stdin.write(line.encode() + b"\n")
             self._reaper.stdin.flush()
 
-    def worker(self, name: str) -> Worker:
+    def configure(self, threads: int, tf32: bool, device_clock: bool) -> None:
+        """Set what workers usually get, and dismiss those that got something else."""
+        self._usual = WorkerSetup("", threads, tf32, device_clock)
+        self.dismiss(*(setup for setup in self.workers if setup != self.usual(setup.backend)))
+
+    def usual(self, backend: str) -> WorkerSetup:
+        return dataclasses.replace(self._usual, backend=backend)
+
+    def worker(self, setup: WorkerSetup) -> Worker:
         """Starts one if need be, and does not wait for it."""
-        if name in self.workers and not (self.workers[name].alive and self.workers[name].setup == self.setup):
-            self.dismiss(name)
-        if name not in self.workers:
-            self.workers[name] = Worker(Backend.parse(name), self.setup, lambda: self.should_stop())
-            self._tell_reaper(f"+{self.workers[name].process.pid}")
-        return self.workers[name]
+        if setup in self.workers and not self.workers[setup].alive:
+            self.dismiss(setup)
+        if setup not in self.workers:
+            self.workers[setup] = Worker(setup, lambda: self.should_stop())
+            self._tell_reaper(f"+{self.workers[setup].process.pid}")
+        return self.workers[setup]
+
+    def usual_worker(self, backend: str) -> Worker:
+        return self.worker(self.usual(backend))
 
     def ask(self, worker: Worker, command: str, timeout: float, **arguments: Any) -> Any:
         if self.should_stop():
@@ -48,9 +59,9 @@ class Pool:
                 other.pause()
         return worker.ask(command, timeout, **arguments)
 
-    def dismiss(self, *names: str) -> None:
-        for name in names:
-            if worker := self.workers.pop(name, None):
+    def dismiss(self, *setups: WorkerSetup) -> None:
+        for setup in setups:
+            if worker := self.workers.pop(setup, None):
                 worker.kill()
                 self._tell_reaper(f"-{worker.process.pid}")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..backend import NAMES, Backend
-from ..hardware import host, nvidia
+from ..hardware import nvidia, resources
 from ..model.records import BackendFacts
 from ..storage.cache import MachineCache
 from .pool import Pool
@@ -28,7 +28,7 @@ def known(backend: Backend, cache: MachineCache) -> BackendFacts | None:
 def probe(pool: Pool, backend: Backend, cache: MachineCache) -> BackendFacts:
     if reason := backend.obstacle():
         return BackendFacts(name=backend.name, available=False, reason=reason)
-    facts = pool.worker(backend.name).facts()
+    facts = pool.usual_worker(backend.name).facts()
     cache.put(facts.model_dump(), "probe", backend.name)
     return facts.model_copy()
 
@@ -40,10 +40,10 @@ def probe_all(pool: Pool, names: Iterable[str], on_progress: Progress = lambda *
     pending = [backend for backend in backends if found[backend] is None]
     for position, backend in enumerate(pending):
         on_progress(f"Probing {backend.name}", position / len(pending))
-        for upcoming in pending[position + 1 : position + min(4, host.usable_cores())]:
-            pool.worker(upcoming.name)
+        for upcoming in pending[position + 1 : position + min(4, resources.usable_cores())]:
+            pool.usual_worker(upcoming.name)
         found[backend] = probe(pool, backend, cache)
-        pool.dismiss(backend.name)
+        pool.dismiss(pool.usual(backend.name))
     return [facts for facts in found.values() if facts]
 
 
@@ -78,7 +78,7 @@ def _best_of(pool: Pool, candidates: list[Backend], cache: MachineCache) -> Back
         facts = probe(pool, candidate, cache)
         if _real(facts):
             return facts
-        pool.dismiss(candidate.name)
+        pool.dismiss(pool.usual(candidate.name))
         if candidate.device in ("cuda", "mps", "metal"):
             passed_over = facts.reason
     facts = probe(pool, candidates[-1], cache)
@@ -94,11 +94,16 @@ def resolve(pool: Pool, names: list[str], card: int) -> list[BackendFacts]:
         *preferred, last = Backend.parse(name).candidates(card)
         options[name] = [*(candidate for candidate in preferred if _worth_trying(candidate, cache)), last]
         if not options[name][0].obstacle():
-            pool.worker(options[name][0].name)
+            pool.usual_worker(options[name][0].name)
     # Those that may need a second try go first, while the others are still importing.
     found = {name: _best_of(pool, options[name], cache) for name in sorted(names, key=lambda n: -len(options[n]))}
     for name, facts in found.items():
-        if ":" not in name and name != "numpy" and facts.available and facts.name.endswith(":cpu"):
+        if (
+            ":" not in name
+            and len(Backend.parse(name).traits.devices) > 1
+            and facts.available
+            and facts.name.endswith(":cpu")
+        ):
             facts.note = (
                 f"{name} ran on the CPU. {facts.note}" if facts.note else "No GPU was found, so this ran on the CPU."
             )

@@ -34,7 +34,3 @@ def main() -> None:
         kill_tree(worker)
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    main()

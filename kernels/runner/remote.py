@@ -14,10 +14,11 @@ from typing import Any
 
 import psutil
 
+from .. import frameworks
 from ..backend import Backend
-from ..framework import Setup
-from ..hardware import host, nvidia
+from ..hardware import nvidia, resources
 from ..model import units
+from ..model.messages import WorkerSetup
 from ..model.records import BackendFacts, Outcome
 from .reaper import kill_tree
 from .spawn import spawn
@@ -27,18 +28,8 @@ _POLL_SECONDS = 0.1
 # After Stop, a call that ends within this keeps its worker warm.
 _GRACE_SECONDS = 1.0
 _LOW_MEMORY_BYTES = 2**29
-# Each would substitute something for what was asked, or change its speed in silence.
-_REMOVED_VARIABLES = (
-    "TI_ARCH",
-    "TI_DEBUG",
-    "TI_LOG_LEVEL",
-    "TRITON_INTERPRET",
-    "CUDA_LAUNCH_BLOCKING",
-    "TORCHDYNAMO_DISABLE",
-    "PYTORCH_NO_CUDA_MEMORY_CACHING",
-    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
-    "NVIDIA_TF32_OVERRIDE",
-)
+# Each would change the speed of any framework's CUDA calls in silence.
+_REMOVED_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
@@ -47,29 +38,39 @@ class Stopped(Exception):
 
 
 class Failed(Exception):
-    def __init__(self, outcome: Outcome, reason: str) -> None:
+    def __init__(self, outcome: Outcome, reason: str, trace: str = "") -> None:
+        """`trace` is the worker's traceback, or its last output."""
         super().__init__(reason)
-        self.outcome, self.reason = outcome, reason
+        self.outcome, self.reason, self.trace = outcome, reason, trace
 
 
-def _environment(backend: Backend, setup: Setup) -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name not in _REMOVED_VARIABLES}
-    environment |= dict.fromkeys(_THREAD_VARIABLES, str(setup.threads))
-    environment |= {"TI_SKIP_VERSION_CHECK": "ON", "PYTORCH_ENABLE_MPS_FALLBACK": "0"}
-    environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its pool of processes would not be paused with the worker.
-    return environment | (nvidia.only_card(backend.card) if backend.device == "cuda" else {})
+def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
+    variables: dict[str, str | None] = {**os.environ, **dict.fromkeys(_REMOVED_VARIABLES)}
+    for framework in frameworks.registry().values():
+        variables |= framework.environment
+    variables |= dict.fromkeys(_THREAD_VARIABLES, str(setup.threads))
+    if backend.device == "cuda":
+        variables |= nvidia.only_card(backend.card)
+    variables |= setup.env
+    return {name: value for name, value in variables.items() if value is not None}
 
 
 class Worker:
-    def __init__(self, backend: Backend, setup: Setup, should_stop: Callable[[], bool]) -> None:
-        self.backend, self.setup, self._should_stop = backend, setup, should_stop
-        arguments = backend.name, json.dumps(dataclasses.asdict(setup))
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self._child = spawn("kernels.worker.main", *arguments, env=_environment(backend, setup), **pipes)
+    def __init__(self, setup: WorkerSetup, should_stop: Callable[[], bool]) -> None:
+        self.backend, self.setup, self._should_stop = Backend.parse(setup.backend), setup, should_stop
+        self._child = spawn(
+            "worker.main",
+            json.dumps(dataclasses.asdict(setup)),
+            python=setup.python,
+            env=_environment(self.backend, setup),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
         self.process = psutil.Process(self._child.pid)
         self._answers: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         self._last_words = b""
         self._facts: BackendFacts | None = None
+        self.start_failure: Failed | None = None
         self._paused: list[psutil.Process] = []
         self._family = [self.process]
         for reader in (self._read_answers, self._read_errors):
@@ -118,11 +119,12 @@ class Worker:
         if code == -9:
             cause += ", which often means that memory ran out"
         words = self._last_words.decode(errors="replace").strip().splitlines()
-        return Failed("crashed", f"The worker died: {cause}." + (f" It last wrote: {words[-1][:200]}" if words else ""))
+        last = f" It last wrote: {words[-1][:200]}" if words else ""
+        return Failed("crashed", f"The worker died: {cause}.{last}", "\n".join(words))
 
     def _exhausts_memory(self) -> bool:
         with contextlib.suppress(psutil.Error):
-            return host.free_memory() < _LOW_MEMORY_BYTES < sum(m.memory_info().rss for m in self._family) / 2
+            return resources.free_memory() < _LOW_MEMORY_BYTES < sum(m.memory_info().rss for m in self._family) / 2
         return False
 
     def _receive(self, timeout: float, starting: bool = False) -> Any:
@@ -155,7 +157,7 @@ class Worker:
         if "outcome" in answer:
             if answer["spoilt"]:
                 self.kill()
-            raise Failed(answer["outcome"], answer["reason"])
+            raise Failed(answer["outcome"], answer["reason"], answer["trace"])
         return answer["value"]
 
     def facts(self) -> BackendFacts:
@@ -168,6 +170,7 @@ class Worker:
                     self._family += self.process.children()
             except Failed as failure:
                 self.kill()
+                self.start_failure = failure
                 self._facts = BackendFacts(name=self.backend.name, available=False, reason=self._remedied(failure))
         return self._facts
 

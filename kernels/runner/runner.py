@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from ..analysis import stats
-from ..framework import Setup
-from ..hardware import host
+from ..backend import pick_line
+from ..hardware import resources
 from ..model import units
 from ..model.errors import Refused
 from ..model.records import BackendFacts, Ceilings, Explained, Lineup, Measured, Record, State, Status
-from ..model.request import Line, pick_line
+from ..model.request import Line
 from ..storage import store
 from ..storage.cache import MachineCache
 from . import plan, probes
@@ -61,7 +61,7 @@ class Runner:
     def run(self) -> None:
         """Leaves the truth in the run's status. Raises Refused only if even that cannot be written."""
         request, pool = self._request, self._pool
-        pool.setup = Setup(request.threads or host.usable_cores(), request.tf32, request.clock == "device")
+        pool.configure(request.threads or resources.usable_cores(), request.tf32, request.clock == "device")
         pool.should_stop = self._should_stop
         try:
             with measuring_turn(self._should_stop, lambda: self._report("waiting", "Waiting for another run to end")):
@@ -97,7 +97,7 @@ class Runner:
         for facts in found:
             if facts.available and request.clock != "device":
                 with contextlib.suppress(Failed):
-                    seconds = self._pool.ask(self._pool.worker(facts.name), "empty_call", 60, clock=request.clock)
+                    seconds = self._pool.ask(self._pool.usual_worker(facts.name), "empty_call", 60, clock=request.clock)
                     facts.empty_call_s = max(seconds, 1e-12)
         return {facts.name: facts for facts in found}
 
@@ -165,7 +165,7 @@ class Runner:
         done = {(record.line, record.size) for record in records if isinstance(record, Explained)}
         points = [record for record in records if isinstance(record, Measured) and record.outcome == "ok"]
         backends = list(dict.fromkeys(point.line.backend for point in points))
-        for worker in [self._pool.worker(name) for name in backends]:
+        for worker in [self._pool.usual_worker(name) for name in backends]:
             worker.facts()
         self._report("running", "Measuring the limits of each device")
         for name in backends:
@@ -188,6 +188,6 @@ class Runner:
         with contextlib.suppress(Failed):  # Without them the run only lacks its limits.
             ceilings = cache.get(*key)
             if ceilings is None:
-                ceilings = self._pool.ask(self._pool.worker(backend), "ceilings", 300, dtypes=dtypes)
+                ceilings = self._pool.ask(self._pool.usual_worker(backend), "ceilings", 300, dtypes=dtypes)
                 cache.put(ceilings, *key)
             self._folder.append(Ceilings.model_validate(ceilings))

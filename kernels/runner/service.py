@@ -36,7 +36,3 @@ def main() -> None:
                 except Refused:
                     if folder.path.exists():
                         return  # Its status cannot be written. Once this process is gone, it reads as interrupted.
-
-
-if __name__ == "__main__":
-    main()

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-_ROOT = Path(__file__).parents[2]
+_BOOT = str(Path(__file__).parents[1] / "boot.py")
 
 
-def spawn(module: str, *arguments: str, env: Mapping[str, str] = os.environ, **pipes: Any) -> "subprocess.Popen[bytes]":
+def spawn(
+    module: str, *arguments: str, python: str = sys.executable, env: Mapping[str, str] = os.environ, **pipes: Any
+) -> "subprocess.Popen[bytes]":
     """Detached from the terminal, so that Ctrl-C reaches only the process that can tidy up."""
-    path = os.pathsep.join(filter(None, [str(_ROOT), env.get("PYTHONPATH")]))
     return subprocess.Popen(
-        # -P: a torch.py or a kernels folder in the user's working folder must not be imported.
-        [sys.executable, "-P", "-m", module, *arguments],
+        [python, "-P", _BOOT, module, *arguments],  # -P keeps the script's own folder off the import path.
         stdin=subprocess.PIPE,
-        env={**env, "PYTHONPATH": path, "PYTHONUTF8": "1"},
+        env={**env, "PYTHONUTF8": "1"},
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         **{"stdout": subprocess.DEVNULL, **pipes},

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..runner.header import machine
+from ..machine import describe_machine
 from . import store
 
 _VARIABLES = ("CUDA_VISIBLE_DEVICES", "DISPLAY", "VK_ICD_FILENAMES", "TI_VISIBLE_DEVICE", "PYTHONPATH", "CXX")
@@ -19,7 +19,11 @@ _KEPT_SECONDS = 7 * 86_400
 
 class MachineCache:
     def __init__(self) -> None:
-        self._signature = [sys.executable, machine().model_dump(), [os.environ.get(name) for name in _VARIABLES]]
+        self._signature = [
+            sys.executable,
+            describe_machine().model_dump(),
+            [os.environ.get(name) for name in _VARIABLES],
+        ]
 
     def _path(self, key: object) -> Path:
         digest = hashlib.sha256(json.dumps([self._signature, key]).encode()).hexdigest()

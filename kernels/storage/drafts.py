@@ -8,8 +8,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ..model.comparison import Comparison, Snippet
 from ..model.request import Request
-from ..subjects.comparison_file import Comparison, Snippet, read_axes, write_axes
+from ..subjects.comparison_file import read_axes, write_axes
 from . import store
 
 KEPT_DRAFTS = 100

@@ -3,89 +3,64 @@
 import json
 import keyword
 import math
-import textwrap
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ValidationError
 
+from .. import frameworks
 from ..experiment import DTYPES
+from ..model.comparison import Comparison, Snippet
 from ..model.errors import Refused, first_problem, unknown
 from ..model.units import Value
 
-FRAMEWORKS = ("torch", "numpy", "taichi", "paddle")
+FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if each.in_comparisons and not each.variants_of)
 MAX_FILE_BYTES = 2**20
 EXAMPLES = Path(__file__).parent / "examples"
-_RESERVED = ("np", "rng", "torch", "ti", "paddle")
+MODULE_NAMES = {name for framework in FRAMEWORKS for name in frameworks.registry()[framework].names} - {"xp"}
+_RESERVED = {"np", "rng", *MODULE_NAMES}
 
 
-def tidy_code(code: str) -> str:
-    """Remove a common indent but no line, so that errors name the user's own line numbers."""
-    return textwrap.dedent(code.replace("\r\n", "\n").replace("\r", "\n")).rstrip()
+def require_sound(comparison: Comparison) -> None:
+    if not comparison.variants:
+        raise Refused("The comparison has no variants. Add one, with a name, a framework and code.")
+    seen: set[tuple[str, str]] = set()
+    for snippet in comparison.variants:
+        if snippet.framework not in FRAMEWORKS:
+            raise unknown("framework", snippet.framework, FRAMEWORKS)
+        if not snippet.name.strip() or not snippet.code:
+            raise Refused(f"Variant {len(seen) + 1} lacks a name or code. Fill in both, or remove it.")
+        if (snippet.name, snippet.framework) in seen:
+            raise Refused(f"Two {snippet.framework} variants are named {snippet.name!r}. Rename one.")
+        seen.add((snippet.name, snippet.framework))
+    for name, values in comparison.axes.items():
+        if not name.isidentifier() or keyword.iskeyword(name) or name in _RESERVED:
+            raise Refused(f"An axis cannot be named {name!r}. Use a free Python name, such as n or rows.")
+        if not values:
+            raise Refused(f"Axis {name} has no values. List at least one, such as {name} = [1024].")
+        for value in values:
+            accept(comparison, name, value)
 
 
-class Snippet(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    name: str = Field(max_length=200)
-    framework: str
-    setup: str = ""
-    code: str
-
-    _tidy = field_validator("setup", "code")(tidy_code)
-    _any_case = field_validator("framework")(lambda name: name.strip().lower())
-
-
-class Comparison(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    title: str = Field(default="My comparison", max_length=500)
-    check: bool = True
-    inputs: str = ""
-    axes: dict[str, list[Value]] = {}
-    variants: list[Snippet]
-
-    _tidy = field_validator("inputs")(tidy_code)
-
-    def require_sound(self) -> None:
-        if not self.variants:
-            raise Refused("The comparison has no variants. Add one, with a name, a framework and code.")
-        seen: set[tuple[str, str]] = set()
-        for snippet in self.variants:
-            if snippet.framework not in FRAMEWORKS:
-                raise unknown("framework", snippet.framework, FRAMEWORKS)
-            if not snippet.name.strip() or not snippet.code:
-                raise Refused(f"Variant {len(seen) + 1} lacks a name or code. Fill in both, or remove it.")
-            if (snippet.name, snippet.framework) in seen:
-                raise Refused(f"Two {snippet.framework} variants are named {snippet.name!r}. Rename one.")
-            seen.add((snippet.name, snippet.framework))
-        for name, values in self.axes.items():
-            if not name.isidentifier() or keyword.iskeyword(name) or name in _RESERVED:
-                raise Refused(f"An axis cannot be named {name!r}. Use a free Python name, such as n or rows.")
-            if not values:
-                raise Refused(f"Axis {name} has no values. List at least one, such as {name} = [1024].")
-            for value in values:
-                self.accept(name, value)
-
-    def accept(self, axis: str, value: Value) -> Value:
-        """Hold a value from a flag or a link to the kind that the file lists."""
-        if axis not in self.axes:
-            raise unknown("axis", axis, self.axes)
-        listed = self.axes[axis]
-        if axis == "dtype" and value not in DTYPES:
-            raise unknown("dtype", value, DTYPES)
-        if isinstance(value, float) and not math.isfinite(value):
-            raise Refused(f"{axis} cannot be {value}. Use a finite number.")
-        if all(isinstance(other, str) for other in listed):
-            return str(value)
-        if all(isinstance(other, bool) for other in listed) and str(value).lower() in ("true", "false"):
-            return str(value).lower() == "true"
-        if isinstance(value, str) and not any(isinstance(other, str) for other in listed):
-            raise Refused(f"{axis} cannot be {value[:80]!r}. This axis holds numbers.")
-        if not isinstance(value, str) and value <= 0 and all(type(other) is int and other > 0 for other in listed):
-            raise Refused(f"{axis} cannot be {value}. Use a size of 1 or more, or list that value in the file.")
-        return value
+def accept(comparison: Comparison, axis: str, value: Value) -> Value:
+    """Hold a value from a flag or a link to the kind that the file lists."""
+    if axis not in comparison.axes:
+        raise unknown("axis", axis, comparison.axes)
+    listed = comparison.axes[axis]
+    if axis == "dtype" and value not in DTYPES:
+        raise unknown("dtype", value, DTYPES)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Refused(f"{axis} cannot be {value}. Use a finite number.")
+    if all(isinstance(other, str) for other in listed):
+        return str(value)
+    if all(isinstance(other, bool) for other in listed) and str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    if isinstance(value, str) and not any(isinstance(other, str) for other in listed):
+        raise Refused(f"{axis} cannot be {value[:80]!r}. This axis holds numbers.")
+    if not isinstance(value, str) and value <= 0 and all(type(other) is int and other > 0 for other in listed):
+        raise Refused(f"{axis} cannot be {value}. Use a size of 1 or more, or list that value in the file.")
+    return value
 
 
 def _decode(data: bytes) -> str:
@@ -128,7 +103,7 @@ def read_comparison(data: bytes) -> Comparison:
         comparison = Comparison.model_validate(table)
     except ValidationError as error:
         raise Refused(f"In the comparison, {first_problem(error)}. See docs/command-line.md for the format.") from None
-    comparison.require_sound()
+    require_sound(comparison)
     return comparison
 
 

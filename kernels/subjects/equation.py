@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from ..model.comparison import Comparison, Snippet
 from ..model.errors import Refused
 from ..model.units import Value
-from .comparison_file import Comparison, Snippet
 
 BATCH = "."
 """Stands for an ellipsis, which becomes one batch axis."""

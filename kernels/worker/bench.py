@@ -1,4 +1,4 @@
-"""Inside a worker: one size's buffers, and its variants ready to be timed."""
+"""Inside a worker: one case's buffers, and its variants ready to be timed."""
 
 import random
 from collections.abc import Callable
@@ -7,12 +7,10 @@ from time import perf_counter
 from typing import Any
 
 from ..framework import Adapter
-from ..model.records import ResultFacts
-from ..model.request import Clock, Request
-from ..model.units import Params
+from ..model.messages import Clock, Job
 from . import placement
-from .clocks import time_calls
-from .workload import Built, looped, open_workload
+from .clocks import Built, looped, time_calls
+from .workload import Facts, open_workload
 
 # Says which turn is running, so that a crash or a hang is put down to the right variant.
 TURN_FILE = "turn"
@@ -23,16 +21,16 @@ _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
 
 
 class Bench:
-    def __init__(self, adapter: Adapter, framework: str, request: Request, params: Params, folder: Path) -> None:
-        self._adapter, self._request, self._dtype = adapter, request, request.dtype_at(params)
+    def __init__(self, adapter: Adapter, job: Job) -> None:
+        self._adapter, self._job, self._dtype = adapter, job, job.dtype
         adapter.dtype(self._dtype)  # Refuses a dtype that the backend lacks.
-        self._workload = open_workload(adapter, framework, request, params, folder)
-        self._input_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in placement.leaves(self._workload.originals))
+        self.workload = open_workload(adapter, job)
+        self._input_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in placement.leaves(self.workload.originals))
         self._shared: dict[str, Any] = {}
         self._built: dict[str, Built] = {}
         self._restorers: dict[str, Callable[[], None]] = {}
         self._first_results: dict[str, Any] = {}
-        self._folder, self._spacer = folder, b""
+        self._folder, self._spacer = Path(job.scratch), b""
 
     def _copy_of_inputs(self) -> dict[str, Any]:
         def on_device(array: Any) -> Any:
@@ -40,9 +38,9 @@ class Bench:
 
         return {
             name: placement.map_arrays(lambda a: a.copy(), value)
-            if name in self._workload.on_host
+            if name in self.workload.on_host
             else placement.map_arrays(on_device, value)
-            for name, value in self._workload.originals.items()
+            for name, value in self.workload.originals.items()
         }
 
     def place(self) -> None:
@@ -62,7 +60,7 @@ class Bench:
 
     def _make(self, variant: str, inputs: dict[str, Any]) -> Built:
         try:
-            built = self._workload.build(variant, inputs)
+            built = self.workload.build(variant, inputs)
         finally:
             self._adapter.restore_settings()
         if compiled := self._adapter.compiled(built.once):
@@ -101,22 +99,23 @@ class Bench:
 
     def check(self, variant: str, is_reference: bool) -> dict[str, Any]:
         adapter, result = self._adapter, self._first_results.pop(variant)
-        changed = placement.changed_inputs(adapter, self._shared, self._workload.originals)
+        changed = placement.changed_inputs(adapter, self._shared, self.workload.originals)
         if result is None and len(changed) == 1:
             result = changed[0]  # Such as x.sort().
-        facts = ResultFacts(changes_inputs=bool(changed), input_bytes=self._input_bytes)
-        self._workload.verify(variant, result, is_reference, facts)
+        facts: Facts = {"changes_inputs": bool(changed), "input_bytes": self._input_bytes}
+        facts |= self.workload.verify(variant, result, is_reference)
         if results := placement.extents(adapter, result)[:16]:
             inputs, outputs = (
                 placement.extents(adapter, each) for each in (self._shared, self._built[variant].outputs)
             )
-            facts.shares_input = any(mine.overlaps(other) for mine in results for other in inputs)
-            facts.preallocated = not facts.shares_input and any(results[0].overlaps(other) for other in outputs)
-            facts.contiguous = all(mine.contiguous for mine in results)
-        return facts.model_dump()
+            shares_input = any(mine.overlaps(other) for mine in results for other in inputs)
+            facts["shares_input"] = shares_input
+            facts["preallocated"] = not shares_input and any(results[0].overlaps(other) for other in outputs)
+            facts["contiguous"] = all(mine.contiguous for mine in results)
+        return facts
 
     def free_reference(self) -> None:
-        self._workload.free_reference()
+        self.workload.free_reference()
         self._first_results.clear()
 
     def rehearse(self, variant: str) -> None:
@@ -132,7 +131,7 @@ class Bench:
                 start = perf_counter()
                 if lead_in:
                     self._time(variant, lead_in, "batch")
-                seconds = self._time(variant, calls, self._request.clock)
+                seconds = self._time(variant, calls, self._job.clock)
                 timed.append((calls, max(seconds, 1e-9), perf_counter() - start))
         return timed
 
@@ -145,18 +144,18 @@ class Bench:
 
             # A user's call may depend on the values, as a sort does. On a GPU, though, a wait after
             # every short call would cost more than the call.
-            if self._request.comparison and (self._adapter.device == "cpu" or calls == 1):
+            if self.workload.depends_on_values and (self._adapter.device == "cpu" or calls == 1):
                 before_each.append(restore)
             else:
                 restore()
-        if self._request.cache == "cold":
+        if self._job.cache == "cold":
             before_each.append(self._adapter.flush_cache)
         return time_calls(self._adapter, self._built[variant], calls, clock, before_each)
 
     def warm_up(self, variant: str, batch_seconds: float) -> tuple[int, float]:
         """Run until times settle. Returns the calls per batch, and the wall time that one call takes up."""
-        most = 10**6 if self._adapter.device == "cpu" else _MOST_GPU_CALLS[self._request.clock]
-        clock = "batch" if self._request.clock == "device" else self._request.clock
+        most = 10**6 if self._adapter.device == "cpu" else _MOST_GPU_CALLS[self._job.clock]
+        clock = "batch" if self._job.clock == "device" else self._job.clock
         calls, previous, began = 1, 0.0, perf_counter()
         while True:
             start = perf_counter()
@@ -169,4 +168,4 @@ class Bench:
             previous = per_call
 
     def profile(self, variant: str) -> dict[str, Any]:
-        return self._adapter.profile(self._built[variant].once).model_dump()
+        return self._adapter.profile(self._built[variant].once)

@@ -1,14 +1,13 @@
 """Inside a worker: the most that its device can do."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
 from ..experiment import Call
 from ..framework import Adapter
-from ..model.records import Ceilings
-from .clocks import time_calls
-from .workload import Built, looped
+from .clocks import Built, looped, time_calls
 
 # float32 elements per buffer: from inside the first caches to well outside the last.
 _COPY_SIZES = (2**13, 2**16, 2**19, 2**21, 2**22, 2**23, 2**25)
@@ -54,10 +53,11 @@ def _flop_rate(adapter: Adapter, dtype: str) -> float | None:
     return max(rates, default=None)
 
 
-def measure_ceilings(adapter: Adapter, backend: str, dtypes: list[str]) -> Ceilings:
-    return Ceilings(
-        backend=backend,
-        launch_s=best_seconds(adapter, adapter.smallest_call()),
-        copy_rates=[_copy_rate(adapter, size) for size in _COPY_SIZES],
-        flop_rates={dtype: rate for dtype in dtypes if (rate := _flop_rate(adapter, dtype))},
-    )
+def measure_ceilings(adapter: Adapter, dtypes: list[str]) -> dict[str, Any]:
+    """The fields of records.Ceilings."""
+    return {
+        "backend": adapter.setup.backend,
+        "launch_s": best_seconds(adapter, adapter.smallest_call()),
+        "copy_rates": [_copy_rate(adapter, size) for size in _COPY_SIZES],
+        "flop_rates": {dtype: rate for dtype in dtypes if (rate := _flop_rate(adapter, dtype))},
+    }

@@ -1,13 +1,31 @@
 """The three ways to time calls. One contract: calls in, seconds out."""
 
 import gc
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from time import perf_counter
 
-from ..framework import Adapter
-from ..model.request import Clock
-from .workload import Built
+from ..experiment import Call, Tensor
+from ..framework import Adapter, Loop
+from ..model.messages import Clock
+
+
+@dataclass
+class Built:
+    once: Call
+    loop: Loop
+    outputs: list[Tensor] = field(default_factory=list)
+    """What was allocated before the call."""
+
+
+def looped(call: Call) -> Loop:
+    def loop(calls: int) -> None:
+        for _ in itertools.repeat(None, calls):
+            call()
+
+    return loop
 
 
 @contextmanager

@@ -3,11 +3,10 @@
 from statistics import median
 from time import perf_counter
 
-from ..backend import Backend
 from ..experiment import Call
 from ..framework import Adapter
-from .clocks import time_calls
-from .workload import Built, looped
+from ..model.messages import Clock
+from .clocks import Built, looped, time_calls
 
 _ROUNDS = 15
 
@@ -25,20 +24,7 @@ def _busy_work(adapter: Adapter) -> tuple[Call, Call]:
     return work, lambda: float(target[size - 1])
 
 
-def _against_peers(adapter: Adapter, work: Call, ours: float) -> dict[str, float]:
-    from torch.utils.benchmark import Timer
-
-    timer = Timer("work()", globals={"work": work}, num_threads=adapter.setup.threads)
-    ratios = {"torch Timer": ours / timer.blocked_autorange(min_run_time=0.3).median}
-    try:
-        from triton.testing import do_bench
-    except ImportError:  # Triton has no official build for Windows.
-        return ratios
-    device = median(time_calls(adapter, Built(work, looped(work)), 4, "device") / 4 for _ in range(_ROUNDS))
-    return ratios | {"triton do_bench": device / (do_bench(work, return_mode="median") / 1000)}
-
-
-def check_device(adapter: Adapter, backend: Backend) -> dict[str, float]:
+def check_device(adapter: Adapter) -> dict[str, float]:
     work, read = _busy_work(adapter)
     single = Built(work, looped(work))
 
@@ -62,7 +48,9 @@ def check_device(adapter: Adapter, backend: Backend) -> dict[str, float]:
         read()
         waited.append(times[-1] / true_time)
         doubled.append(time_calls(adapter, Built(twice, looped(twice)), 1) / times[-1])
-    ratios = {"doubled": median(doubled), "waited": median(waited)}
-    if backend.family == "torch" and backend.device == "cuda":
-        ratios |= _against_peers(adapter, work, median(time_calls(adapter, single, 8) / 8 for _ in range(_ROUNDS)))
-    return ratios
+
+    def seconds(clock: Clock) -> float:
+        calls = 4 if clock == "device" else 8
+        return median(time_calls(adapter, single, calls, clock) / calls for _ in range(_ROUNDS))
+
+    return {"doubled": median(doubled), "waited": median(waited), **adapter.against_peers(work, seconds)}

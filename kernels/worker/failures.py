@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..model.records import Outcome
+from ..framework import Adapter
+from ..model.messages import Outcome
 from .snippets import users_line
 from .workload import WrongResult
 
@@ -29,18 +30,20 @@ def spoils_worker(error: BaseException) -> bool:
     return bool(_GPU_ERROR.search(str(error)))
 
 
-def _message(error: BaseException) -> str:
+def _message(error: BaseException, adapter: Adapter | None) -> str:
     if isinstance(error, SystemExit):
         return f"The code called exit({error.code!r})."
     text = error.msg if isinstance(error, SyntaxError) and error.lineno else str(error)
     text = _COLOURS.sub("", text.rpartition("Error Message Summary:")[2]).encode(errors="replace").decode()
     lines = [line.strip() for line in text.splitlines() if line.strip(" -^")]
-    if type(error).__module__.startswith("taichi"):
-        lines = lines[-1:]  # What comes before it is a traceback.
+    if adapter:
+        lines = adapter.error_lines(error, lines)
     return f"{type(error).__name__}: {' '.join(lines)[:400]}".removesuffix(": ")
 
 
-def classify(error: BaseException, scratch: Path | None, refusals: Mapping[str, str]) -> tuple[Outcome, str]:
+def classify(
+    error: BaseException, scratch: Path | None, refusals: Mapping[str, str], adapter: Adapter | None
+) -> tuple[Outcome, str]:
     text = str(error)
     if isinstance(error, WrongResult):
         return "wrong", text
@@ -48,7 +51,9 @@ def classify(error: BaseException, scratch: Path | None, refusals: Mapping[str, 
         if part in text:
             return "unsupported", reason
     where = scratch and users_line(error, scratch)
-    message = f"In {where}: {_message(error)}" if where else _message(error)
+    message = _message(error, adapter)
+    if where:
+        message = f"In {where}: {message}"
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
         return "out_of_memory", f"Out of memory, so use a smaller size. {message}"
     if isinstance(error, NotImplementedError) and not where and not _NOT_OFFERED.search(text):

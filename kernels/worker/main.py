@@ -5,38 +5,39 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Mapping
+import traceback
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from .. import experiments
-from ..backend import Backend
-from ..framework import Setup, open_adapter
-from ..model.records import BackendFacts
-from ..model.request import Clock, Request
-from ..model.units import Params
+from .. import frameworks
+from ..framework import Adapter
+from ..model.messages import Clock, Job, WorkerSetup
 from . import failures
 from .bench import Bench
 from .ceilings import measure_ceilings
-from .clocks import time_calls
+from .clocks import Built, looped, time_calls
 from .device_checks import check_device
-from .workload import Built, looped
+
+
+def open_adapter(setup: WorkerSetup) -> Adapter:
+    framework = frameworks.registry()[setup.backend.partition(":")[0]]
+    return framework.adapter(framework, setup)
 
 
 class Commands:
     """The runner names a method of this class or of the loaded Bench."""
 
-    def __init__(self, backend: Backend, setup: Setup) -> None:
-        self._backend, self._setup = backend, setup
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup = setup
+        self._adapter: Adapter
         self.bench: Bench | None = None
         self.scratch: Path | None = None
-        self.refusals: Mapping[str, str] = {}
 
     def hello(self) -> dict[str, Any]:
         """Open the backend, and prove it with a small real computation."""
-        self._adapter = adapter = open_adapter(self._backend, self._setup)
+        self._adapter = adapter = open_adapter(self._setup)
         source, target = adapter.upload(np.arange(64, dtype=np.float32), "float32"), adapter.full((64,), 0, "float32")
         adapter.copier(source, target)()
         adapter.smallest_call()()
@@ -44,29 +45,26 @@ class Commands:
         if adapter.download(target).sum() != 2016:
             raise NotImplementedError("A small test computation came out wrong. Update the device's driver.")
         gc.freeze()  # Later collections skip the framework's own objects.
-        facts = BackendFacts(
-            name=self._backend.name,
-            available=True,
-            device=adapter.device_name,
-            software=adapter.software,
-            version=adapter.version,
-            threads=adapter.threads,
-            tf32=adapter.tf32,
-            gpu_uuid=adapter.gpu_uuid,
-        )
-        return dict(facts)
+        return {
+            "name": self._setup.backend,
+            "available": True,
+            "device": adapter.device_name,
+            "software": adapter.software,
+            "version": adapter.version,
+            "threads": adapter.threads,
+            "tf32": adapter.tf32,
+            "gpu_uuid": adapter.gpu_uuid,
+        }
 
     def empty_call(self, clock: Clock) -> float:
         nothing = Built(lambda: None, looped(lambda: None))
         calls = 200 if clock == "batch" else 20
         return min(time_calls(self._adapter, nothing, calls, clock) for _ in range(5)) / calls
 
-    def load(self, request: dict[str, Any], params: Params, scratch: str) -> None:
+    def load(self, **job: Any) -> None:
         self.unload()
-        parsed = Request.model_validate(request)
-        self.scratch = Path(scratch)
-        self.refusals = {} if parsed.comparison else experiments.lookup(parsed.experiment).refusals
-        self.bench = Bench(self._adapter, self._backend.framework, parsed, params, self.scratch)
+        self.scratch = Path(job["scratch"])
+        self.bench = Bench(self._adapter, Job(**job))
 
     def unload(self) -> None:
         self.bench = None
@@ -79,17 +77,19 @@ class Commands:
         return list(dict.fromkeys(notes))
 
     def ceilings(self, dtypes: list[str]) -> dict[str, Any]:
-        return measure_ceilings(self._adapter, self._backend.name, dtypes).model_dump()
+        return measure_ceilings(self._adapter, dtypes)
 
     def device_checks(self) -> dict[str, float]:
-        return check_device(self._adapter, self._backend)
+        return check_device(self._adapter)
 
     def answer(self, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
             return {"value": getattr(self if hasattr(self, command) else self.bench, command)(**arguments)}
         except BaseException as error:  # A user's code may raise SystemExit or KeyboardInterrupt.
-            outcome, reason = failures.classify(error, self.scratch, self.refusals)
-            return {"outcome": outcome, "reason": reason, "spoilt": failures.spoils_worker(error)}
+            refusals = self.bench.workload.refusals if self.bench else {}
+            outcome, reason = failures.classify(error, self.scratch, refusals, getattr(self, "_adapter", None))
+            trace = traceback.format_exc()[-20_000:]
+            return {"outcome": outcome, "reason": reason, "spoilt": failures.spoils_worker(error), "trace": trace}
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -105,12 +105,8 @@ def main() -> None:
     incoming, outgoing = _take_pipes()
     with contextlib.suppress(OSError):  # If Linux runs out of memory, it should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    commands = Commands(Backend.parse(sys.argv[1]), Setup(**json.loads(sys.argv[2])))
+    commands = Commands(WorkerSetup(**json.loads(sys.argv[1])))
     for line in incoming:
         outgoing.write(b"\n" + json.dumps({"answer": commands.answer(*json.loads(line))}).encode() + b"\n")
         outgoing.flush()
     os._exit(0)  # Some drivers hang or crash in their exit handlers.
-
-
-if __name__ == "__main__":
-    main()

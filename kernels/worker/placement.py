@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..draw import cast
-from ..framework import Adapter, Extent
-from ..frameworks.numpy import array_extent
+from ..framework import Adapter, Extent, array_extent
 
 
 def map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:

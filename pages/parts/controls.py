@@ -8,7 +8,7 @@ import streamlit as st
 
 from kernels.backend import Backend
 from kernels.experiment import LARGEST_SIZE, Axis, Choice, Share, Size
-from kernels.hardware import host, nvidia
+from kernels.hardware import nvidia, resources
 from kernels.model import units
 from kernels.model.errors import Refused
 from kernels.model.request import CLOCK_NAMES, MAX_SIZES, Request
@@ -162,7 +162,14 @@ def timing_controls(request: Request, dtypes: Sequence[str], key: str, change: C
         number = {"required": True, "format": "%g"}
         field(st.selectbox, "Clock", "clock", options=list(CLOCK_NAMES), format_func=CLOCK_NAMES.get)
         field(st.radio, "Cache", "cache", options=["warm", "cold"], horizontal=True)
-        field(st.number_input, "CPU threads", "threads", request.threads or host.usable_cores(), step=1, required=True)
+        field(
+            st.number_input,
+            "CPU threads",
+            "threads",
+            request.threads or resources.usable_cores(),
+            step=1,
+            required=True,
+        )
         field(st.number_input, "Seconds of sampling per point", "budget", step=0.1, **number)
         field(st.number_input, "Longest call, in seconds", "timeout", step=5.0, **number)
         field(st.number_input, "Margin of a tie", "margin", step=0.01, **number)

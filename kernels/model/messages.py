@@ -1,0 +1,43 @@
+"""What a runner and a worker tell each other. Plain types, since a worker has no pydantic."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .units import Params
+
+Clock = Literal["batch", "each", "device"]
+Outcome = Literal["ok", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"]
+
+
+@dataclass(frozen=True)
+class WorkerSetup:
+    """What cannot change during a worker's life. Lines with equal set-ups share a worker."""
+
+    backend: str
+    threads: int
+    tf32: bool = False
+    device_clock: bool = False
+    python: str = sys.executable
+    env: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def device(self) -> str:
+        return self.backend.split(":")[1]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One case of a subject, for a worker to load."""
+
+    workload: str
+    """The module in worker/ that knows this kind of subject."""
+    subject: dict[str, Any]
+    """All that this module needs to know of it."""
+    params: Params
+    dtype: str
+    seed: int
+    clock: Clock
+    cache: str
+    scratch: str
+    """A folder that all the workers of this case share."""
