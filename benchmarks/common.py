@@ -39,7 +39,7 @@ def import_torch_seconds() -> float:
     return median(once() for _ in range(3))
 
 
-def race(request: Request, pool: Pool | None = None, on_progress: Callable[[State], object] = bool) -> Result:
+def race(request: Request, pool: Pool | None = None, on_progress: Callable[[State], object] = lambda _: None) -> Result:
     folder = header.open_run(header.describe(request))
     with contextlib.nullcontext(pool) if pool else Pool() as workers:
         Runner(workers, folder, on_progress=on_progress).run()

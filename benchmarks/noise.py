@@ -72,7 +72,9 @@ def measure(case: str, condition: str, trials: int) -> None:
     error, peer = (np.percentile(np.abs(ratios - 1), 95) for ratios in (ours, theirs))
     targeted = condition == "loaded" and case == "identical products"
     met = bool(error <= min(0.02, peer / 10)) if targeted else None
-    report(f"{name}: error, 95th percentile", f"{error:.2%} (Timer {peer:.2%})", "2%, Timer ÷ 10" * targeted, met)
+    report(
+        f"{name}: error, 95th percentile", f"{error:.2%} (Timer {peer:.2%})", "2%, Timer ÷ 10" if targeted else "", met
+    )
     false = (verdicts.count("faster") + verdicts.count("slower")) / trials
     peer_false = np.mean(np.abs(np.log(theirs)) > np.log(margin))
     figure = f"{false:.0%} (Timer {peer_false:.0%}); ties {verdicts.count('tie') / trials:.0%}"

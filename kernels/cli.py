@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from . import experiments, selfcheck
+from . import experiments, flags, selfcheck
 from .analysis.compare import Compared
 from .analysis.result import Result
 from .backend import installed
@@ -19,16 +19,16 @@ from .claims import catalogue, trials
 from .experiment import Choice
 from .hardware import nvidia
 from .machine import describe_machine
-from .model import units
 from .model.errors import Refused
+from .model.records import State
 from .model.request import Request
-from .report import archive, exports, tables, terminal, text
+from .report import exports, tables, terminal, text
 from .report import machine as machine_tables
 from .report.summary import summary
 from .runner import header, probes
 from .runner.pool import Pool
 from .runner.runner import Runner
-from .storage import cache, history, store
+from .storage import archive, cache, history, store
 from .subjects.comparison_file import read_comparison_file
 
 app = typer.Typer(
@@ -52,13 +52,6 @@ def _show(result: Result, as_json: bool) -> None:
         _print_json(summary(result))
     else:
         terminal.show_result(result)
-
-
-def _assignment(flag: str, given: str) -> tuple[str, str]:
-    axis, equals, value = given.partition("=")
-    if not (equals and axis.strip() and value.strip()):
-        raise Refused(f"{flag} cannot read {given!r}. Write it as AXIS=VALUE.")
-    return axis.strip(), value
 
 
 @app.command("list")
@@ -110,7 +103,9 @@ def run(
     backend: Backends = None,
     variant: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     fixed: Annotated[list[str] | None, typer.Option("--set", metavar="AXIS=VALUE", help="May be repeated.")] = None,
-    sweep: Annotated[list[str] | None, typer.Option(metavar="AXIS=V1,V2,...", help="The axis to vary.")] = None,
+    sweep: Annotated[
+        list[str] | None, typer.Option(metavar="AXIS[=V1,V2,LOW..HIGH]", help="An axis to vary. Repeat it for a grid.")
+    ] = None,
     baseline: Baseline = "",
     dtype: Annotated[str, typer.Option(help="float32 unless given.")] = "",
     threads: Annotated[int | None, typer.Option(help="CPU threads. One per core unless given.")] = None,
@@ -128,16 +123,10 @@ def run(
 ) -> None:
     """Race an experiment, or your own comparison."""
     is_file = subject not in experiments.registry() and (subject.lower().endswith(".toml") or os.path.isfile(subject))
-    if sweep and len(sweep) > 1:
-        raise Refused("--sweep is given twice. Sweep one axis, and hold the others with --set.")
-    axis, values = _assignment("--sweep", sweep[0]) if sweep else ("", "")
     request = Request.of(
         **({"comparison": read_comparison_file(Path(subject))} if is_file else {"experiment": subject}),
         backends=backend or [],
         variants=variant or [],
-        fixed={name: units.parse_value(value) for name, value in (_assignment("--set", each) for each in fixed or [])},
-        sweep_axis=axis,
-        sweep=units.parse_values(values),
         baseline=baseline,
         dtype=dtype,
         threads=threads,
@@ -151,9 +140,13 @@ def run(
         seed=seed,
         explain=explain,
     )
-    folder = header.open_run(header.describe(request), label=label)
+    folder = header.open_run(header.describe(flags.with_axes(request, fixed or [], sweep or [])), label=label)
     with Pool() as pool, terminal.progress_bar() as bar:
-        Runner(pool, folder, on_progress=lambda state: bar.show(state.message, state.progress)).run()
+
+        def show_progress(state: State) -> None:
+            bar.show(state.message, None if state.status == "waiting" else state.progress)
+
+        Runner(pool, folder, on_progress=show_progress).run()
     result = Result(folder.read())
     _show(result, as_json)
     status = result.run.state.status

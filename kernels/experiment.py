@@ -11,7 +11,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .model.errors import Refused, unknown
+from .model.axes import Axis
+from .model.axes import Choice as Choice
+from .model.axes import Share as Share
+from .model.axes import Size as Size
+from .model.cases import Grid
+from .model.errors import unknown
 from .model.units import Params, Value
 
 Tensor = Any
@@ -23,7 +28,6 @@ Build = TypeVar("Build", bound=Callable[..., Call])
 ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int32": 4, "int64": 8}
 DTYPES = tuple(ITEM_BYTES)
 FLOATS = DTYPES[:4]
-LARGEST_SIZE = 2**48
 
 
 def call_with(function: Callable[..., Any], offered: Mapping[str, Any]) -> Any:
@@ -32,55 +36,6 @@ def call_with(function: Callable[..., Any], offered: Mapping[str, Any]) -> Any:
 
 def powers(low: int, high: int, step: int = 2) -> list[int]:
     return [2**exponent for exponent in range(low, high + 1, step)]
-
-
-@dataclass(frozen=True)
-class Size:
-    name: str
-    default: int
-    high: int
-    """The end of the slider. Exact values may go beyond it."""
-    label: str
-
-    def accept(self, value: Value) -> Value:
-        if isinstance(value, float) and value.is_integer():
-            value = int(value)
-        if isinstance(value, bool) or not isinstance(value, int) or value < 1:
-            raise Refused(f"{self.name} cannot be {value!r}. Use a whole number of 1 or more.")
-        if value > LARGEST_SIZE:
-            raise Refused(f"{self.name} is too big for any memory. Use a smaller size.")
-        return value
-
-
-@dataclass(frozen=True)
-class Share:
-    name: str
-    default: float
-    label: str
-
-    def accept(self, value: Value) -> Value:
-        if isinstance(value, bool | str) or not 0 <= value <= 1:
-            raise Refused(f"{self.name} cannot be {value!r}. Use a share from 0 to 1.")
-        return float(value)
-
-
-@dataclass(frozen=True)
-class Choice:
-    name: str
-    options: tuple[Value, ...]
-    label: str
-
-    @property
-    def default(self) -> Value:
-        return self.options[0]
-
-    def accept(self, value: Value) -> Value:
-        if value not in self.options:
-            raise unknown(self.name, value, map(str, self.options))
-        return value
-
-
-Axis = Size | Share | Choice
 
 
 @dataclass(frozen=True)
@@ -114,6 +69,9 @@ class Variant:
     def applies(self, params: Params) -> bool:
         return all(params[axis] in options for axis, options in self.when.items())
 
+    def applies_within(self, grid: Grid) -> bool:
+        return all(set(options) & set(grid.values_of(axis)) for axis, options in self.when.items())
+
 
 @dataclass
 class Experiment:
@@ -129,6 +87,7 @@ class Experiment:
     frameworks: Sequence[str] = ("torch", "numpy", "taichi")
     """Whose lines are selected at first."""
     presets: Mapping[str, Params] = field(default_factory=dict)
+    """Named cases: one click each, and together the axis `case`."""
     dtypes: Sequence[str] = DTYPES
     exact: bool = False
     """Values are only moved, so the reference needs no more precision and allows no tolerance."""

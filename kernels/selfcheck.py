@@ -128,7 +128,7 @@ def _check_backend(pool: Pool, backend: str, label: str) -> Iterator[Check]:
 
 def selfcheck(backends: Sequence[str] = (), on_progress: probes.Progress = lambda *_: None) -> list[Check]:
     checks: list[Check] = []
-    with measuring_turn(on_wait=lambda: on_progress("Waiting for another run to end", 0)), Pool() as pool:
+    with measuring_turn(on_wait=lambda: on_progress("Waiting for another run to end", None)), Pool() as pool:
         on_progress("Probing the backends", 0)
         named = [Backend.parse(name) for name in backends]
         names = [name for name in probes.all_names() if not named or any(b.covers(Backend.parse(name)) for b in named)]
@@ -136,7 +136,7 @@ def selfcheck(backends: Sequence[str] = (), on_progress: probes.Progress = lambd
         for position, facts in enumerate(found):
             on_progress(f"Checking {facts.name}", position / len(found))
             if facts.available:
-                checks += _check_backend(pool, facts.name, facts.name + " (software renderer)" * facts.software)
+                checks += _check_backend(pool, facts.name, facts.label)
                 pool.dismiss(pool.usual(facts.name))
             else:
                 checks.append(Check(facts.name, "Available", "skipped", facts.reason or ""))
@@ -150,5 +150,5 @@ def overall(checks: list[Check]) -> tuple[bool, str]:
         return False, f"Do not trust {units.joined(failed)} until the failed checks pass."
     if "pass" not in statuses:
         return False, "No backend could be checked."
-    noisy = " It is noisy, though, so expect more unresolved verdicts." * ("unsure" in statuses)
+    noisy = " It is noisy, though, so expect more unresolved verdicts." if "unsure" in statuses else ""
     return True, f"This machine's figures can be trusted: {statuses.count('pass')} checks passed.{noisy}"

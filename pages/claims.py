@@ -41,7 +41,7 @@ def _show_claim(number: int, claim: Claim, results: trials.Results, judgement: J
                     )
         if judgement and picture:
             with picture:
-                if figure := claim.figure(judgement, results):
+                if figure := claim.chart(judgement, results):
                     chart(figure, f"claim-{number}", height=160 + 26 * len(judgement.points))
 
 

@@ -6,12 +6,16 @@ from typing import Any
 import streamlit as st
 
 from kernels import experiments, links
+from kernels.backend import Backend
 from kernels.experiment import Choice, Experiment
 from kernels.model import units
+from kernels.model.axes import between
+from kernels.model.cases import CASE
 from kernels.model.errors import Refused
 from kernels.model.request import Request
 from kernels.runner import cost, header, plan
-from pages.parts import controls, frame, result_details, result_view, runs, widgets
+from kernels.subjects import subject_of
+from pages.parts import axis_controls, controls, frame, result_details, result_view, runs, widgets
 from pages.parts.chart import chart
 
 _LIVE_BUDGET = 0.03
@@ -32,7 +36,7 @@ def _change(**fields: Any) -> None:
 
 
 def _usable(experiment: Experiment, request: Request) -> list[str]:
-    return list(dict.fromkeys(v.name for v in experiment.variants if any(map(v.applies, request.sizes()))))
+    return list(dict.fromkeys(v.name for v in experiment.variants if v.applies_within(request.grid())))
 
 
 def _open_experiment(name: str) -> None:
@@ -47,7 +51,7 @@ def _choose_variants(names: list[str]) -> None:
     request = state.explore
     backends = list(request.backends)
     for name in set(names) - set(request.variants):
-        written_for = [framework for variant, framework in plan.offered(request) if variant == name]
+        written_for = [framework for variant, framework in subject_of(request).variants() if variant == name]
         if not any(backend.startswith(tuple(written_for)) for backend in backends):
             backends.append(written_for[0])
     _change(variants=names, backends=backends)
@@ -55,10 +59,12 @@ def _choose_variants(names: list[str]) -> None:
 
 def _apply_preset(experiment: Experiment, name: str) -> None:
     request, preset = state.explore, experiment.presets[name]
-    axis, sweep = experiment.axis(request.sweep_axis), request.sweep
-    if axis.name in preset and not isinstance(axis, Choice):  # The sweep ends at the preset's own size.
-        sweep = controls.sweep_between(axis, min(*sweep, preset[axis.name]), preset[axis.name])
-    _change(fixed={key: value for key, value in preset.items() if key != axis.name}, merge=True, sweep=sweep)
+    sweep = {axis: values for axis, values in request.sweep.items() if axis != CASE or not request.named_cases}
+    for axis in experiment.axes:
+        if axis.name in sweep and axis.name in preset and not isinstance(axis, Choice):  # It ends at the preset.
+            sweep[axis.name] = between(axis, min(*sweep[axis.name], preset[axis.name]), preset[axis.name])
+    held = {axis: request.fixed.get(axis, usual) for axis, usual in experiment.defaults().items()} | preset
+    _change(sweep=sweep, fixed={axis: value for axis, value in held.items() if axis not in sweep}, named_cases={})
 
 
 def _sidebar(request: Request, experiment: Experiment) -> None:
@@ -79,7 +85,8 @@ def _sidebar(request: Request, experiment: Experiment) -> None:
             st.caption("Presets", width="content")
             for name in experiment.presets:
                 st.button(name, on_click=_apply_preset, args=[experiment, name], size="small")
-    controls.axis_controls(experiment.axes, request, key, _change, lambda axis: _sweep_of(experiment, axis))
+    subject = subject_of(request)
+    axis_controls.show(subject.axes(), subject, request, key, _change)
     options = list(dict.fromkeys([*_usable(experiment, request), *request.variants]))
     widgets.bound(
         st.multiselect,
@@ -94,10 +101,6 @@ def _sidebar(request: Request, experiment: Experiment) -> None:
     controls.backend_control(request, [variant.framework for variant in experiment.variants], key, _change)
     controls.card_control()
     controls.timing_controls(request, experiment.dtypes, key, _change)
-
-
-def _sweep_of(experiment: Experiment, axis: Any) -> list[units.Value]:
-    return list(experiment.sweep[1]) if axis.name == experiment.sweep[0] else controls.usual_sweep(axis)
 
 
 def _read_url() -> None:
@@ -141,11 +144,16 @@ def _follow_sliders(request: Request | None) -> None:
 
 
 def _price(request: Request) -> str:
-    needed, shapes = cost.estimate(request), cost.size_facts(request, request.sizes()[-1]).shapes
-    parts = [f"Largest inputs: {shapes}"] * bool(shapes) + [f"about {units.memory(needed.host_bytes)} of memory"]
+    needed, shapes = cost.estimate(request), max(cost.work_of_cases(request), key=lambda work: work.bytes_moved).shapes
+    parts = [units.counted(request.grid().count, "case")] if len(request.grid().axes) > 1 else []
+    if shapes:
+        parts.append(f"Largest inputs: {shapes}")
+    parts.append(f"about {units.memory(needed.host_bytes)} of memory")
     parts += [f"{units.memory(size)} on GPU {card}" for card, size in needed.card_bytes.items()]
-    compiling = " plus compiling" * any("compile" in name for name in request.backends)
-    return " · ".join([*parts, f"roughly {max(5, round(needed.seconds / 5) * 5):,} s{compiling}"])
+    parts.append(f"roughly {max(5, round(needed.seconds / 5) * 5):,} s")
+    if any(Backend.parse(name).traits.compiles_calls for name in request.backends):
+        parts[-1] += " plus compiling"
+    return " · ".join(parts)
 
 
 def render() -> None:
@@ -190,7 +198,7 @@ def render() -> None:
         preview = st.expander("The code that will run", key="preview", on_change="rerun")
         if preview.open:
             with preview:
-                result_details.show_sources(header.sources(request))
+                result_details.show_sources(header.sources(request), request)
         chart(None, "result-chart")
 
 

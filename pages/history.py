@@ -2,8 +2,9 @@
 
 import streamlit as st
 
-from kernels.report import archive, text
-from kernels.storage import history, store
+from kernels.model import units
+from kernels.report import text
+from kernels.storage import archive, history, store
 from pages.parts import frame, run_page, widgets
 
 _PER_PAGE = 15
@@ -22,7 +23,8 @@ def _import() -> None:
 
 def _show_entry(entry: history.Entry, picked: list[str]) -> None:
     def pick(wanted: bool) -> None:
-        state.picked = [run for run in state.get("picked", []) if run != entry.run] + [entry.run] * wanted
+        others = [run for run in state.get("picked", []) if run != entry.run]
+        state.picked = [*others, entry.run] if wanted else others
 
     tick, name, about, when = st.columns([0.3, 4, 6, 2.2], vertical_alignment="center")
     widgets.bound(
@@ -31,12 +33,10 @@ def _show_entry(entry: history.Entry, picked: list[str]) -> None:
     title = text.markdown(entry.label or entry.title) or "untitled"
     name.page_link(frame.page("history"), label=f"**{title}**", query_params={"run": entry.run})
     badges = f":{_STATUS_COLOURS[entry.status]}-badge[{entry.status}] " if entry.status in _STATUS_COLOURS else ""
-    badges += f":violet-badge[{entry.origin}] " * bool(entry.origin)
-    details = [
-        entry.title * bool(entry.label),
-        entry.note[:160] or entry.raced[:160],
-        entry.machine * bool(entry.origin),
-    ]
+    details = [entry.title if entry.label else "", entry.note[:160] or entry.raced[:160]]
+    if entry.origin:
+        badges += f":violet-badge[{entry.origin}] "
+        details.append(entry.machine)
     about.caption(badges + text.markdown(" · ".join(filter(None, details))))
     when.caption(entry.started)
 
@@ -65,7 +65,7 @@ def _show_list() -> None:
     pages = max(1, -(-len(found) // _PER_PAGE))
     rows = st.container(gap="xsmall")
     with widgets.row():
-        st.caption(f"{len(found):,} run{'s' * (len(found) != 1)}, newest first. Every run that you start appears here.")
+        st.caption(f"{units.counted(len(found), 'run')}, newest first. Every run that you start appears here.")
         page = st.number_input(f"Page, of {pages}", 1, pages, width=140) if pages > 1 else 1
     with rows:
         for run_id in found[(page - 1) * _PER_PAGE : page * _PER_PAGE]:

@@ -1,25 +1,21 @@
 """Playground: race your own code, or the forms of an einsum equation."""
 
-import contextlib
 from typing import Any
 
 import streamlit as st
 
-from kernels.experiment import DTYPES, LARGEST_SIZE, Axis, Choice, Size
-from kernels.model import units
-from kernels.model.comparison import Comparison
+from kernels.experiment import DTYPES
 from kernels.model.errors import Refused
 from kernels.model.request import Request
 from kernels.report import text
 from kernels.runner import plan
 from kernels.storage import drafts
 from kernels.storage.drafts import Draft, DraftVariant
-from kernels.subjects.comparison_file import FRAMEWORKS, examples, read_comparison, write_comparison
-from kernels.subjects.equation import axis_name, equation_comparison, parse_equation
-from pages.parts import controls, editor, frame, result_view, runs, widgets
+from kernels.subjects.comparison import ComparisonSubject
+from kernels.subjects.comparison_file import examples, read_comparison, write_comparison
+from kernels.subjects.comparison_rules import FRAMEWORKS
+from pages.parts import axis_controls, controls, editor, fitting, frame, result_view, runs, widgets
 
-_INDEX_SIZE = 32
-_INDEX_SWEEP: list[units.Value] = [4, 16, 64, 256]
 state = st.session_state
 
 
@@ -68,65 +64,24 @@ def _open_menu() -> None:
         st.file_uploader("A comparison file", type="toml", key="upload", on_change=_upload)
 
 
-def _axis(name: str, values: list[units.Value]) -> Axis:
-    sizes = [value for value in values if type(value) is int and 0 < value <= LARGEST_SIZE]
-    return Size(name, sizes[0], max(4096, 16 * max(sizes)), "") if sizes == values else Choice(name, tuple(values), "")
-
-
-def _written(draft: Draft) -> tuple[Comparison, list[Axis]]:
-    if draft.mode == "Code":
-        comparison = draft.comparison()
-        return comparison, [_axis(name, values) for name, values in comparison.axes.items() if values]
-    equation = parse_equation(draft.equation)
-    names = [axis_name(index) for index in equation.indices]
-    comparison = equation_comparison(equation, dict.fromkeys(names, _INDEX_SWEEP))
-    return comparison, [Size(name, _INDEX_SIZE, 2**16, "") for name in names]
-
-
-def _fitted(draft: Draft, comparison: Comparison, axes: list[Axis]) -> Request:
-    """The sliders' values where they still suit the axes, and the axes' own where these were edited."""
-    seen, settings = state.get("seen-axes", {}).get(draft.id, comparison.axes), draft.settings
-    state["seen-axes"] = {draft.id: comparison.axes}
-
-    def still(axis: Axis, values: list[units.Value], otherwise: list[units.Value]) -> list[units.Value]:
-        with contextlib.suppress(Refused):
-            if values and seen.get(axis.name) == comparison.axes[axis.name]:
-                return [axis.accept(value) for value in values]
-        return otherwise
-
-    swept = next((axis for axis in axes if axis.name == settings.sweep_axis), next(iter(axes), None))
-    sweep = (
-        still(swept, settings.sweep * (swept.name == settings.sweep_axis), comparison.axes[swept.name]) if swept else []
-    )
-    held = [
-        (axis, [settings.fixed[axis.name]] if axis.name in settings.fixed else []) for axis in axes if axis is not swept
-    ]
-    fixed = {axis.name: still(axis, values, [axis.default])[0] for axis, values in held}
-    return settings.changed(sweep_axis=swept.name if swept else "", sweep=list(dict.fromkeys(sweep)), fixed=fixed)
-
-
-def _with_sliders(comparison: Comparison, settings: Request, keep_listed: bool) -> Comparison:
-    """The file's way to say the same: the swept axis first, and each held value first in its list."""
-    axes = {settings.sweep_axis: settings.sweep} if settings.sweep_axis else {}
-    for name, value in settings.fixed.items():
-        axes[name] = list(dict.fromkeys([value, *comparison.axes[name] * keep_listed]))
-    return comparison.model_copy(update={"axes": axes | {k: v for k, v in comparison.axes.items() if not v}})
-
-
 def _change(**fields: Any) -> None:
     state.draft.settings = controls.edited(state.draft.settings, **fields)
 
 
 def _prepare(draft: Draft) -> Request:
     """Draws the sidebar, which follows from the axes."""
-    comparison, axes = _written(draft)
-    draft.settings = settings = _fitted(draft, comparison, axes)
+    comparison, axes = fitting.written(draft)
+    seen = state.get("seen-axes", {}).get(draft.id)
+    subject = ComparisonSubject(comparison)
+    draft.settings = settings = fitting.fitted(draft.settings, subject, axes, seen)
+    state["seen-axes"] = {draft.id: subject.listed()}
     with st.sidebar.container(gap="xsmall"):
-        controls.axis_controls(axes, settings, "play", _change, lambda axis: comparison.axes[axis.name])
+        axis_controls.show(axes, subject, settings, "play", _change)
         controls.backend_control(settings, FRAMEWORKS, "play", _change)
         controls.card_control()
-        controls.timing_controls(settings, () if "dtype" in comparison.axes else DTYPES, "play", _change)
-    comparison = _with_sliders(comparison, settings, keep_listed=draft.mode == "Code")
+        has_own_dtype = "dtype" in [*comparison.axes, *next(iter(comparison.cases), {})]
+        controls.timing_controls(settings, () if has_own_dtype else DTYPES, "play", _change)
+    comparison = fitting.with_sliders(comparison, settings, keep_listed=draft.mode == "Code")
     return plan.complete(settings.changed(comparison=comparison, card=controls.chosen_card()))
 
 
@@ -184,6 +139,9 @@ def render() -> None:
         frame.show_notices()
         if refusal:
             frame.show_refusal(refusal)
+        elif request and request.comparison and draft.mode == "Code" and not folder:
+            for note in ComparisonSubject(request.comparison).held_notes(request):
+                widgets.caption(note)
     if state.get("edited-draft") != (draft.id, draft.mode):
         state["edited-draft"], state.editing = (draft.id, draft.mode), True
     with st.expander("Your comparison", expanded=True, key="editing", on_change="rerun"):

@@ -108,11 +108,11 @@ def made_up(times, *records, backend="numpy:cpu", request=None, facts=None):
         for variant, entries in times.items():
             entry, line = entries[size], Line(variant, backend)
             if isinstance(entry, str):
-                points.append(Measured(line=line, size=size, outcome=entry, reason=entry))
+                points.append(Measured(line=line, case=size, outcome=entry, reason=entry))
             else:
                 known = ResultFacts(**{"check": "passed", **(facts or {}).get(variant, {})})
                 taken = samples(entry if isinstance(entry, list) else [entry] * 8)
-                points.append(Measured(line=line, size=size, samples=taken, facts=known, first_call_s=1))
+                points.append(Measured(line=line, case=size, samples=taken, facts=known, first_call_s=1))
     opening = [
         BackendFacts(name=backend, available=True, device="test"),
         Lineup(lines=[(name, backend) for name in times]),

@@ -65,10 +65,10 @@ def jittered(times):
 @pytest.mark.parametrize(
     ("times", "record", "kinds"),
     [
-        (jittered([1] * 60), Conditions(size=0, seconds=2, other_cpu_seconds=0.1), []),
-        (jittered([1] * 60), Conditions(size=0, seconds=2, other_cpu_seconds=3), ["busy"]),
-        (1, Conditions(size=0, seconds=0, other_cpu_seconds=0, other_gpu_processes=1), ["gpu_shared"]),
-        (1, Conditions(size=0, seconds=0, other_cpu_seconds=0, throttled_by=["heat"]), ["throttled"]),
+        (jittered([1] * 60), Conditions(case=0, seconds=2, other_cpu_seconds=0.1), []),
+        (jittered([1] * 60), Conditions(case=0, seconds=2, other_cpu_seconds=3), ["busy"]),
+        (1, Conditions(case=0, seconds=0, other_cpu_seconds=0, other_gpu_processes=1), ["gpu_shared"]),
+        (1, Conditions(case=0, seconds=0, other_cpu_seconds=0, throttled_by=["heat"]), ["throttled"]),
         (jittered([1 + step / 100 for step in range(60)]), None, ["drift"]),
         (jittered([1, 2] * 30), None, ["two_clusters"]),
         (1e-7, BackendFacts(name="numpy:cpu", available=True, empty_call_s=5e-8), ["near_empty"]),

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from kernels.model.errors import Refused
 from kernels.storage import drafts
-from kernels.subjects.comparison_file import accept, examples, read_comparison, write_comparison
+from kernels.subjects.comparison import ComparisonSubject
+from kernels.subjects.comparison_file import examples, read_comparison, write_comparison
 from tests.support import comparison
 
 CLEAN = '''title = "Größe 大小"
@@ -82,4 +83,4 @@ def test_a_framework_may_be_spelt_with_capitals():
 
 def test_a_value_from_outside_cannot_put_text_into_a_numeric_axis():
     with pytest.raises(Refused, match="holds numbers"):
-        accept(comparison("a"), "n", "1); print(2")
+        ComparisonSubject(comparison("a")).axis("n").accept("1); print(2")

@@ -14,10 +14,10 @@ import pytest
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
-from kernels.report import archive, charts
+from kernels.report import charts, compared_charts
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
-from kernels.storage import store
+from kernels.storage import archive, store
 from tests.support import DATA, comparison, race, require_installed
 from tests.test_own_code import TAICHI
 
@@ -60,7 +60,7 @@ def test_no_export_names_the_home_folder_or_the_host(hostile):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"experiment": "filter", "sweep": [1000, 70_001]},
+        {"experiment": "filter", "sweep": {"n": [1000, 70_001]}},
         {"experiment": "reshape", "fixed": {"a": 2, "layout": "permuted"}, "backends": ["torch:cpu", "paddle:cpu"]},
         {"experiment": "matmul", "fixed": {"m": 8}},
         {"comparison": comparison("a = a * 2", TAICHI, {"framework": "torch", "setup": "k = 2", "code": "a * k"})},
@@ -110,7 +110,7 @@ def first_point(document):
         (lambda: b"\x89PNG", "not JSON"),
         (lambda: b"[" * 100_000, "not JSON"),
         (lambda: b" " * (archive.MAX_BYTES + 1), "too large"),
-        (lambda: altered(lambda d: d.update(kernelrace=2)), "newer"),
+        (lambda: altered(lambda d: d.update(kernelrace=99)), "newer"),
         (lambda: altered(lambda d: d["stored"]["header"].update(run="../../outside")), "damaged"),
         (lambda: altered(lambda d: first_point(d)["samples"].append([0, 0, 0, -1])), "damaged"),
     ],
@@ -144,7 +144,7 @@ def test_every_chart_of_the_shipped_examples_is_a_valid_plotly_figure(run_id):
     compared = Compared(result, result)
     for figure in [
         *(view(0) for view in charts.views(result).values()),
-        charts.overlay(compared),
-        charts.ratio_of_runs(compared),
+        compared_charts.overlay(compared),
+        compared_charts.ratio_of_runs(compared),
     ]:
         assert go.Figure(figure).data

@@ -153,7 +153,7 @@ def test_a_store_that_cannot_be_written_is_refused_with_a_remedy(home):
 
 def test_a_cut_last_line_loses_only_its_point_and_says_so(pool):
     folder = store.folder(
-        race(pool, experiment="add", backends=["numpy"], variants=["operator"], sweep=[1, 2]).header.run
+        race(pool, experiment="add", backends=["numpy"], variants=["operator"], sweep={"n": [1, 2]}).header.run
     )
     path = folder.path / "samples.jsonl"
     path.write_bytes(path.read_bytes()[:-30])

@@ -79,8 +79,7 @@ def test_view_refuses_a_permuted_layout_and_reshape_copies_it(pool):
         backends=["torch:cpu"],
         variants=["reshape", "view"],
         fixed={"a": 2},
-        sweep_axis="layout",
-        sweep=["contiguous", "permuted"],
+        sweep={"layout": ["contiguous", "permuted"]},
     )
     assert outcomes(result) == ["ok", "ok", "ok", "unsupported"]
     assert [point.is_view for point in result.ok] == [True, True, False]

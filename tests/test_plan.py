@@ -22,8 +22,8 @@ from kernels.runner import cost, header, plan
         ({"fixed": {"keep": 2}}, "from 0 to 1"),
         ({"fixed": {"n": 10**13}}, "is free"),
         ({"fixed": {"n": 10**30}}, "too big"),
-        ({"fixed": {"n": 4}, "sweep": [8]}, "both set and swept"),
-        ({"sweep": list(range(1, 300))}, "at most 200"),
+        ({"fixed": {"n": 4}, "sweep": {"n": [8]}}, "both set and swept"),
+        ({"sweep": {"n": list(range(1, 300))}}, "at most 200"),
         ({"dtype": "float8"}, "float16"),
         ({"baseline": "serial"}, "mask@torch"),
         ({"budget": 0}, "budget"),
@@ -35,8 +35,8 @@ def test_a_bad_request_is_refused_with_its_cause_and_a_remedy(fields, told):
 
 
 def test_sizes_run_small_first_and_setting_the_swept_axis_gives_one():
-    assert plan.complete(Request(experiment="filter", sweep=[64, 4, 64])).sweep == [4, 64]
-    assert plan.complete(Request(experiment="filter", fixed={"n": 7})).sweep == [7]
+    assert plan.complete(Request(experiment="filter", sweep={"n": [64, 4, 64]})).sweep == {"n": [4, 64]}
+    assert plan.complete(Request(experiment="filter", fixed={"n": 7})).sweep == {"n": [7]}
 
 
 def test_naming_a_variant_picks_its_question_and_its_frameworks():

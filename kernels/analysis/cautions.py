@@ -47,8 +47,10 @@ def has_two_clusters(samples: Sequence[Sample]) -> bool:
 
 def _affected(result: Result, test: Callable[[Point], bool]) -> str:
     points = [point for point in result.ok if test(point)]
-    others = f" and {len(points) - 1} more point{'s' * (len(points) > 2)}" * (len(points) > 1)
-    return f"{result.name(points[0].line)} at {result.size_name(points[0].size)}{others}" if points else ""
+    if not points:
+        return ""
+    first = f"{result.name(points[0].line)} at {result.grid.name(points[0].case)}"
+    return f"{first} and {units.counted(len(points) - 1, 'more point')}" if len(points) > 1 else first
 
 
 def _near_empty(result: Result, point: Point) -> bool:

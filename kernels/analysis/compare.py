@@ -1,6 +1,7 @@
 """Two runs side by side. Their samples are not paired, and each saw only its own processes."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ BETWEEN_RUNS = 0.15
 BETWEEN_UNSTEADY_RUNS = 1.0
 _UNSTEADY = {"busy", "gpu_shared", "throttled", "drift", "two_clusters"}
 _TIMING = ("clock", "cache")
-_WORK = ("operation", "code", "dtype", "swept axis", "other axes")
+_WORK = ("operation", "code", "dtype", "named cases", "swept axis", "other axes")
 
 
 class Difference(NamedTuple):
@@ -38,9 +39,9 @@ def _setup(result: Result) -> dict[str, str]:
     request, machine = result.request, result.header.machine
     return {
         "operation": result.header.title,
-        "dtype": request.dtype,
-        "swept axis": request.sweep_axis,
-        "other axes": units.settings(dict(sorted(request.fixed.items()))),
+        "dtype": ", ".join(sorted(request.dtypes())),
+        "swept axis": ", ".join(sorted(request.sweep)),
+        "other axes": units.settings({axis: value for axis, value in sorted(request.fixed.items()) if axis != "dtype"}),
         "clock": CLOCK_NAMES[request.clock],
         "cache": request.cache,
         "threads": str(request.threads),
@@ -57,8 +58,16 @@ def _setup(result: Result) -> dict[str, str]:
 def _changed_code(first: Result, second: Result) -> list[str]:
     before, after = ({(s.variant, s.framework): s for s in run.header.sources} for run in (first, second))
     changed = [key[0] for key in before if key in after and before[key] != after[key]]
-    inputs = [run.request.comparison and run.request.comparison.inputs for run in (first, second)]
-    return list(dict.fromkeys(changed)) + ["the inputs"] * (inputs[0] != inputs[1])
+    if first.header.inputs_code != second.header.inputs_code:
+        changed.append("the inputs")
+    return list(dict.fromkeys(changed))
+
+
+def _changed_cases(first: Result, second: Result) -> list[Difference]:
+    before, after = first.grid.named, second.grid.named
+    changed = [name for name in before if name in after and before[name] != after[name]]
+    told = ("; ".join(f"{name}: {units.settings(named[name])}" for name in changed) for named in (before, after))
+    return [Difference("named cases", *told)] if changed else []
 
 
 def unpaired_ratio(first: stats.Estimate, second: stats.Estimate, allowance: float) -> stats.Estimate:
@@ -75,33 +84,50 @@ class Compared:
         self.differences = [Difference(what, one or "none", two or "none") for what, one, two in pairs if one != two]
         if before["operation"] == after["operation"] and (changed := _changed_code(first, second)):
             self.differences.append(Difference("code", "as it was", f"changed in {units.joined(changed)}"))
+        self.differences += _changed_cases(first, second)
+        self.same_axes = first.request.sweep.keys() == second.request.sweep.keys()
         self.unlike = [each.what for each in self.differences if each.what in _TIMING + _WORK]
         self.same_timing = not set(self.unlike) & set(_TIMING)
         self.unsteady = any(each.kind in _UNSTEADY for run in (first, second) for each in cautions(run))
         self.allowance = BETWEEN_UNSTEADY_RUNS if self.unsteady else BETWEEN_RUNS
-        self.matches = self._matches() if self.same_timing and "swept axis" not in self.unlike else []
+        pairs_of_points = self._shared_points() if self.same_timing else []
+        if pairs_of_points:  # What the points were matched on is equal in them, whatever else each run covers.
+            self.unlike = [what for what in self.unlike if what not in self._matched_on()]
+        self.matches = [self._match(*pair) for pair in pairs_of_points]
 
-    def _matches(self) -> list[Match]:
-        matches = []
+    def _matched_on(self) -> list[str]:
+        if not self.same_axes:
+            return ["swept axis", "other axes", "dtype", "named cases"]
+        return ["dtype"] if "dtype" in self.first.request.sweep else []
+
+    def _place(self, result: Result, point: Point) -> tuple:
+        """Runs that sweep other axes, such as a grid and one of its rows, meet only where every value agrees."""
+        if self.same_axes:
+            values = {axis: point.params[axis] for axis in result.request.sweep}
+        else:
+            values = point.params | {"dtype": result.request.dtype_at(point.params)}
+        return point.line.variant, point.line.backend.partition(":")[0], *sorted(values.items())
+
+    def _shared_points(self) -> list[tuple[Point, Point]]:
+        others = defaultdict(list)
+        for other in self.second.ok:
+            others[self._place(self.second, other)].append(other)
+        pairs = []
         for point in self.first.ok:
-            value = point.params.get(self.first.request.sweep_axis)
-            family = point.line.backend.partition(":")[0]
-            similar = [
-                other
-                for other in self.second.ok
-                if other.line.variant == point.line.variant
-                and other.line.backend.partition(":")[0] == family
-                and other.params.get(self.second.request.sweep_axis) == value
-            ]
+            similar = others[self._place(self.first, point)]
             # Across machines the same framework may have run on another device.
-            for other in [other for other in similar if other.line == point.line] or similar[:1]:
-                ratio = unpaired_ratio(point.timing, other.timing, self.allowance)
-                matches.append(Match(point, other, ratio, None if self.unlike else stats.verdict(ratio, 0)))
-        return matches
+            pairs += [(point, other) for other in [each for each in similar if each.line == point.line] or similar[:1]]
+        return pairs
+
+    def _match(self, point: Point, other: Point) -> Match:
+        ratio = unpaired_ratio(point.timing, other.timing, self.allowance)
+        return Match(point, other, ratio, None if self.unlike else stats.verdict(ratio, 0))
 
     def label(self, match: Match) -> str:
-        moved = match.first.line != match.second.line or self.second.is_software(match.second.line.backend)
-        return self.first.label(match.first.line) + f" → {self.second.backend_label(match.second.line.backend)}" * moved
+        label, backend = self.first.label(match.first.line), match.second.line.backend
+        if match.first.line != match.second.line or self.second.is_software(backend):
+            return f"{label} → {self.second.backend_label(backend)}"
+        return label
 
     def finding(self) -> str:
         if not self.same_timing:
@@ -113,8 +139,10 @@ class Compared:
         verdicts = [match.verdict for match in self.matches]
         counts = [f"{verdict} at {verdicts.count(verdict)}" for verdict in ("faster", "slower") if verdict in verdicts]
         opening = f"The second run is {units.joined(counts)}" if counts else "No difference shows at any"
-        unsteady = " and the machine was unsteady" * self.unsteady
-        same = " The set-ups are the same, so that is the machine's own doing." * bool(counts and not self.differences)
+        unsteady = " and the machine was unsteady" if self.unsteady else ""
+        same = ""
+        if counts and not self.differences:
+            same = " The set-ups are the same, so that is the machine's own doing."
         return (
             f"{opening} of {len(verdicts)} shared points.{same} The samples are not paired{unsteady}, "
             f"so a change of less than about {units.factor(1 + self.allowance)} stays unresolved."

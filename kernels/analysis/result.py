@@ -1,5 +1,6 @@
 """A stored run, read as points with medians, ratios and verdicts."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from ..backend import pick_line
@@ -34,8 +35,8 @@ class Point:
         return self.measured.line
 
     @property
-    def size(self) -> int:
-        return self.measured.size
+    def case(self) -> int:
+        return self.measured.case
 
     @property
     def outcome(self) -> Outcome:
@@ -59,35 +60,40 @@ class Point:
 class Result:
     def __init__(self, run: Run, baseline: str = "") -> None:
         self.run, self.header, self.request = run, run.header, run.header.request
-        self.sizes = self.request.sizes()
+        self.grid = self.request.grid()
+        self.cases = self.grid.cases
         records = run.records
         self.backends = {record.name: record for record in records if isinstance(record, BackendFacts)}
         self.ceilings = {record.backend: record for record in records if isinstance(record, Ceilings)}
         self.conditions = [record for record in records if isinstance(record, Conditions)]
-        profiles = {(record.line, record.size): record.profile for record in records if isinstance(record, Explained)}
+        profiles = {(record.line, record.case): record.profile for record in records if isinstance(record, Explained)}
         self.points = [
             Point(
                 record,
-                self.sizes[record.size],
+                self.cases[record.case],
                 stats.latency(record.samples) if record.outcome == "ok" else None,
-                profiles.get((record.line, record.size)),
+                profiles.get((record.line, record.case)),
             )
             for record in records
-            if isinstance(record, Measured) and record.size < len(self.sizes)
+            if isinstance(record, Measured) and record.case < len(self.cases)
         ]
         self.ok = [point for point in self.points if point.latency]
+        self._at: dict[int, list[Point]] = defaultdict(list)
+        for point in self.points:
+            self._at[point.case].append(point)
+        self._timed_backends = {point.line.backend for point in self.ok}
         listed = [line for record in records if isinstance(record, Lineup) for line in record.lines]
         self.lines = list(dict.fromkeys([*listed, *(point.line for point in self.points)]))
         choice = baseline or self.request.baseline
         self.baseline = (
             pick_line(self.lines, choice) if choice and self.lines else next((p.line for p in self.ok), None)
         )
-        bases = {point.size: point for point in self.ok if point.line == self.baseline}
+        bases = {point.case: point for point in self.ok if point.line == self.baseline}
         for point in self.ok:
             if point.line == self.baseline:
                 point.ratio, point.verdict = stats.Estimate(1, 1, 1), "baseline"
-            elif point.size in bases:
-                point.ratio = self.ratio(point, bases[point.size])
+            elif point.case in bases:
+                point.ratio = self.ratio(point, bases[point.case])
                 point.verdict = stats.verdict(point.ratio, self.request.margin)
 
     @staticmethod
@@ -99,54 +105,51 @@ class Result:
         return self.run.notes.label or self.header.title
 
     @property
-    def measured_sizes(self) -> list[int]:
-        return sorted({point.size for point in self.points})
+    def measured_cases(self) -> list[int]:
+        return sorted({point.case for point in self.points})
 
-    def ranked(self, size: int) -> list[Point]:
-        return sorted((point for point in self.ok if point.size == size), key=lambda point: point.timing.value)
+    def at(self, case: int) -> list[Point]:
+        return self._at.get(case, [])
+
+    def ranked(self, case: int) -> list[Point]:
+        return sorted((point for point in self.at(case) if point.latency), key=lambda point: point.timing.value)
 
     def is_software(self, backend: str) -> bool:
         return backend in self.backends and self.backends[backend].software
 
     def backend_label(self, backend: str) -> str:
-        return f"{backend} (software renderer)" if self.is_software(backend) else backend
+        return self.backends[backend].label if backend in self.backends else backend
 
     def label(self, line: Line) -> str:
         return f"{line.variant} · {self.backend_label(line.backend)}"
 
     def name(self, line: Line) -> str:
         """For a sentence: the backend is left out where only one ran."""
-        if {point.line.backend for point in self.ok} == {line.backend} and not self.is_software(line.backend):
+        if self._timed_backends == {line.backend} and not self.is_software(line.backend):
             return line.variant
         return f"{line.variant} on {self.backend_label(line.backend)}"
-
-    def size_value(self, size: int) -> str:
-        return units.axis_value(self.request.sweep[size]) if self.request.sweep_axis else ""
-
-    def size_name(self, size: int) -> str:
-        return f"{self.request.sweep_axis} = {self.size_value(size)}" if self.request.sweep_axis else "this size"
 
     def check_remark(self) -> str:
         checks = {point.measured.facts.check for point in self.ok}
         return "result check off" if "off" in checks else "results unchecked" if "unchecked" in checks else ""
 
-    def what_ran(self) -> str:
-        request, parts = self.request, []
-        if self.header.sizes and self.header.sizes[-1].shapes:
-            at = f" at {self.size_name(len(self.sizes) - 1)}" if len(self.sizes) > 1 else ""
-            parts.append(f"inputs {self.header.sizes[-1].shapes}{at}")
-        parts += [units.settings(request.fixed), "" if "dtype" in self.sizes[0] else request.dtype, self.check_remark()]
+    def what_ran(self, case: int | None = None) -> str:
+        """With the shapes of this case, or else of the last that was measured."""
+        if case is None:
+            case = self.points[-1].case if self.points else len(self.cases) - 1
+        parts, held = [], dict(self.grid.held)
+        if self.header.work and (shapes := self.header.work[case].shapes):
+            parts.append(f"inputs {shapes} at {self.grid.name(case)}" if len(self.cases) > 1 else f"inputs {shapes}")
+        held.pop("dtype", None)
+        parts += [units.settings(held), units.joined(self.request.dtypes()), self.check_remark()]
         return " · ".join(filter(None, parts))
 
     def how_it_ran(self) -> str:
-        used = [facts for facts in self.backends.values() if any(point.line.backend == facts.name for point in self.ok)]
-        devices = dict.fromkeys(f"{facts.device}{', a software renderer' * facts.software}" for facts in used)
-        threads = " or ".join(map(str, sorted({facts.threads for facts in used if facts.threads})))
-        parts = [
-            *devices,
-            threads and f"{threads} thread{'s' * (threads != '1')}",
-            "TF32" * any(facts.tf32 for facts in used),
-            f"{self.request.cache} cache",
-            CLOCK_NAMES[self.request.clock],
-        ]
-        return " · ".join(filter(None, parts))
+        used = [facts for facts in self.backends.values() if facts.name in self._timed_backends]
+        devices = (f"{facts.device}, a software renderer" if facts.software else str(facts.device) for facts in used)
+        parts = list(dict.fromkeys(devices))
+        if threads := sorted({facts.threads for facts in used if facts.threads}):
+            parts.append(" or ".join([*map(str, threads[:-1]), units.counted(threads[-1], "thread")]))
+        if any(facts.tf32 for facts in used):
+            parts.append("TF32")
+        return " · ".join([*parts, f"{self.request.cache} cache", CLOCK_NAMES[self.request.clock]])

@@ -42,8 +42,8 @@ def flop_rate(ceilings: list[Ceilings], dtype: str) -> float | None:
 
 def work_of(result: Result, point: Point) -> tuple[float, float]:
     """Bytes and FLOPs. For a user's code, all of its inputs and its result are taken to move once."""
-    if result.header.sizes:
-        return result.header.sizes[point.size].bytes_moved, result.header.sizes[point.size].flops
+    if result.header.work:
+        return result.header.work[point.case].bytes_moved, result.header.work[point.case].flops
     return point.measured.facts.input_bytes + point.measured.facts.output_bytes, 0
 
 

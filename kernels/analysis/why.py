@@ -1,4 +1,4 @@
-"""Why the winner wins, put together from the facts of one size. Nothing here knows any experiment."""
+"""Why the winner wins, put together from the facts of one case. Nothing here knows any experiment."""
 
 from collections.abc import Callable, Iterator
 
@@ -61,8 +61,8 @@ def _remarks(result: Result, ranked: list[Point]) -> Iterator[str]:
         yield f"{result.name(hungriest.line)} allocates {units.memory(peak(hungriest))} in every call"
 
 
-def why(result: Result, size: int) -> str:
-    ranked = result.ranked(size)
+def why(result: Result, case: int) -> str:
+    ranked = result.ranked(case)
     if not ranked:
         return ""
     sentences = []

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..analysis.result import Result
 from ..report import charts
-from ..report.archive import shareable
 from ..report.document import Section, to_html
 from ..report.plotting import Chart
+from ..storage.sharing import shareable
 from . import judges
 from .judges import CannotTest, Judgement
 from .trials import Results
@@ -28,7 +28,7 @@ class Claim:
     def results(self, results: Results) -> Results:
         return {name: results[name] for name in self.trials if name in results}
 
-    def figure(self, judgement: Judgement, results: Results) -> Chart | None:
+    def chart(self, judgement: Judgement, results: Results) -> Chart | None:
         owners = {id(point): result for result in results.values() for point in result.ok}
         rows = {name: (owners[id(point)], point) for name, point in judgement.points.items()}
         return charts.side_by_side(textwrap.shorten(self.text, 70, placeholder="…"), rows) if rows else None
@@ -131,7 +131,7 @@ def claims_report(results: Results, refusals: dict[str, str]) -> bytes:
             finding=f"{judgement.finding.capitalize()}. {judgement.detail}",
             text=f"Published: {claim.published}",
             rows=judgement.rows,
-            figure=claim.figure(judgement, results),
+            chart=claim.chart(judgement, results),
             results=list(claim.results(results).values()),
         )
         for claim, judgement in _judged(results, refusals)

@@ -34,7 +34,7 @@ class CannotTest(Exception):
 
 def _find(result: Result, variant: str, at: Value | None = None, backend: str = "") -> Point:
     for point in result.points:
-        wanted = at is None or point.params[result.request.sweep_axis] == at
+        wanted = at is None or at in (point.params[axis] for axis in result.request.sweep)
         if wanted and point.line.variant == variant and point.line.backend.startswith(backend):
             return point
     raise CannotTest(f"The run has no point for {variant}. Test the claims again.")
@@ -98,7 +98,9 @@ def reshape_moves_data(results: Results) -> Judgement:
         f"{'returns a view of' if p.is_view else 'copies'} a {name} tensor in {_time(p)}" for name, p in points.items()
     ]
     view, refused = _timed(result, "view", "contiguous"), _find(result, "view", "permuted").outcome == "unsupported"
-    detail = f"reshape {units.joined(told)}." + " view refuses the permuted one." * refused
+    detail = f"reshape {units.joined(told)}."
+    if refused:
+        detail += " view refuses the permuted one."
     cases = {layout: view.is_view and not point.is_view for layout, point in points.items()}
     shown = {"view, contiguous": view} | {f"reshape, {layout}": point for layout, point in points.items()}
     return _over_cases(cases, "the layout", detail, shown)
@@ -123,7 +125,8 @@ def einsum_beats_matmul(results: Results) -> Judgement:
         f"{name.capitalize()}, einsum takes {_time(one)} against {_time(other)}."
         for name, (one, other) in pairs.items()
     )
-    detail += " Unlike matmul's, its result is not contiguous." * (pairs["alone"][0].measured.facts.contiguous is False)
+    if pairs["alone"][0].measured.facts.contiguous is False:
+        detail += " Unlike matmul's, its result is not contiguous."
     # Faster is held to the same bar as about the same, so that a draw can be told from noise.
     cases = {name: _is(*pair, "faster", ABOUT_THE_SAME) for name, pair in pairs.items()}
     shown = {f"einsum, {name}": pair[0] for name, pair in pairs.items()} | _paired(
@@ -134,7 +137,7 @@ def einsum_beats_matmul(results: Results) -> Judgement:
 
 def loop_is_far_slower(results: Results) -> Judgement:
     result = results["a loop over t"]
-    steps = result.request.sweep[-1]
+    steps = result.request.sweep["t"][-1]
     points = {name: _timed(result, name, steps) for name in ("loop", "einsum", "matmul")}
     told = units.joined([f"{name} {_time(point)}" for name, point in points.items()])
     cases = {
@@ -158,7 +161,7 @@ def _calls_per_second(results: Results) -> list[dict[str, str]]:
     rows = []
     for name, (trial, variant, backend) in places.items():
         point = _find(results[trial], variant, backend=backend)
-        software = " (software renderer, not a GPU)" * results[trial].is_software(point.line.backend)
+        software = " (software renderer, not a GPU)" if results[trial].is_software(point.line.backend) else ""
         here = f"{1 / point.latency.value:,.2f}{software}" if point.latency else f"not run: {point.reason}"
         rows.append({"Calls a second": name, "Published": f"{PUBLISHED_CALLS[name]:.2f}", "Measured here": here})
     return rows
@@ -226,10 +229,10 @@ def paddle_lacks_indexing(results: Results) -> Judgement:
 
 
 def numpy_shares_memory(results: Results) -> Judgement:
-    points = [_timed(result, result.request.variants[0], result.request.sweep[-1]) for result in results.values()]
+    points = [_timed(result, result.request.variants[0], result.request.sweep["n"][-1]) for result in results.values()]
     told = [f"{p.line.variant} {'shares its memory' if p.is_view else 'copies'}, in {_time(p)}" for p in points]
     detail = f"At {units.settings({'n': points[0].params['n']})}, {'; '.join(told)}."
-    shown = {p.line.variant: p for result in results.values() for p in result.ranked(len(result.sizes) - 1)}
+    shown = {p.line.variant: p for result in results.values() for p in result.ranked(len(result.cases) - 1)}
     return _over_cases({point.line.variant: point.is_view for point in points}, "the direction", detail, shown)
 
 
@@ -237,8 +240,10 @@ def only_int8_does_not_convert(results: Results) -> Judgement:
     result = results["dtypes to NumPy"]
     _timed(result, "to_numpy", "float32")
     refused = [str(point.params["kind"]) for point in result.points if not point.latency]
-    detail = f"{len(result.ok)} of {len(result.points)} dtypes convert{', int8 among them' * ('int8' not in refused)}."
-    detail += f" Not converted: {units.joined(refused)}." * bool(refused)
+    among = "" if "int8" in refused else ", int8 among them"
+    detail = f"{len(result.ok)} of {len(result.points)} dtypes convert{among}."
+    if refused:
+        detail += f" Not converted: {units.joined(refused)}."
     return Judgement(
         "holds" if refused == ["int8"] else "does not hold", detail, {str(p.params["kind"]): p for p in result.ok}
     )

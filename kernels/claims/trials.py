@@ -14,12 +14,12 @@ Results = dict[str, Result]
 _VIEWS = Request(experiment="reshape", backends=["torch"], fixed={"a": 128}, budget=0.8)
 _CONTRACTION = Request(experiment="contraction", backends=["torch"])
 _FILTER = Request(experiment="filter", fixed={"n": 33_554_432})
-_BRIDGE = Request(experiment="numpy-bridge", backends=["torch:cpu"], sweep=[2**10, 2**16, 2**22])
+_BRIDGE = Request(experiment="numpy-bridge", backends=["torch:cpu"], sweep={"n": [2**10, 2**16, 2**22]})
 _PADDLE = Request(backends=["paddle"])
 
 TRIALS = {
     "views alone": _VIEWS.changed(
-        variants=["reshape", "view", "contiguous_view"], sweep_axis="layout", sweep=["contiguous", "permuted"]
+        variants=["reshape", "view", "contiguous_view"], sweep={"layout": ["contiguous", "permuted"]}
     ),
     "views as published": _VIEWS.changed(variants=["reshape", "view"], fixed={"a": 128, "timed": "ten-then-cat"}),
     "einsum alone": _CONTRACTION.changed(
@@ -29,7 +29,7 @@ TRIALS = {
         variants=["matmul", "einsum"], fixed={"b": 128, "timed": "five-then-cat"}
     ),
     "a loop over t": _CONTRACTION.changed(
-        variants=["einsum", "matmul", "loop"], fixed={"b": 4}, sweep_axis="t", sweep=[1, 32], budget=1
+        variants=["einsum", "matmul", "loop"], fixed={"b": 4}, sweep={"t": [1, 32]}, budget=1
     ),
     "filter on the CPU": _FILTER.changed(variants=["serial", "atomic", "scan"], backends=["taichi:cpu"]),
     "filter on CUDA": _FILTER.changed(variants=["scan", "atomic"], backends=["taichi:cuda"]),

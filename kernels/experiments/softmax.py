@@ -19,6 +19,11 @@ experiment = Experiment(
     question="How much does a fused softmax gain over one composed from parts?",
     axes=[Size("rows", 1024, 2**16, "rows"), Size("columns", 1024, 2**14, "columns")],
     sweep=("rows", powers(0, 12)),
+    presets={
+        "GPT-2 attention": {"rows": 12 * 256, "columns": 256},  # 12 heads over 256 tokens.
+        "GPT-2 vocabulary": {"rows": 64, "columns": 50_257},
+        "ImageNet classes": {"rows": 256, "columns": 1000},
+    },
     inputs=inputs,
     reference=reference,
     work=lambda rows, columns: Work(

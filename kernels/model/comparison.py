@@ -1,10 +1,14 @@
 """A user's comparison, as its file holds it and a run stores it."""
 
 import textwrap
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, field_validator
 
+from .cases import as_value
 from .units import Value
+
+StoredValue = Annotated[Value, PlainValidator(lambda raw: as_value(raw)), PlainSerializer(lambda value: value)]
 
 
 def tidy_code(code: str) -> str:
@@ -30,7 +34,10 @@ class Comparison(BaseModel):
     title: str = Field(default="My comparison", max_length=500)
     check: bool = True
     inputs: str = ""
-    axes: dict[str, list[Value]] = {}
+    sweep: list[str] = []
+    axes: dict[str, list[StoredValue]] = {}
+    cases: list[dict[str, StoredValue]] = []
+    """Each has a `name`, and values that belong together."""
     variants: list[Snippet]
 
     _tidy = field_validator("inputs")(tidy_code)

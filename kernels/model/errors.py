@@ -22,4 +22,5 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> Refused:
 def first_problem(error: "ValidationError") -> str:
     problem = error.errors()[0]
     place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
-    return f"{place}: {problem['msg']}" if place else problem["msg"]
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

@@ -4,10 +4,11 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
+from .cases import CASE
 from .messages import Outcome
-from .request import MAX_SIZES, Line, Request
+from .request import MAX_POINTS, Line, Request
 
-FORMAT = 1
+FORMAT = 2
 RUN_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"
 
 Status = Literal["waiting", "running", "done", "stopped", "interrupted", "failed"]
@@ -45,7 +46,7 @@ class Source(Stored):
     support: list[str] = []
 
 
-class SizeFacts(Stored):
+class CaseWork(Stored):
     shapes: str
     bytes_moved: Amount
     flops: Amount
@@ -62,15 +63,21 @@ class Header(Stored):
     """Every variant's name, selected or not, so that each keeps its colour from run to run."""
     sources: list[Source]
     inputs_source: list[str] = []
+    """The definitions that make an experiment's inputs."""
+    inputs_code: str = ""
+    """The user's code that makes the inputs."""
+    notes: list[str] = []
     on_host: list[str] = []
-    sizes: list[SizeFacts] = []
-    """Empty for a user's comparison, whose work is not known beforehand."""
+    work: list[CaseWork] = []
+    """One for each case. Empty for a user's code, whose work is not known beforehand."""
 
     @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
-        count = len(self.request.sizes())
-        if not 0 < count <= MAX_SIZES or len(self.sizes) not in (0, count):
-            raise ValueError("the sizes do not match the sweep")
+    def _cases_agree(self) -> Self:
+        grid = self.request.grid()
+        if not 0 < grid.count <= MAX_POINTS or len(self.work) not in (0, grid.count):
+            raise ValueError("the cases do not match the sweep")
+        if grid.named and any(name not in grid.named for name in grid.sweep.get(CASE, [grid.fixed.get(CASE)])):
+            raise ValueError("a named case has no values")
         return self
 
 
@@ -82,11 +89,17 @@ class BackendFacts(Stored):
     software: bool = False
     reason: str | None = None
     note: str | None = None
+    no_gpu_found: bool = False
+    """It ran on the CPU because its framework found no GPU to try."""
     version: str | None = None
     threads: int | None = None
     tf32: bool | None = None
     gpu_uuid: str | None = Field(default=None, exclude=True)
     empty_call_s: Seconds | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (software renderer)" if self.software else self.name
 
 
 class Lineup(Stored):
@@ -110,8 +123,8 @@ class ResultFacts(Stored):
 class Measured(Stored):
     kind: Literal["point"] = "point"
     line: Line
-    size: Count
-    """An index into the request's sizes."""
+    case: Count
+    """An index into the request's cases."""
     outcome: Outcome = "ok"
     reason: str | None = None
     first_call_s: Seconds | None = None
@@ -127,10 +140,10 @@ class Measured(Stored):
 
 
 class Conditions(Stored):
-    """What else the machine did while one size was sampled."""
+    """What else the machine did while one case was sampled."""
 
     kind: Literal["conditions"] = "conditions"
-    size: Count
+    case: Count
     seconds: Amount
     other_cpu_seconds: Amount
     other_gpu_processes: Count = 0
@@ -161,7 +174,7 @@ class Profile(Stored):
 class Explained(Stored):
     kind: Literal["explained"] = "explained"
     line: Line
-    size: Count
+    case: Count
     profile: Profile
 
 

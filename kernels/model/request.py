@@ -4,17 +4,18 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from .comparison import Comparison
+from .cases import Grid
+from .comparison import Comparison, StoredValue
 from .errors import Refused, first_problem
 from .messages import Clock
-from .units import Params, Value
+from .units import Params
 
 CLOCK_NAMES = {
     "batch": "wall time of a batch, then a wait",
     "each": "wall time with a wait after each call",
     "device": "device time",
 }
-MAX_SIZES = 200
+MAX_VALUES = 200
 MAX_POINTS = 2000
 
 
@@ -33,9 +34,11 @@ class Request(BaseModel):
     variants: list[str] = []
     backends: list[str] = []
     card: int = Field(default=0, ge=0, lt=100)
-    fixed: Params = {}
-    sweep_axis: str = ""
-    sweep: list[Value] = []
+    fixed: dict[str, StoredValue] = {}
+    sweep: dict[str, list[StoredValue]] = {}
+    """Every combination is a case. An axis with no values gets its usual ones."""
+    named_cases: dict[str, dict[str, StoredValue]] = {}
+    """What each value of the axis `case` stands for."""
     baseline: str = ""
     dtype: str = ""
     threads: int | None = Field(default=None, ge=1, le=1024)
@@ -59,15 +62,11 @@ class Request(BaseModel):
     def changed(self, **fields: Any) -> "Request":
         return self.of(**{**dict(self), **fields})
 
-    def sizes(self) -> list[Params]:
-        if not self.sweep_axis:
-            return [self.fixed]
-        return [{self.sweep_axis: value, **self.fixed} for value in self.sweep]
+    def grid(self) -> Grid:
+        return Grid(self.sweep, self.fixed, self.named_cases)
 
     def dtype_at(self, params: Params) -> str:
         return str(params.get("dtype", self.dtype))
 
-    @property
-    def ordered(self) -> bool:
-        """Whether the sweep runs from small to large, rather than over names."""
-        return bool(self.sweep) and not any(isinstance(value, str | bool) for value in self.sweep)
+    def dtypes(self) -> list[str]:
+        return list(dict.fromkeys(map(self.dtype_at, self.grid().cases)))

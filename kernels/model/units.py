@@ -3,7 +3,7 @@
 import math
 import re
 
-Value = bool | int | float | str
+Value = bool | int | float | str | tuple
 Params = dict[str, Value]
 
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -47,13 +47,21 @@ def share(fraction: float) -> str:
 
 
 def factor(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.2g}×"
     return f"{ratio:.2f}×" if ratio < 2 else f"{ratio:.1f}×" if ratio < 10 else f"{ratio:,.0f}×"
+
+
+def factor_range(value: float, low: float, high: float) -> str:
+    return f"{factor(value)} ({factor(low)} to {factor(high)})"
 
 
 def axis_value(value: Value) -> str:
     """Exact, so that two sizes never read alike."""
     if isinstance(value, bool | str):
         return str(value)
+    if isinstance(value, tuple):
+        return f"({', '.join(axis_value(part) if isinstance(part, tuple) else str(part) for part in value)})"
     if isinstance(value, float):
         return f"{value:.12g}"
     for suffix in ("Gi", "Mi", "Ki"):
@@ -86,8 +94,8 @@ def parse_value(text: str) -> int | float | str:
     return int(number) if number.is_integer() and (suffix or "." not in text) else number
 
 
-def parse_values(text: str) -> list[Value]:
-    return [parse_value(part) for part in text.split(",") if part.strip()]
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def joined(words: list[str]) -> str:

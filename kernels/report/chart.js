@@ -17,16 +17,18 @@ function drawChart(host, figure, { height, fileName, revision, scale = 1, colour
           format,
           filename: host.fileName,
           width: 1100 * host.scale,
-          height: 560 * host.scale,
+          height: Math.max(560, host.ownHeight) * host.scale,
           scale: format === "png" ? 3 : 1,
         });
     }
     new ResizeObserver(() => host.plot.offsetParent && host.plot.data && Plotly.Plots.resize(host.plot)).observe(host);
   }
   Object.assign(host, { fileName, scale });
-  host.plot.style.height = `${height}px`;
 
   const { data, layout } = structuredClone(figure);
+  host.ownHeight = layout.height ?? 0; // A map or a set of panels may need more room than usual.
+  delete layout.height;
+  host.plot.style.height = `${Math.max(height, host.ownHeight * scale)}px`;
   Object.assign(layout, {
     uirevision: revision, // While this stays the same, new points keep the zoom and the hidden lines.
     paper_bgcolor: colours.background,
@@ -39,8 +41,8 @@ function drawChart(host, figure, { height, fileName, revision, scale = 1, colour
   layout.title.subtitle.font.size *= scale;
   layout.title.pad.t *= scale;
   for (const side in layout.margin) layout.margin[side] *= scale;
-  for (const axis of [layout.xaxis, layout.yaxis]) {
-    Object.assign(axis, { gridcolor: "rgba(128,128,128,0.18)", zeroline: false, automargin: true });
+  for (const name of Object.keys(layout).filter((key) => /^[xy]axis/.test(key))) {
+    Object.assign(layout[name], { gridcolor: "rgba(128,128,128,0.18)", zeroline: false, automargin: true });
   }
   return Plotly.react(host.plot, data, layout, {
     displaylogo: false,

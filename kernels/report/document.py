@@ -9,7 +9,7 @@ from ..analysis.finding import finding
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..model.errors import Refused
-from . import charts, tables
+from . import charts, figures, tables
 from .plotting import Chart
 
 _HERE = Path(__file__).parent
@@ -21,7 +21,7 @@ class Section:
     results: list[Result]
     heading: str = ""
     text: str = ""
-    figure: Chart | None = None
+    chart: Chart | None = None
     """Shown in place of its results' own charts."""
     rows: list[tables.Row] = field(default_factory=list)
 
@@ -47,6 +47,7 @@ def to_html(title: str, sections: list[Section]) -> str:
         plotly_js=plotly_js().read_text(encoding="utf-8"),
         chart_js=chart_js(),
         charts=charts,
+        figures=figures,
         tables=tables,
         cautions=cautions,
         finding=finding,

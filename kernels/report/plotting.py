@@ -1,4 +1,4 @@
-"""What every chart shares. Figures are plain plotly dicts, which cost a polling page next to nothing."""
+"""What every chart shares. A chart is a plotly figure as a plain dict, which costs a page next to nothing to draw."""
 
 import math
 import textwrap
@@ -9,6 +9,7 @@ from .. import frameworks
 from ..analysis.result import Result
 from ..analysis.stats import Estimate
 from ..model import units
+from ..model.axes import is_number
 from ..model.request import Line
 from ..model.units import Value
 from . import text
@@ -45,7 +46,7 @@ def style(result: Result, line: Line) -> Trace:
         symbol += "-open"
     return {
         "name": text.plotly(result.label(line)),
-        "legendgroup": f"{result.header.run}/{result.lines.index(line)}",
+        "legendgroup": str(result.lines.index(line)),
         "line": {"color": colour(result, line), "dash": framework.dash if framework else "solid", "width": 2.5},
         "marker": {"color": colour(result, line), "symbol": symbol, "size": 7},
     }
@@ -53,7 +54,7 @@ def style(result: Result, line: Line) -> Trace:
 
 def is_curve(values: Sequence[Value]) -> bool:
     """Names, and a single size, are shown as dots side by side."""
-    return len(values) > 1 and not any(isinstance(value, str | bool) for value in values)
+    return len(values) > 1 and all(is_number(value) and abs(value) < 1e300 for value in values)  # type: ignore[arg-type]
 
 
 def series(look: Trace, xs: list[Value], ys: list[Estimate], hover: list[str], curve: bool) -> list[Trace]:
@@ -80,13 +81,14 @@ def series(look: Trace, xs: list[Value], ys: list[Estimate], hover: list[str], c
     return [band, trace | {"mode": "lines+markers"}]
 
 
-def size_axis(name: str, values: Sequence[Value]) -> dict[str, Any]:
+def size_axis(name: str, values: Sequence[Any], most_ticks: int = _MOST_TICKS) -> dict[str, Any]:
     """It spans the whole sweep from the start, so that it stands still while points arrive."""
     axis = {"title": {"text": text.plotly(name)}}
     if not is_curve(values):
-        return axis | {"type": "category", "categoryarray": [text.plotly(units.axis_value(v)) for v in values]}
+        names = [text.plotly(units.axis_value(value)) for value in values]
+        return axis | {"type": "category", "categoryarray": names, "range": [-0.5, len(names) - 0.5]}
     numbers = [float(value) for value in values]
-    ticks = values[:: -(-len(values) // _MOST_TICKS)]
+    ticks = values[:: -(-len(values) // most_ticks)]
     is_log = min(numbers) > 0 and max(numbers) / min(numbers) >= 4
     low, high = (math.log10(end) if is_log else end for end in (min(numbers), max(numbers)))
     return axis | {
@@ -97,10 +99,12 @@ def size_axis(name: str, values: Sequence[Value]) -> dict[str, Any]:
     }
 
 
-def log_axis(title: str, values: Sequence[float], show: Callable[[float], str] = units.three_digits) -> dict[str, Any]:
+def log_axis(
+    title: str, values: Sequence[float], show: Callable[[float], str] = units.three_digits, sparse: bool = False
+) -> dict[str, Any]:
     """Ticks are spelt out, because plotly leaves the unit off a log axis's minor ones."""
     low, high = min(values, default=1), max(values, default=1)
-    span = high / low
+    span = high / low * (4 if sparse else 1)
     steps = (1,) if span > 100 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7) if span > 2 else _FINE_STEPS
     decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
     ticks = [step * 10.0**decade for decade in decades for step in steps]
@@ -115,12 +119,12 @@ def log_axis(title: str, values: Sequence[float], show: Callable[[float], str] =
     }
 
 
-def guide(value: float) -> dict[str, Any]:
-    line = {"color": GUIDE, "width": 1}
-    return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": value, "y1": value, "line": line}
+def guide(value: float, panel: str = "") -> dict[str, Any]:
+    place = {"xref": f"x{panel} domain", "yref": f"y{panel}", "x0": 0, "x1": 1, "y0": value, "y1": value}
+    return {"type": "line", "line": {"color": GUIDE, "width": 1}, **place}
 
 
-def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Chart:
+def chart(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Chart:
     lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 110)[:3]]
     return {
         "data": traces,
@@ -134,10 +138,10 @@ def figure(title: str, captions: Sequence[str], traces: list[Trace], **layout: A
                 "yanchor": "top",
                 "pad": {"t": 22},
             },
-            "margin": {"l": 64, "r": 12, "t": 48 + 17 * len(lines), "b": 44},
+            "margin": {"l": 64, "r": 12, "t": 48 + 17 * len(lines) + (16 if layout.get("annotations") else 0), "b": 44},
             "showlegend": True,
             "legend": {"itemwidth": 44, "tracegroupgap": 0},
-            "scattermode": "overlay" if layout["xaxis"].get("type") != "category" else "group",
+            "scattermode": "group" if layout["xaxis"].get("type") == "category" else "overlay",
             "scattergap": 0.5,
             "hovermode": "closest",
             **layout,

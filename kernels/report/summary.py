@@ -5,6 +5,7 @@ from typing import Any
 
 from ..analysis.cautions import cautions
 from ..analysis.finding import finding
+from ..analysis.means import MeanSpeedUp, mean_speed_ups
 from ..analysis.result import Point, Result
 from ..analysis.roofline import throughput
 from ..analysis.why import why
@@ -40,9 +41,14 @@ def _explanation(result: Result, point: Point) -> dict[str, Any]:
     return {"explain": facts | point.profile.model_dump() | asdict(throughput(result, point))}
 
 
+def _mean_json(mean: MeanSpeedUp) -> dict[str, Any]:
+    value, low, high = mean.speed_up
+    return mean.line._asdict() | {"params": mean.within, "cases": mean.cases, "speed_up": value, "range": [low, high]}
+
+
 def summary(result: Result) -> dict[str, Any]:
-    header, request = result.header, result.request
-    explained = sorted({point.size for point in result.ok if point.profile})
+    header, request, dtypes = result.header, result.request, result.request.dtypes()
+    explained = sorted({point.case for point in result.ok if point.profile})
     return {
         "run": header.run,
         "status": result.run.state.status,
@@ -53,13 +59,15 @@ def summary(result: Result) -> dict[str, Any]:
         "baseline": result.baseline and result.baseline._asdict(),
         "clock": request.clock,
         "cache": request.cache,
-        "dtype": request.dtype,
+        "dtype": dtypes[0] if len(dtypes) == 1 else None,
         "seed": request.seed,
         "machine": header.machine.model_dump(),
         "backends": [facts.model_dump(exclude={"kind"}) for facts in result.backends.values()],
         "warnings": [caution._asdict() for caution in cautions(result)],
         "notes": tables.remarks(result),
-        "why": [{"params": result.sizes[size], "text": why(result, size)} for size in explained],
+        "sweep": request.sweep,
+        "geometric_means": [_mean_json(mean) for mean in mean_speed_ups(result)],
+        "why": [{"params": result.cases[case], "text": why(result, case)} for case in explained],
         "ceilings": [each.model_dump(exclude={"kind"}) for each in result.ceilings.values()],
         "points": [point_json(result, point) | _explanation(result, point) for point in result.points],
     }

@@ -1,81 +1,100 @@
 """A result as rows of readable text."""
 
+import math
 from typing import Any
 
 from ..analysis.compare import Compared
-from ..analysis.result import Point, Result
+from ..analysis.finding import where
+from ..analysis.means import mean_speed_ups
+from ..analysis.result import Result
 from ..analysis.roofline import copy_rate, throughput
-from ..analysis.stats import Estimate
 from ..model import units
 from ..model.records import Step
+from ..model.request import Line
+from .frame import compared_frame, frame, output_kind
 
 Row = dict[str, str]
+_HEADINGS = {"Variant", "Backend", "Median", "Verdict", "Output", "Line", "Error"}
 
 
-def _ratio(ratio: Estimate | None) -> str:
-    return "{} ({} to {})".format(*map(units.three_digits, ratio)) if ratio else ""
+def axis_heading(axis: str) -> str:
+    return f"{axis} (axis)" if axis in _HEADINGS else axis
 
 
-def _output(point: Point) -> str:
-    facts = point.measured.facts
-    if facts.changes_inputs:
-        return "in place"
-    if facts.shares_input is None:
-        return ""
-    return "view" if point.is_view else "preallocated" if facts.preallocated else "new"
+def _with_interval(value: float, low: float, high: float) -> str:
+    return "" if math.isnan(value) else "{} ({} to {})".format(*map(units.three_digits, (value, low, high)))
 
 
-def _named(result: Result, point: Point) -> Row:
-    return {"Variant": point.line.variant, "Backend": result.backend_label(point.line.backend)}
+def _named(result: Result, line: Line) -> Row:
+    return {"Variant": line.variant, "Backend": result.backend_label(line.backend)}
 
 
-def timings(result: Result, size: int | None = None) -> list[Row]:
-    """Fastest first within each size."""
-    rows = []
-    for each in result.measured_sizes if size is None else [size]:
-        for point in result.ranked(each):
-            check = point.measured.facts.check
-            sized = (
-                {result.request.sweep_axis: result.size_value(each)} if size is None and result.request.sweep else {}
-            )
-            rows.append(
-                sized
-                | _named(result, point)
-                | {
-                    "Median": units.duration(point.timing.value),
-                    "95% interval": units.duration_range(point.timing.low, point.timing.high),
-                    "Time ÷ baseline": "1" if point.verdict == "baseline" else _ratio(point.ratio),
-                    "Verdict": (point.verdict or "no baseline") + ", unchecked" * (check in ("off", "unchecked")),
-                    "First call": units.duration(point.measured.first_call_s or 0),
-                    "Output": _output(point),
-                }
-            )
-    return rows
+def _placed(result: Result, case: int) -> Row:
+    return {axis_heading(axis): units.axis_value(result.cases[case][axis]) for axis in result.grid.axes}
+
+
+def verdict_of(row: Any) -> str:
+    verdict = row.verdict or "no baseline"
+    return f"{verdict}, unchecked" if row.check in ("off", "unchecked") else verdict
+
+
+def timings(result: Result, case: int | None = None, placed: bool = False) -> list[Row]:
+    """Fastest first within each case. Rows name their case unless one was asked for, or if `placed`."""
+    timed = frame(result, case).query("outcome == 'ok'").sort_values("median_s").sort_index(kind="stable")
+    return [
+        (_placed(result, row.Index) if case is None or placed else {})
+        | _named(result, Line(row.variant, row.backend))
+        | {
+            "Median": units.duration(row.median_s),
+            "95% interval": units.duration_range(row.ci_low_s, row.ci_high_s),
+            "Time ÷ baseline": "1"
+            if row.verdict == "baseline"
+            else _with_interval(row.ratio, row.ratio_ci_low, row.ratio_ci_high),
+            "Verdict": verdict_of(row),
+            "First call": "" if math.isnan(row.first_call_s) else units.duration(row.first_call_s),
+            "Output": row.output,
+        }
+        for row in timed.itertuples()
+    ]
+
+
+def _at(result: Result, cases: list[int]) -> str:
+    return "every size" if len(cases) == len(result.cases) else where(result, cases).partition(" ")[2]
 
 
 def not_run(result: Result) -> list[Row]:
-    groups: dict[tuple[Any, ...], list[Point]] = {}
-    for point in result.points:
-        if not point.latency:
-            groups.setdefault((point.line, point.outcome, point.reason), []).append(point)
+    if len(result.ok) == len(result.points):
+        return []
+    groups = frame(result).query("outcome != 'ok'").groupby(["variant", "backend", "outcome", "reason"], sort=False)
     return [
-        _named(result, points[0])
+        _named(result, Line(variant, backend))
         | {
-            "At": "every size"
-            if len(points) == len(result.sizes)
-            else f"{result.request.sweep_axis} = {units.joined([result.size_value(p.size) for p in points])}",
+            "At": _at(result, list(rows.index)),
             "Outcome": outcome.replace("_", " "),
             "Reason": reason,
         }
-        for (_, outcome, reason), points in groups.items()
+        for (variant, backend, outcome, reason), rows in groups
+    ]
+
+
+def means(result: Result) -> list[Row]:
+    over = result.name(result.baseline) if result.baseline else "the baseline"
+    return [
+        _named(result, mean.line)
+        | {
+            "Over": ", ".join(filter(None, [units.counted(mean.cases, "case"), units.settings(mean.within)])),
+            f"Geometric-mean speed-up over {over}": units.factor_range(*mean.speed_up),
+        }
+        for mean in mean_speed_ups(result)
     ]
 
 
 def remarks(result: Result) -> list[str]:
-    """What the backends and the checks had to say, once each."""
-    said = [facts.note for facts in result.backends.values() if facts.note]
-    if any(not facts.name.endswith(":cpu") and facts.available for facts in result.backends.values()):
-        said = [note for note in said if not note.startswith("No GPU")]  # Another backend did find one.
+    """What the plan, the backends and the checks had to say, once each."""
+    backends = result.backends.values()
+    found_a_gpu = any(not facts.name.endswith(":cpu") and facts.available for facts in backends)
+    said = list(result.header.notes)
+    said += [facts.note for facts in backends if facts.note and not (facts.no_gpu_found and found_a_gpu)]
     said += [f"{result.name(point.line)}: {note}" for point in result.ok for note in point.measured.notes]
     return list(dict.fromkeys(said))
 
@@ -88,16 +107,16 @@ def _without_empty_columns(rows: list[Row]) -> list[Row]:
     return [{name: cell for name, cell in row.items() if any(other[name] for other in rows)} for row in rows]
 
 
-def explanations(result: Result, size: int) -> list[Row]:
+def explanations(result: Result, case: int) -> list[Row]:
     rows = []
-    for point in result.ranked(size):
+    for point in result.ranked(case):
         profile, limit = point.profile, throughput(result, point)
         reached = f"{units.share(limit.share)}, {limit.bound}-bound" if limit.share is not None else ""
         copied = sum(copy.bytes for copy in profile.hidden_copies) if profile else 0
         rows.append(
-            _named(result, point)
+            _named(result, point.line)
             | {
-                "Output": _output(point) + ", not contiguous" * (point.measured.facts.contiguous is False),
+                "Output": output_kind(point) + (", not contiguous" if point.measured.facts.contiguous is False else ""),
                 "Bandwidth": units.bandwidth(limit.bytes_per_s) if limit.bytes_per_s else "",
                 "Arithmetic": units.flop_rate(limit.flops_per_s) if limit.flops_per_s else "",
                 "Share of limit": "; ".join(filter(None, [reached, limit.remark])),
@@ -127,7 +146,7 @@ def ceilings(result: Result) -> list[Row]:
 def provenance(result: Result) -> list[Row]:
     header, request, machine = result.header, result.request, result.header.machine
     facts = {
-        "Run": f"{header.run}, {result.run.state.status}{', imported' * result.run.notes.imported}",
+        "Run": f"{header.run}, {result.run.state.status}{', imported' if result.run.notes.imported else ''}",
         "Started": f"{header.created:%Y-%m-%d %H:%M} UTC",
         "Machine": f"{machine.cpu}, {machine.cores} cores, {units.memory(machine.memory_bytes)}, {machine.system}",
         "GPUs": ", ".join([*machine.gpus, *([f"driver {machine.driver}"] if machine.driver else [])]),
@@ -153,12 +172,12 @@ def differences(compared: Compared) -> list[Row]:
 def matches(compared: Compared) -> list[Row]:
     return [
         {
-            "Size": compared.first.size_name(match.first.size),
-            "Line": compared.label(match),
-            "First run": units.duration(match.first.timing.value),
-            "Second run": units.duration(match.second.timing.value),
-            "Second ÷ first": _ratio(match.ratio),
-            "Verdict": match.verdict or "not alike",
+            "Size": compared.first.grid.name(row.Index),
+            "Line": row.line,
+            "First run": units.duration(row.first_s),
+            "Second run": units.duration(row.second_s),
+            "Second ÷ first": _with_interval(row.ratio, row.ratio_low, row.ratio_high),
+            "Verdict": row.verdict,
         }
-        for match in compared.matches
+        for row in compared_frame(compared).itertuples()
     ]

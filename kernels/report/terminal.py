@@ -44,10 +44,11 @@ def show_result(result: Result) -> None:
     say(result.how_it_ran(), "dim")
     spare = _SPARE_COLUMNS if _console().width < _WIDE else ()
     show_table([{name: cell for name, cell in row.items() if name not in spare} for row in tables.timings(result)])
+    show_table(tables.means(result))
     show_table(tables.not_run(result))
-    for size in sorted({point.size for point in result.ok if point.profile}):
-        say(f"Why, at {result.size_name(size)}: {why(result, size)}")
-        show_table(tables.explanations(result, size))
+    for case in sorted({point.case for point in result.ok if point.profile}):
+        say(f"Why, at {result.grid.name(case)}: {why(result, case)}")
+        show_table(tables.explanations(result, case))
     show_table(tables.ceilings(result))
     for remark in tables.remarks(result):
         say(remark, "dim")
@@ -60,7 +61,7 @@ def show_result(result: Result) -> None:
 @contextmanager
 def progress_bar() -> Iterator["ProgressBar"]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    # Redrawn only between sizes, so that no thread competes with the kernels.
+    # Redrawn only between cases, so that no thread competes with the kernels.
     console = Console(stderr=True)
     with Progress(
         *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
@@ -72,7 +73,8 @@ class ProgressBar:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._task = progress, progress.add_task("Starting", total=1)
 
-    def show(self, message: str, share: float) -> None:
+    def show(self, message: str, share: float | None) -> None:
+        """A log shows no bar, so a wait, which has no share, is said in words."""
         self._progress.update(self._task, description=text.terminal(message), completed=share, refresh=True)
-        if message.startswith("Waiting") and not self._progress.console.is_terminal:
+        if share is None and not self._progress.console.is_terminal:
             self._progress.console.print(message)

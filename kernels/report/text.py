@@ -1,11 +1,7 @@
-"""Keeps users' text as text in each format, and keeps the user's identity out of exports."""
+"""Keeps users' text as text in each format."""
 
-import contextlib
-import getpass
 import html
 import re
-import socket
-from pathlib import Path
 
 
 def markdown(text: str) -> str:
@@ -23,25 +19,3 @@ def spreadsheet(cell: object) -> object:
 
 def terminal(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
-
-
-def without_home(text: str) -> str:
-    home = str(Path.home())
-    forms = {home, home.replace("\\", "/"), home.replace("\\", "\\\\")} if len(home) > 3 else set()
-    for form in forms:
-        text = re.sub(rf"{re.escape(form)}(?![\w-])", "~", text)
-    return text
-
-
-def anonymous(message: str) -> str:
-    """For messages from frameworks and the system, which may quote a user or host name anywhere."""
-    names = {socket.gethostname(): "HOST"}
-    with contextlib.suppress(OSError, KeyError):
-        names[getpass.getuser()] = "USER"
-    message = without_home(message)
-    for name, stand_in in names.items():
-        if len(name) > 1:
-            # A user named "user" or "test" must not blank that word out of ordinary sentences.
-            in_prose = r"(?<![a-z] )" if name.isalpha() and stand_in == "USER" else ""
-            message = re.sub(rf"{in_prose}\b{re.escape(name)}\b", stand_in, message)
-    return message

@@ -1,5 +1,6 @@
-"""One size of a run, as the runner drives it: check every line, then sample those that passed."""
+"""One case of a run, as the runner drives it: check every line, then sample those that passed."""
 
+import dataclasses
 import random
 import shutil
 import tempfile
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ..backend import Backend
+from ..model.messages import Job, WorkerSetup
 from ..model.records import Measured, Profile, ResultFacts, Sample
 from ..model.request import Line, Request
+from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
 from . import sampler
 from .pool import Pool
@@ -18,7 +21,6 @@ from .remote import Failed, Worker
 
 # For the harness's own work: drawing, placing and checking.
 _HOUSEKEEPING_SECONDS = 600
-_COMPILE_SECONDS = 600
 # A longer call is not changed by what the caches held before it, so it needs no lead-in.
 _LONG_CALL_SECONDS = 0.02
 # The shorter a batch, the less the machine changes between it and its pair. But it must be long enough to
@@ -37,6 +39,7 @@ class _Held:
 
 @dataclass
 class _LineState:
+    setup: WorkerSetup
     first_call_s: float | None = None
     facts: ResultFacts = field(default_factory=ResultFacts)
     notes: list[str] = field(default_factory=list)
@@ -54,56 +57,54 @@ class _LineState:
 
 
 class CaseRun:
-    def __init__(self, pool: Pool, request: Request, size: int, lines: list[Line]) -> None:
-        self._pool, self._request, self._size = pool, request, size
-        self._entries = {line: _LineState() for line in lines}
-        self._held: dict[str, _Held] = {}
-        self._load_failures: dict[str, Failed] = {}
+    def __init__(self, pool: Pool, request: Request, case: int, lines: list[Line]) -> None:
+        self._pool, self._request, self._case = pool, request, case
+        self._subject, params = subject_of(request), request.grid().cases[case]
+        self._entries = {line: _LineState(pool.usual(line.backend)) for line in lines}
+        self._held: dict[WorkerSetup, _Held] = {}
+        self._load_failures: dict[WorkerSetup, Failed] = {}
         self._block = -1
         self._scratch = tempfile.mkdtemp(dir=pool.scratch)
         Path(self._scratch, TURN_FILE).touch()
+        self._job = Job(
+            workload=self._subject.workload,
+            subject=self._subject.for_worker(),
+            params=params,
+            dtype=request.dtype_at(params),
+            scratch=self._scratch,
+            **request.model_dump(include={"seed", "clock", "cache"}),
+        )
+
+    def _setup(self, line: Line) -> WorkerSetup:
+        return self._entries[line].setup
 
     def _ask(self, line: Line, command: str, timeout: float = _HOUSEKEEPING_SECONDS, **arguments: Any) -> Any:
-        return self._pool.ask(self._held[line.backend].worker, command, timeout, **arguments)
+        return self._pool.ask(self._held[self._setup(line)].worker, command, timeout, **arguments)
 
     def _first_call_limit(self, line: Line) -> float:
         backend = Backend.parse(line.backend)
-        compiling = backend.traits.compile_seconds
-        for snippet in self._request.comparison.variants if self._request.comparison else ():
-            if snippet.name == line.variant and any(
-                word in snippet.setup + snippet.code for word in ("compile", "jit")
-            ):
-                compiling = _COMPILE_SECONDS
         # A GPU library loads its kernels when they are first used.
-        return self._request.timeout + max(compiling, 0 if backend.device == "cpu" else 20)
+        return self._request.timeout + max(backend.traits.compile_seconds, 0 if backend.device == "cpu" else 20)
 
     def _untimed_limit(self, limit: float) -> float:
         """A user's inputs and setup may never end, but may well take longer than one call."""
-        return limit + 5 if self._request.comparison else _HOUSEKEEPING_SECONDS
+        return limit + 5 if self._subject.own_code else _HOUSEKEEPING_SECONDS
 
     def _ready(self, line: Line) -> _Held:
         """The line's worker with this block's buffers, whatever has happened to it since its last turn."""
-        if failure := self._load_failures.get(line.backend):
+        if failure := self._load_failures.get(self._setup(line)):
             raise failure
-        worker, held = self._pool.usual_worker(line.backend), self._held.get(line.backend)
+        worker, held = self._pool.worker(self._setup(line)), self._held.get(self._setup(line))
         try:
             if held is None or held.worker is not worker:
-                held = self._held[line.backend] = _Held(worker)
-                request, params = self._request, self._request.sizes()[self._size]
-                what = {
-                    "workload": "comparison" if request.comparison else "experiment",
-                    "subject": request.comparison.model_dump() if request.comparison else {"name": request.experiment},
-                    "params": params,
-                    "dtype": request.dtype_at(params),
-                    **request.model_dump(include={"seed", "clock", "cache"}),
-                }
-                self._ask(line, "load", self._untimed_limit(self._request.timeout), **what, scratch=self._scratch)
+                held = self._held[self._setup(line)] = _Held(worker)
+                self._ask(line, "load", self._untimed_limit(self._request.timeout), **dataclasses.asdict(self._job))
             if held.block != self._block:
                 self._ask(line, "place")
                 held.block, held.built = self._block, set()
         except Failed as failure:
             if failure.outcome != "crashed":  # It would fail in the same way for every variant.
-                self._load_failures[line.backend] = failure
+                self._load_failures[self._setup(line)] = failure
             raise
         return held
 
@@ -120,7 +121,7 @@ class CaseRun:
 
     def _fail(self, line: Line, failure: Failed) -> None:
         self._entries[line].failure = failure
-        if held := self._held.get(line.backend):
+        if held := self._held.get(self._setup(line)):
             held.block = None  # It may have written to the shared inputs before it failed.
 
     def _qualify(self, line: Line, is_reference: bool) -> None:
@@ -132,14 +133,13 @@ class CaseRun:
         entry.facts = ResultFacts(**self._ask(line, "check", variant=line.variant, is_reference=is_reference))
         entry.notes = self._ask(line, "notes")
         if entry.facts.changes_inputs:
-            self._held[line.backend].block = None
+            self._held[self._setup(line)].block = None
 
     def _warm_up(self, line: Line) -> None:
         entry = self._entries[line]
         self._build(line, warm=self._needs_rehearsal(line))
-        backends = {each.backend for each in self._entries}
-        company = "several workers" if len(backends) > 1 else "one worker"
-        seconds = _BATCH_SECONDS[company if line.backend.endswith(":cpu") else "gpu"]
+        company = "several workers" if len(set(map(self._setup, self._entries))) > 1 else "one worker"
+        seconds = _BATCH_SECONDS[company if entry.setup.device == "cpu" else "gpu"]
         aim = {"variant": line.variant, "batch_seconds": seconds}
         entry.calls, entry.call_seconds = self._ask(line, "warm_up", self._request.timeout + 1, **aim)
 
@@ -149,10 +149,10 @@ class CaseRun:
     def check(self, reference: Line | None) -> None:
         """The reference goes first, and then one worker after another, so that one reference is held at a time."""
         lines = sorted(self._entries, key=lambda line: line != reference)
-        for backend in dict.fromkeys(line.backend for line in lines):
-            for line in (line for line in lines if line.backend == backend):
+        for setup in dict.fromkeys(map(self._setup, lines)):
+            for line in (line for line in lines if self._setup(line) == setup):
                 self._attempt(line, self._qualify, line == reference)
-            if backend not in self._load_failures and self._held[backend].worker.alive:
+            if setup not in self._load_failures and self._held[setup].worker.alive:
                 self._attempt(line, self._ask, "free_reference")
 
     def _attempt(self, line: Line, step: Callable[..., object], *arguments: Any, **options: Any) -> bool:
@@ -169,7 +169,7 @@ class CaseRun:
 
     def _needs_rehearsal(self, line: Line) -> bool:
         """Whether building it again may mean compiling it again."""
-        return self._request.comparison is not None or Backend.parse(line.backend).traits.compiles_calls
+        return self._subject.own_code or Backend.parse(line.backend).traits.compiles_calls
 
     def batches(self, lines: list[Line]) -> list[sampler.Batch | None]:
         while lines:
@@ -197,8 +197,10 @@ class CaseRun:
     def sample(self, baseline: Line | None) -> list[Measured]:
         for line in self._standing():
             self._attempt(line, self._warm_up)
-        all_series = {line: sampler.Series(line, self._entries[line].turn_seconds) for line in self._standing()}
-        rng = random.Random(f"{self._request.seed}/{self._size}")
+        all_series = {
+            line: sampler.Series(line, self._entries[line].turn_seconds, self._setup(line)) for line in self._standing()
+        }
+        rng = random.Random(f"{self._request.seed}/{self._case}")
         sampler.sample(list(all_series.values()), self, self._request, baseline, rng)
         return [self._measured(line, all_series[line].samples if line in all_series else []) for line in self._entries]
 
@@ -208,12 +210,12 @@ class CaseRun:
     def _measured(self, line: Line, samples: list[Sample]) -> Measured:
         entry = self._entries[line]
         if entry.failure:
-            return Measured(line=line, size=self._size, outcome=entry.failure.outcome, reason=entry.failure.reason)
+            return Measured(line=line, case=self._case, outcome=entry.failure.outcome, reason=entry.failure.reason)
         if entry.facts.changes_inputs:
             entry.notes.append("It changes its inputs, so it ran on private copies that were restored, untimed.")
         first_call_s = max(entry.first_call_s or 0, 1e-9)
         return Measured(
-            line=line, size=self._size, first_call_s=first_call_s, facts=entry.facts, notes=entry.notes, samples=samples
+            line=line, case=self._case, first_call_s=first_call_s, facts=entry.facts, notes=entry.notes, samples=samples
         )
 
     def profile(self, line: Line, facts: ResultFacts) -> Profile:

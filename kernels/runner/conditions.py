@@ -1,4 +1,4 @@
-"""What else the machine is doing while a size is sampled."""
+"""What else the machine is doing while a case is sampled."""
 
 import time
 
@@ -39,12 +39,12 @@ class Watch:
         self._pool, self._workers = pool, list(pool.workers.values())
         self._start, self._others = time.perf_counter(), _others_cpu_seconds(pool)
 
-    def conditions(self, size: int) -> Conditions:
+    def conditions(self, case: int) -> Conditions:
         workers = list(self._pool.workers.values())
         # A worker that has died took its count of CPU time with it.
         comparable = workers == self._workers and all(worker.alive for worker in workers)
         seen = Conditions(
-            size=size,
+            case=case,
             seconds=time.perf_counter() - self._start if comparable else 0,
             other_cpu_seconds=max(0, _others_cpu_seconds(self._pool) - self._others) if comparable else 0,
         )

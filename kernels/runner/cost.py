@@ -1,19 +1,17 @@
-"""Prices an experiment's run before it starts: shapes, memory and a rough duration. Allocates nothing."""
+"""Prices a run before it starts: shapes, memory and a rough duration. Allocates nothing."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-from .. import experiments
 from ..backend import Backend
-from ..draw import Draw
-from ..experiment import ITEM_BYTES, Work, call_with
+from ..experiment import ITEM_BYTES
 from ..hardware import nvidia, resources
 from ..model import units
 from ..model.errors import Refused
-from ..model.records import SizeFacts
+from ..model.records import CaseWork
 from ..model.request import Request
-from ..model.units import Params
+from ..subjects import subject_of
+from ..subjects.interface import Outline
 from . import plan
 
 MEMORY_SHARE = 0.8
@@ -21,43 +19,29 @@ MEMORY_SHARE = 0.8
 _WORKER_BYTES = 2**29
 
 
-@dataclass(frozen=True)
-class _Outline:
-    shape: tuple[int, ...]
-
-    def transpose(self, *order: int) -> "_Outline":
-        return _Outline(tuple(self.shape[axis] for axis in order))
-
-
-class _OutlineDraw(Draw):
-    """Draws shapes without values."""
-
-    def uniform(self, *shape: int, kept: int = 0) -> Any:
-        return _Outline(shape)
-
-    signed = flags = uniform
-
-    def positions(self, flags: Any) -> Any:
-        return None
+def _outlines(request: Request) -> list[tuple[Outline, int]]:
+    """Each case's, with the bytes of one element. Empty where the subject cannot tell."""
+    subject, found = subject_of(request), []
+    for params in request.grid().cases:
+        dtype = request.dtype_at(params)
+        if outline := subject.outline(params, dtype):
+            found.append((outline, ITEM_BYTES[dtype]))
+    return found
 
 
-def _shapes(value: Any) -> list[tuple[int, ...]]:
-    if isinstance(value, _Outline):
-        return [value.shape]
-    return [shape for item in value for shape in _shapes(item)] if isinstance(value, list | tuple) else []
+def _counted(shapes: list[tuple[int, ...]]) -> str:
+    return ", ".join(f"{shapes.count(shape)} × {shape}".removeprefix("1 × ") for shape in dict.fromkeys(shapes))
 
 
-def _outline(request: Request, params: Params) -> tuple[list[tuple[int, ...]], Work]:
-    experiment = experiments.lookup(request.experiment)
-    inputs = call_with(experiment.inputs, {**params, "draw": _OutlineDraw(0, request.dtype)})
-    return _shapes(list(inputs.values())), call_with(experiment.work, params)
-
-
-def size_facts(request: Request, params: Params) -> SizeFacts:
-    shapes, work = _outline(request, params)
-    counted = (f"{shapes.count(shape)} × {shape}".removeprefix("1 × ") for shape in dict.fromkeys(shapes))
-    moved = (work.read + work.written) * ITEM_BYTES[request.dtype]
-    return SizeFacts(shapes=", ".join(counted), bytes_moved=min(moved, 1e30), flops=min(work.flops, 1e30))
+def work_of_cases(request: Request) -> list[CaseWork]:
+    return [
+        CaseWork(
+            shapes=_counted(outline.shapes),
+            bytes_moved=min((outline.work.read + outline.work.written) * item, 1e30),
+            flops=min(outline.work.flops, 1e30),
+        )
+        for outline, item in _outlines(request)
+    ]
 
 
 @dataclass(frozen=True)
@@ -69,24 +53,21 @@ class Cost:
 
 def estimate(request: Request) -> Cost:
     """For a completed request. Workers hold their buffers side by side, but check and run in turn."""
-    experiment = experiments.lookup(request.experiment)
-    item = ITEM_BYTES[request.dtype]
-    host_item = max(item, 4)  # Values are drawn in at least 32 bits.
     lines = plan.lineup(request, request.backends)
     host_peak, seconds = 0.0, 4.0
     card_peaks: dict[int, float] = {}
-    for params in request.sizes():
-        shapes, work = _outline(request, params)
-        inputs = sum(map(math.prod, shapes))
-        wide_reference = 0 if experiment.exact else 8 * inputs
-        on_host = wide_reference + work.written * (host_item + (host_item if experiment.exact else 8))
+    for outline, item in _outlines(request):
+        inputs, work = sum(map(math.prod, outline.shapes)), outline.work
+        host_item = max(item, 4)  # Values are drawn in at least 32 bits.
+        wide_reference = 0 if outline.exact else 8 * inputs
+        on_host = wide_reference + work.written * (host_item + (host_item if outline.exact else 8))
         on_cards: dict[int, float] = {}
         largest_call = 0.0
         for name in dict.fromkeys(line.backend for line in lines):
             backend = Backend.parse(name).candidates(request.card)[0]
             # Kernels keep an output each, which a filter must size for its whole input.
             outputs = sum(line.backend == name for line in lines) if backend.traits.preallocates else 1
-            held = item * (inputs + outputs * max(work.written, work.read if experiment.exact else 0))
+            held = item * (inputs + outputs * max(work.written, work.read if outline.exact else 0))
             on_host += _WORKER_BYTES + inputs * host_item
             if backend.device == "cuda":
                 # Each framework's allocator keeps its intermediates.

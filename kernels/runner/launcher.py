@@ -13,6 +13,7 @@ from ..model.errors import Refused
 from ..model.records import State
 from ..model.request import Request
 from ..storage import store
+from ..subjects import subject_of
 from . import header
 from .spawn import spawn
 
@@ -33,7 +34,7 @@ def code_refusal(listen_address: str | None) -> str | None:
 
 
 def _require_allowed(request: Request, listen_address: str | None) -> None:
-    if request.comparison and (reason := code_refusal(listen_address)):
+    if subject_of(request).own_code and (reason := code_refusal(listen_address)):
         raise Refused(reason)
 
 

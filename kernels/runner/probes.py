@@ -9,7 +9,8 @@ from ..storage.cache import MachineCache
 from .pool import Pool
 from .turns import measuring_turn
 
-Progress = Callable[[str, float], object]
+Progress = Callable[[str, float | None], object]
+"""Takes a message and the share that is done, which is None while it waits for its turn."""
 
 
 def all_names() -> list[str]:
@@ -58,7 +59,7 @@ def probe_machine(on_progress: Progress = lambda *_: None) -> list[BackendFacts]
     if found := known_machine():
         return found
     # Importing frameworks would disturb a run.
-    with measuring_turn(on_wait=lambda: on_progress("Waiting for a run to end", 0)), Pool() as pool:
+    with measuring_turn(on_wait=lambda: on_progress("Waiting for a run to end", None)), Pool() as pool:
         return probe_all(pool, all_names(), on_progress)
 
 
@@ -104,6 +105,7 @@ def resolve(pool: Pool, names: list[str], card: int) -> list[BackendFacts]:
             and facts.available
             and facts.name.endswith(":cpu")
         ):
+            facts.no_gpu_found = not facts.note
             facts.note = (
                 f"{name} ran on the CPU. {facts.note}" if facts.note else "No GPU was found, so this ran on the CPU."
             )

@@ -28,6 +28,7 @@ _POLL_SECONDS = 0.1
 # After Stop, a call that ends within this keeps its worker warm.
 _GRACE_SECONDS = 1.0
 _LOW_MEMORY_BYTES = 2**29
+_LONGEST_COMPILE_SECONDS = 600
 # Each would change the speed of any framework's CUDA calls in silence.
 _REMOVED_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -128,11 +129,14 @@ class Worker:
         return False
 
     def _receive(self, timeout: float, starting: bool = False) -> Any:
-        deadline, give_up = time.monotonic() + timeout, None
+        began = time.monotonic()
+        deadline, give_up = began + timeout, None
         while True:
             with contextlib.suppress(queue.Empty):
                 answer = self._answers.get(timeout=_POLL_SECONDS)
-                break
+                if answer is None or "compiling" not in answer:
+                    break
+                deadline = min(time.monotonic() + _GRACE_SECONDS, began + _LONGEST_COMPILE_SECONDS) + timeout
             now = time.monotonic()
             if give_up is None and self._should_stop():
                 if starting:

@@ -1,9 +1,9 @@
-"""The order and number of timed batches at one size. It knows nothing of processes or frameworks."""
+"""The order and number of timed batches at one case. It knows nothing of processes or frameworks."""
 
 import itertools
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -24,6 +24,8 @@ class Series:
     line: Line
     turn_seconds: float
     """The expected cost of one timed batch."""
+    worker: Hashable = None
+    """Equal for lines that share a worker."""
     samples: list[Sample] = field(default_factory=list)
     spent: float = 0.0
     failed: bool = False
@@ -41,14 +43,14 @@ class Executor(Protocol):
         """Give a line this block's buffers. False if it failed."""
 
     def batches(self, lines: list[Line]) -> list[Batch | None]:
-        """Time a batch of each, all on one backend, with no pause between them. None where one failed."""
+        """Time a batch of each, all in one worker, with no pause between them. None where one failed."""
 
 
 def _shuffled(all_series: list[Series], rng: random.Random) -> list[Series]:
     """A random order in which each worker takes its turns together, since a switch costs a wake-up."""
     order = rng.sample(all_series, len(all_series))
-    places = {backend: rng.random() for backend in dict.fromkeys(series.line.backend for series in all_series)}
-    return sorted(order, key=lambda series: places[series.line.backend])
+    places = {worker: rng.random() for worker in dict.fromkeys(series.worker for series in all_series)}
+    return sorted(order, key=lambda series: places[series.worker])
 
 
 def _precise(ratio: stats.Estimate, margin: float) -> bool:
@@ -112,7 +114,7 @@ def sample(
             for number in range(max(rounds.values()))
             for series in _shuffled([each for each in running if number < rounds[each.line]], rng)
         ]
-        for _, group in itertools.groupby(turns, lambda turn: turn[1].line.backend):
+        for _, group in itertools.groupby(turns, lambda turn: turn[1].worker):
             _take_turns([turn for turn in group if not turn[1].failed], block, executor, now)
         block += 1
         running = [series for series in running if not series.failed]

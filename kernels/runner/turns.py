@@ -19,7 +19,9 @@ def lock_path() -> Path:
 
 
 @contextmanager
-def measuring_turn(should_stop: Callable[[], bool] = bool, on_wait: Callable[[], object] = bool) -> Iterator[None]:
+def measuring_turn(
+    should_stop: Callable[[], bool] = lambda: False, on_wait: Callable[[], object] = lambda: None
+) -> Iterator[None]:
     lock = filelock.FileLock(lock_path())
     waited = False
     while True:

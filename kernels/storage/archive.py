@@ -1,43 +1,27 @@
-"""The JSON export, which holds a whole run, and its import. Importing runs no code."""
+"""Imports a run from its JSON export. Importing runs no code."""
 
 import hashlib
 import json
-from typing import Any
 
 from pydantic import ValidationError
 
-from ..analysis.result import Result
-from ..backend import Backend
+from ..backend import Backend, pick_line
+from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem
-from ..model.records import FORMAT, Run
-from ..storage import store
-from . import text
-from .summary import summary
+from ..model.records import FORMAT, Lineup, Measured, Run
+from . import migrations, store
+from .sharing import shareable
 
 MAX_BYTES = 64 * 2**20
-_MESSAGES = ("reason", "message", "failure")
 
 
-def _scrubbed(value: Any, key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _scrubbed(item, name) for name, item in value.items()}
-    if isinstance(value, list) and key != "samples":
-        return [_scrubbed(item, key) for item in value]
-    if isinstance(value, str):
-        return text.anonymous(value) if key in _MESSAGES else text.without_home(value)
-    return value
-
-
-def shareable(run: Run) -> Run:
-    """The run without its user's name, host name, home folder or process numbers."""
-    run = Run.model_validate(_scrubbed(run.model_dump(mode="json")))
-    run.state.owner = None
-    return run
-
-
-def to_json(result: Result) -> str:
-    """The figures come first for readers. An import ignores them, and derives its own from `stored`."""
-    return json.dumps({"kernelrace": FORMAT, **summary(result), "stored": result.run.model_dump(mode="json")})
+def _require_known_lines(run: Run) -> None:
+    lines = [line for record in run.records if isinstance(record, Lineup) for line in record.lines]
+    lines += [record.line for record in run.records if isinstance(record, Measured)]
+    for name in [*run.header.request.backends, *(line.backend for line in lines)]:
+        Backend.parse(name)
+    if lines and run.header.request.baseline:
+        pick_line(lines, run.header.request.baseline)
 
 
 def _parse(data: bytes) -> Run:
@@ -45,24 +29,22 @@ def _parse(data: bytes) -> Run:
         raise Refused("The file is over 64 MiB, which is too large to import. Export a run with fewer samples.")
     remedy = "Export it again with --format json."
     try:
-        document = json.loads(data)
-    except (ValueError, RecursionError):
-        if b"kernelrace" in data[:200].replace(b"\0", b"") and b"{" in data[:8]:
+        document = json.loads(decoded(data))
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.doc.lstrip().startswith("{"):
             raise Refused(f"The file is cut off or damaged. {remedy}") from None
-        raise Refused(f"The file is not JSON, so not a Kernel Race export. {remedy}") from None
-    if not isinstance(document, dict) or type(document.get("kernelrace")) is not int:
+        raise Refused(f"The file is not JSON in UTF-8 or UTF-16, so not a Kernel Race export. {remedy}") from None
+    if not isinstance(document, dict) or type(document.get("kernelrace")) is not int or "stored" not in document:
         raise Refused(f"The file is not a Kernel Race export, or lacks the raw samples. {remedy}")
     if document["kernelrace"] > FORMAT:
         raise Refused(f"The file is from a newer Kernel Race (format {document['kernelrace']}). Upgrade to import it.")
     try:
-        run = Run.model_validate(document.get("stored"))
-        run.header.format = FORMAT
+        run = Run.model_validate(migrations.run(document["stored"], document["kernelrace"]))
         run.model_dump_json()  # JSON can spell strings that UTF-8 cannot hold.
-        for name in [*run.header.request.backends, *(line.backend for line in Result(run).lines)]:
-            Backend.parse(name)
+        _require_known_lines(run)
     except ValidationError as error:
         raise Refused(f"The export is damaged at {first_problem(error)[:200]}. {remedy}") from None
-    except (ValueError, Refused) as error:
+    except (Refused, *migrations.DAMAGE) as error:
         raise Refused(f"The export is damaged: {str(error)[:200]} {remedy}") from None
     return run
 

@@ -1,17 +1,20 @@
 """The Playground's work in progress, which need not be valid yet. Kept in the store, so that a reload loses nothing."""
 
 import contextlib
+import json
 import re
 import secrets
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
+from ..model.cases import CASE
 from ..model.comparison import Comparison, Snippet
+from ..model.records import FORMAT
 from ..model.request import Request
-from ..subjects.comparison_file import read_axes, write_axes
-from . import store
+from ..subjects.comparison_file import read_axes, read_cases, write_axes, write_cases
+from . import migrations, store
 
 KEPT_DRAFTS = 100
 
@@ -24,31 +27,39 @@ class DraftVariant(BaseModel):
 
 
 class Draft(BaseModel):
+    format: int = FORMAT
     id: str = Field(default_factory=lambda: secrets.token_hex(8), pattern="^[0-9a-f]{16}$")
     mode: Literal["Code", "Einsum equation"] = "Code"
     equation: str = "bij,bjk->bik"
     title: str = ""
     check: bool = True
     inputs: str = ""
+    sweep: list[str] = []
+    """As the file had it. The sidebar's choice is in `settings`."""
     axes: str = ""
+    cases: str = ""
     variants: list[DraftVariant] = []
     settings: Request = Request()
 
     @classmethod
     def of(cls, comparison: Comparison, settings: Request | None = None) -> Self:
-        fields: dict[str, Any] = comparison.model_dump() | {"axes": write_axes(comparison.axes)}
+        fields: dict[str, Any] = comparison.model_dump()
+        fields |= {"axes": write_axes(comparison.axes), "cases": write_cases(comparison.cases)}
         settings = settings or Request()
         # Bare names were filled in from the variants, and must follow them as they are edited.
         backends = settings.backends if any(":" in name for name in settings.backends) else []
         return cls(**fields, settings=settings.changed(comparison=None, variants=[], backends=backends, baseline=""))
 
     def comparison(self) -> Comparison:
-        """Raises Refused while the axes cannot be read."""
+        """Raises Refused while the axes or the cases cannot be read."""
+        axes, cases = read_axes(self.axes), read_cases(self.cases)
         return Comparison(
             title=self.title or "My comparison",
             check=self.check,
             inputs=self.inputs,
-            axes=read_axes(self.axes),
+            sweep=[name for name in self.sweep if name in axes or (name == CASE and cases)],
+            axes=axes,
+            cases=cases,
             variants=[Snippet(**variant.model_dump()) for variant in self.variants],
         )
 
@@ -71,8 +82,9 @@ def save(draft: Draft) -> None:
 
 def load(draft_id: str) -> Draft | None:
     if re.fullmatch("[0-9a-f]{16}", draft_id):
-        with contextlib.suppress(OSError, ValidationError):
-            return Draft.model_validate_json((store.home() / "drafts" / f"{draft_id}.json").read_bytes())
+        with contextlib.suppress(OSError, *migrations.DAMAGE):
+            fields = json.loads((store.home() / "drafts" / f"{draft_id}.json").read_bytes())
+            return Draft.model_validate(migrations.draft(fields))
     return None
 
 

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from ..model import units
+from ..model.cases import is_ordered
 from ..model.errors import Refused
 from . import store
 
@@ -21,16 +22,22 @@ class Entry:
     origin: str = ""
 
 
+def _span(axis: str, values: list[units.Value]) -> str:
+    if not is_ordered(values):
+        return f"{axis} = {'; '.join(map(units.axis_value, values))}"
+    return f"{axis} = {' to '.join(dict.fromkeys(map(units.axis_value, (values[0], values[-1]))))}"
+
+
 @functools.lru_cache(maxsize=10_000)
 def _unchanging(folder: store.RunFolder) -> dict[str, str]:
     header = folder.header()
     request = header.request
-    ends = dict.fromkeys(map(units.axis_value, request.sweep[:1] + request.sweep[-1:]))
-    sweep = request.sweep_axis and f"{request.sweep_axis} = {' to '.join(ends)}"
+    parts = [_span(axis, values) for axis, values in request.sweep.items()]
+    parts += [", ".join(request.dtypes()) if "dtype" not in request.sweep else "", ", ".join(request.variants)]
     return {
         "title": header.title,
         "started": f"{header.created.astimezone():%Y-%m-%d %H:%M}",
-        "raced": " · ".join(filter(None, [sweep, request.dtype, ", ".join(request.variants)])),
+        "raced": " · ".join(filter(None, parts)),
         "machine": ", ".join([*header.machine.gpus, header.machine.cpu]),
     }
 

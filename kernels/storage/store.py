@@ -19,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..model.errors import Refused
 from ..model.records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
+from . import migrations
 
 Task = Literal["measure", "explain"]
 EXAMPLES = Path(__file__).parent / "recorded"
@@ -73,6 +74,12 @@ def replace_file(path: Path, text: str) -> None:
             draft.unlink()
 
 
+def _record(line: bytes, stored_in: int) -> Record:
+    if stored_in == FORMAT:  # Faster, which counts while a page follows a run.
+        return RECORD.validate_json(line)
+    return RECORD.validate_python(migrations.record(json.loads(line), stored_in))
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -89,14 +96,18 @@ class RunFolder:
         with writing():
             replace_file(self.path / name, model.model_dump_json())
 
-    def header(self) -> Header:
+    def _header(self) -> tuple[Header, int]:
+        """With the format that the run is stored in."""
         try:
             fields = json.loads((self.path / "run.json").read_bytes())
-            if fields["format"] > FORMAT:
+            if (stored_in := fields["format"]) > FORMAT:
                 raise Refused(f"Run {self.id} was stored by a newer Kernel Race. Upgrade to open it.")
-            return Header.model_validate({**fields, "run": self.id})
-        except (OSError, ValueError, KeyError, TypeError):
+            return Header.model_validate({**migrations.header(fields, stored_in), "run": self.id}), stored_in
+        except (OSError, *migrations.DAMAGE):
             raise Refused(f"Run {self.id} is damaged: its run.json cannot be read. Delete the run.") from None
+
+    def header(self) -> Header:
+        return self._header()[0]
 
     def _stored_state(self, task: Task) -> State:
         try:
@@ -140,6 +151,15 @@ class RunFolder:
                     file.write(b"\n")  # A cut line must not spoil the next one.
             file.write(b"".join(record.model_dump_json().encode() + b"\n" for record in records))
 
+    @property
+    def log_path(self) -> Path:
+        return self.path / "log.txt"
+
+    def log(self, what: str, trace: str) -> None:
+        """A traceback, for whoever has to find the cause. It stays in the folder: no export holds it."""
+        with contextlib.suppress(OSError), self.log_path.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {what}\n{trace.rstrip()}\n\n")
+
     def version(self) -> tuple[object, ...]:
         """Changes whenever there is something new to draw."""
         states = self.state().model_dump_json(), self.state("explain").model_dump_json()
@@ -149,7 +169,7 @@ class RunFolder:
             return states
 
     def read(self) -> Run:
-        header, state = self.header(), self.state()
+        (header, stored_in), state = self._header(), self.state()
         records, unreadable = [], 0
         try:
             lines = (self.path / "samples.jsonl").read_bytes().splitlines(keepends=True)
@@ -157,10 +177,11 @@ class RunFolder:
             lines, unreadable = [], 1
         for line in lines:
             try:
-                records.append(RECORD.validate_json(line))
-            except ValidationError:
+                records.append(_record(line, stored_in))
+            except migrations.DAMAGE:
                 still_being_written = state.active and not line.endswith(b"\n")
-                unreadable += not still_being_written
+                if not still_being_written:
+                    unreadable += 1
         return Run(header=header, state=state, notes=self.notes(), records=records, unreadable_lines=unreadable)
 
     def ask_to_stop(self) -> None:

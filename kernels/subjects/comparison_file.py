@@ -1,82 +1,29 @@
 """The comparison file. Reading one never runs its code."""
 
 import json
-import keyword
-import math
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from .. import frameworks
-from ..experiment import DTYPES
+from ..model.cases import Sweep
 from ..model.comparison import Comparison, Snippet
+from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem, unknown
-from ..model.units import Value
+from ..model.units import Params
+from .comparison_rules import require_sound
 
-FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if each.in_comparisons and not each.variants_of)
 MAX_FILE_BYTES = 2**20
 EXAMPLES = Path(__file__).parent / "examples"
-MODULE_NAMES = {name for framework in FRAMEWORKS for name in frameworks.registry()[framework].names} - {"xp"}
-_RESERVED = {"np", "rng", *MODULE_NAMES}
-
-
-def require_sound(comparison: Comparison) -> None:
-    if not comparison.variants:
-        raise Refused("The comparison has no variants. Add one, with a name, a framework and code.")
-    seen: set[tuple[str, str]] = set()
-    for snippet in comparison.variants:
-        if snippet.framework not in FRAMEWORKS:
-            raise unknown("framework", snippet.framework, FRAMEWORKS)
-        if not snippet.name.strip() or not snippet.code:
-            raise Refused(f"Variant {len(seen) + 1} lacks a name or code. Fill in both, or remove it.")
-        if (snippet.name, snippet.framework) in seen:
-            raise Refused(f"Two {snippet.framework} variants are named {snippet.name!r}. Rename one.")
-        seen.add((snippet.name, snippet.framework))
-    for name, values in comparison.axes.items():
-        if not name.isidentifier() or keyword.iskeyword(name) or name in _RESERVED:
-            raise Refused(f"An axis cannot be named {name!r}. Use a free Python name, such as n or rows.")
-        if not values:
-            raise Refused(f"Axis {name} has no values. List at least one, such as {name} = [1024].")
-        for value in values:
-            accept(comparison, name, value)
-
-
-def accept(comparison: Comparison, axis: str, value: Value) -> Value:
-    """Hold a value from a flag or a link to the kind that the file lists."""
-    if axis not in comparison.axes:
-        raise unknown("axis", axis, comparison.axes)
-    listed = comparison.axes[axis]
-    if axis == "dtype" and value not in DTYPES:
-        raise unknown("dtype", value, DTYPES)
-    if isinstance(value, float) and not math.isfinite(value):
-        raise Refused(f"{axis} cannot be {value}. Use a finite number.")
-    if all(isinstance(other, str) for other in listed):
-        return str(value)
-    if all(isinstance(other, bool) for other in listed) and str(value).lower() in ("true", "false"):
-        return str(value).lower() == "true"
-    if isinstance(value, str) and not any(isinstance(other, str) for other in listed):
-        raise Refused(f"{axis} cannot be {value[:80]!r}. This axis holds numbers.")
-    if not isinstance(value, str) and value <= 0 and all(type(other) is int and other > 0 for other in listed):
-        raise Refused(f"{axis} cannot be {value}. Use a size of 1 or more, or list that value in the file.")
-    return value
-
-
-def _decode(data: bytes) -> str:
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise Refused(f"Line {line} of the comparison is not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+_MOVE_UP = "Move it to the top of the file, above any [table]."
 
 
 def _require_known_keys(table: object, model: type[BaseModel], kind: str) -> None:
     for key in table if isinstance(table, dict) else ():
         if key not in model.model_fields:
             if key in Comparison.model_fields:
-                raise Refused(f"{key!r} is inside a variant. Move it to the top of the file, above any [table].")
+                raise Refused(f"{key!r} is inside a variant. {_MOVE_UP}")
             raise unknown(kind, key, model.model_fields)
 
 
@@ -84,21 +31,40 @@ def _listed(axes: dict[str, Any]) -> dict[str, Any]:
     return {name: values if isinstance(values, list) else [values] for name, values in axes.items()}
 
 
+def _table(data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decoded(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise Refused(f"Line {line} of the comparison is not UTF-8 text. Save the file as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"The comparison is not valid TOML: {error}. Correct it there.") from None
+
+
+def _tables(table: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    found = table.get(key, [])
+    if not isinstance(found, list) or not all(isinstance(each, dict) for each in found):
+        raise Refused(f"{key} must be a list of tables. Start each one with [[{key}]], in double brackets.")
+    return found
+
+
 def read_comparison(data: bytes) -> Comparison:
     if len(data) > MAX_FILE_BYTES:
         raise Refused("The comparison is over 1 MiB. Make big inputs with code instead of listing them.")
-    try:
-        table: dict[str, Any] = tomllib.loads(_decode(data))
-    except (ValueError, RecursionError) as error:
-        raise Refused(f"The comparison is not valid TOML: {error}. Correct it there.") from None
+    table = _table(data)
     _require_known_keys(table, Comparison, "key")
-    for variant in table["variants"] if isinstance(table.get("variants"), list) else ():
+    for variant in _tables(table, "variants"):
         _require_known_keys(variant, Snippet, "variant key")
+    for case in _tables(table, "cases"):
+        for key in case.keys() & {"inputs", "check", "title", "sweep"}:
+            raise Refused(f"{key!r} is inside a case. {_MOVE_UP}")
     if isinstance(axes := table.get("axes"), dict):
         for key in ("inputs", "check", "title"):
             if isinstance(axes.get(key), str | bool):
-                raise Refused(f"{key!r} is under [axes]. Move it to the top of the file, above any [table].")
+                raise Refused(f"{key!r} is under [axes]. {_MOVE_UP}")
         table["axes"] = _listed(axes)
+    if isinstance(table.get("sweep"), str):
+        table["sweep"] = [table["sweep"]]
     try:
         comparison = Comparison.model_validate(table)
     except ValidationError as error:
@@ -107,20 +73,49 @@ def read_comparison(data: bytes) -> Comparison:
     return comparison
 
 
-def read_axes(text: str) -> dict[str, list[Value]]:
+def _cause(error: Exception) -> str:
+    return first_problem(error) if isinstance(error, ValidationError) else str(error)
+
+
+def read_axes(text: str) -> Sweep:
     """The lines of an [axes] table, as the Playground edits them."""
     try:
         return Comparison(axes=_listed(tomllib.loads(text)), variants=[]).axes
     except (ValueError, RecursionError) as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else error
-        raise Refused(
-            f'The axes cannot be read: {cause}. Write lines like n = [16, 256] or order = ["C", "F"].'
-        ) from None
+        remedy = 'Write lines like n = [16, 256] or order = ["C", "F"].'
+        raise Refused(f"The axes cannot be read: {_cause(error)}. {remedy}") from None
 
 
-def write_axes(axes: dict[str, list[Value]]) -> str:
-    names = {name: name if name.isascii() else f'"{name}"' for name in axes}
-    return "\n".join(f"{names[name]} = {json.dumps(values, ensure_ascii=False)}" for name, values in axes.items())
+def read_cases(text: str) -> list[Params]:
+    """Named cases as the Playground edits them, one a line."""
+    try:
+        cases = tomllib.loads(text)
+        for name, values in cases.items():
+            if not isinstance(values, dict):
+                raise ValueError(f"the values of {name!r} are not in braces")
+        return Comparison(cases=[{"name": name, **values} for name, values in cases.items()], variants=[]).cases
+    except (ValueError, RecursionError) as error:
+        remedy = 'Write lines like "small" = { tokens = 512, hidden = 768 }.'
+        raise Refused(f"The cases cannot be read: {_cause(error)}. {remedy}") from None
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _assignment(name: str, value: object) -> str:
+    return f"{name if name.isascii() else _literal(name)} = {_literal(value)}"
+
+
+def write_axes(axes: Sweep) -> str:
+    return "\n".join(_assignment(name, values) for name, values in axes.items())
+
+
+def write_cases(cases: list[Params]) -> str:
+    def values(case: Params) -> str:
+        return ", ".join(_assignment(axis, value) for axis, value in case.items() if axis != "name")
+
+    return "\n".join(f"{_literal(case['name'])} = {{ {values(case)} }}" for case in cases)
 
 
 def read_comparison_file(path: Path) -> Comparison:
@@ -140,7 +135,7 @@ def write_comparison(comparison: Comparison) -> str:
         body = tomlkit.string(f"#{text}\n", multiline=True).as_string().removeprefix('"""#')
         return tomlkit.value(f'"""\n{body}')  # Starts on a line of its own, as people write it.
 
-    table = comparison.model_dump(exclude_defaults=True) | {"inputs": code(comparison.inputs)}
+    table = comparison.model_dump(mode="json", exclude_defaults=True) | {"inputs": code(comparison.inputs)}
     for variant in table["variants"]:
         variant.update({key: code(variant[key]) for key in ("setup", "code") if key in variant})
     return tomlkit.dumps(table)

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from ..model.cases import Sweep
 from ..model.comparison import Comparison, Snippet
 from ..model.errors import Refused
-from ..model.units import Value
 
 BATCH = "."
 """Stands for an ellipsis, which becomes one batch axis."""
@@ -56,7 +56,7 @@ def parse_equation(text: str) -> Equation:
 def _shape(groups: list[str]) -> str:
     """A shape in which each group of indices is merged into one axis."""
     sizes = [" * ".join(map(axis_name, group)) or "1" for group in groups]
-    return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
+    return f"({sizes[0]},)" if len(sizes) == 1 else f"({', '.join(sizes)})"
 
 
 def _arranged(code: str, have: str, want: str) -> str:
@@ -124,7 +124,7 @@ def _grouped(code: str, have: str, groups: list[str]) -> str:
     return code if all(len(group) == 1 for group in groups) else f"{code}.reshape({_shape(groups)})"
 
 
-def equation_comparison(equation: Equation, axes: dict[str, list[Value]]) -> Comparison:
+def equation_comparison(equation: Equation, axes: Sweep) -> Comparison:
     # Indices are single letters, so two-letter operand names cannot clash with them.
     names = [f"x{position}" for position in range(len(equation.terms))]
     shapes = [_shape(list(term)) for term in equation.terms]

@@ -14,11 +14,13 @@ import numpy as np
 from .. import frameworks
 from ..framework import Adapter
 from ..model.messages import Clock, Job, WorkerSetup
-from . import failures
+from . import compiling, failures
 from .bench import Bench
 from .ceilings import measure_ceilings
 from .clocks import Built, looped, time_calls
 from .device_checks import check_device
+
+_MAY_COMPILE = ("load", "build", "first_call", "rehearse")
 
 
 def open_adapter(setup: WorkerSetup) -> Adapter:
@@ -106,7 +108,14 @@ def main() -> None:
     with contextlib.suppress(OSError):  # If Linux runs out of memory, it should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
     commands = Commands(WorkerSetup(**json.loads(sys.argv[1])))
-    for line in incoming:
-        outgoing.write(b"\n" + json.dumps({"answer": commands.answer(*json.loads(line))}).encode() + b"\n")
+
+    def send(**message: Any) -> None:
+        outgoing.write(b"\n" + json.dumps({"answer": message}).encode() + b"\n")
         outgoing.flush()
+
+    for line in incoming:
+        command, arguments = json.loads(line)
+        with compiling.reported(lambda: send(compiling=True)) if command in _MAY_COMPILE else contextlib.nullcontext():
+            answer = commands.answer(command, arguments)
+        send(**answer)
     os._exit(0)  # Some drivers hang or crash in their exit handlers.

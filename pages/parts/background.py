@@ -22,8 +22,8 @@ class Background(Generic[Outcome]):
     def follow(self) -> None:
         runs.follow(str(id(self)), lambda: (self.busy(), self.progress), (True, self.progress), self.progress)
 
-    def report(self, message: str, share: float) -> None:
-        self.progress = share, message
+    def report(self, message: str, share: float | None) -> None:
+        self.progress = share or 0, message
 
     def start(self, job: Callable[[], Outcome], message: str) -> None:
         def work() -> None:

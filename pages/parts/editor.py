@@ -7,7 +7,7 @@ import streamlit as st
 from pydantic import BaseModel
 
 from kernels.storage.drafts import Draft, DraftVariant
-from kernels.subjects.comparison_file import FRAMEWORKS
+from kernels.subjects.comparison_rules import FRAMEWORKS
 from pages.parts import widgets
 
 
@@ -26,7 +26,7 @@ def _variant(draft: Draft, position: int) -> None:
     variant, key = draft.variants[position], f"editor-{draft.id}-{position}"
     with st.container(border=True, gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            field(st.text_input, "Name" + " (the reference)" * (position == 0), variant, "name", key, max_chars=200)
+            field(st.text_input, "Name" if position else "Name (the reference)", variant, "name", key, max_chars=200)
             field(st.selectbox, "Framework", variant, "framework", key, options=FRAMEWORKS, width=120)
             st.button(
                 "",
@@ -60,8 +60,11 @@ def show(draft: Draft) -> None:
             "NumPy code that sees np, rng and the axes. Each array reaches a variant as its own kind of tensor."
         )
         field(st.text_area, "Inputs", draft, "inputs", key, height="content", help=about_inputs)
-        about_axes = 'One per line, such as n = [16, 256] or order = ["C", "F"]. Each gets a control in the sidebar.'
+        about_axes = "One per line, such as n = [16, 256] or shape = [[8, 64], [64, 8]]. The sidebar sweeps them."
         field(st.text_area, "Axes", draft, "axes", key, height="content", help=about_axes)
+        example = '"small" = { tokens = 512, hidden = 768 }'
+        about_cases = "Values that belong together, such as the shapes of a model's layers. One case a line."
+        field(st.text_area, "Named cases", draft, "cases", key, height="content", help=about_cases, placeholder=example)
         field(st.checkbox, "Check results against the first variant", draft, "check", key)
     with right:
         for position in range(len(draft.variants)):

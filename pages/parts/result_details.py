@@ -8,16 +8,17 @@ from kernels.analysis.result import Result
 from kernels.analysis.why import why
 from kernels.model.records import Source
 from kernels.model.request import Request
-from kernels.report import exports, tables, text
+from kernels.report import exports, sortable, tables, text
 from kernels.storage import store
+from kernels.subjects import subject_of
 from pages.parts import frame, runs, widgets
 
 _MORE_SAMPLES = 4
 
 
-def _why(folder: store.RunFolder, result: Result, size: int) -> None:
-    if sentence := why(result, size):
-        st.markdown(text.markdown(f"At {result.size_name(size)}: {sentence}"))
+def _why(folder: store.RunFolder, result: Result, case: int) -> None:
+    if sentence := why(result, case):
+        st.markdown(text.markdown(f"At {result.grid.name(case)}: {sentence}"))
     if any(point.profile is None for point in result.ok) and not folder.is_example and not result.run.notes.imported:
         explaining = folder.state("explain")
         with widgets.row():
@@ -29,11 +30,11 @@ def _why(folder: store.RunFolder, result: Result, size: int) -> None:
             widgets.caption(
                 "Explaining…" if explaining.active else explaining.message if explaining.status == "failed" else about
             )
-    widgets.table(tables.explanations(result, size))
+    widgets.table(tables.explanations(result, case))
     widgets.table(tables.ceilings(result))
 
 
-def show_sources(sources: Sequence[Source]) -> None:
+def show_sources(sources: Sequence[Source], request: Request) -> None:
     """Each variant with its other frameworks' forms beside it, for whoever is porting code."""
     for name in dict.fromkeys(source.variant for source in sources):
         forms: dict[tuple[str, str], list[str]] = {}
@@ -47,8 +48,8 @@ def show_sources(sources: Sequence[Source]) -> None:
                 st.code(code, wrap_lines=True)
                 if support:
                     st.expander("What it relies on").code(support)
-    if any("xp" in source.code for source in sources):
-        st.caption("`xp` is the framework's own module: `torch`, `numpy` or `paddle`.")
+    if note := subject_of(request).source_note:
+        st.caption(note)
 
 
 def _export(folder: store.RunFolder, result: Result, baseline: str) -> None:
@@ -76,7 +77,7 @@ def _export(folder: store.RunFolder, result: Result, baseline: str) -> None:
 
 def _all_points(result: Result, rerun: Callable[[Request], None]) -> None:
     request = result.request
-    if not (result.run.notes.imported and request.comparison):
+    if not (result.run.notes.imported and subject_of(request).own_code):
         more = request.changed(budget=min(600, max(request.budget, Request().budget) * _MORE_SAMPLES), stop_early=False)
         hint = "Runs again with four times the sampling time, and without stopping early."
         st.button(
@@ -87,24 +88,24 @@ def _all_points(result: Result, rerun: Callable[[Request], None]) -> None:
             help=hint,
             disabled=result.run.state.active,
         )
-    st.dataframe(tables.timings(result), hide_index=True)
+    st.dataframe(sortable.timings(result), hide_index=True, placeholder="")
 
 
-def show(folder: store.RunFolder, result: Result, size: int, baseline: str, rerun: Callable[[Request], None]) -> None:
+def show(folder: store.RunFolder, result: Result, case: int, baseline: str, rerun: Callable[[Request], None]) -> None:
     reasons, points, source, setup, export = st.tabs(
         ["Why", "All points", "Source", "Set-up", "Export"], key="details", on_change="rerun"
     )
     if reasons.open:
         with reasons:
-            _why(folder, result, size)
+            _why(folder, result, case)
     if points.open:
         with points:
             _all_points(result, rerun)
     if source.open:
         with source:
-            if result.request.comparison:
-                st.code(result.request.comparison.inputs)
-            show_sources(result.header.sources)
+            if result.header.inputs_code:
+                st.code(result.header.inputs_code)
+            show_sources(result.header.sources, result.request)
     if setup.open:
         with setup:
             widgets.table(tables.provenance(result))

@@ -43,7 +43,7 @@ def _chosen(key: str, options: list[Any], default: Any) -> Any:
 
 
 def _choice(widget: Callable[..., Any], label: str, key: str, options: list[Any], default: Any, **more: Any) -> Any:
-    """Follows its default, such as the largest size so far, until the user picks."""
+    """Follows its default, such as the last case so far, until the user picks."""
 
     def pick(value: Any) -> None:
         st.session_state.setdefault("view-choices", {})[key] = value
@@ -62,22 +62,28 @@ def _with_chosen_baseline(folder: store.RunFolder) -> tuple[Result, dict[str, st
 
 
 def _toolbar(folder: store.RunFolder, result: Result, lines: dict[str, str]) -> tuple[str, int, str]:
-    views, sizes = list(charts.views(result)), result.measured_sizes
+    views, cases = list(charts.views(result)), result.measured_cases
     current = "@".join(result.baseline or ())
     with widgets.row():
-        view = _choice(st.segmented_control, "View", "view", views, "Latency", required=True)
+        view = _choice(st.segmented_control, "View", "view", views, views[0], required=True, format_func=text.markdown)
         st.space("stretch")
-        size = sizes[-1]
-        if result.request.sweep_axis:
-            shown = {each: f"At {result.size_name(each)}" for each in sizes}
-            size = _choice(
-                st.selectbox, "Size", f"size-{folder.id}", sizes, result.ok[-1].size, format_func=shown.get, width=190
+        case = cases[-1]
+        if result.grid.axes:
+            shown = {each: f"At {result.grid.name(each)}" for each in cases}
+            case = _choice(
+                st.selectbox,
+                "Size",
+                f"case-{folder.id}",
+                cases,
+                result.ok[-1].case,
+                format_func=shown.get,
+                width=min(340, 70 + 8 * max(map(len, shown.values()))),
             )
         named = {choice: f"Baseline: {label}" for choice, label in lines.items()}
         baseline = _choice(
             st.selectbox, "Baseline", f"baseline-{folder.id}", list(lines), current, format_func=named.get, width=280
         )
-    return view, size, baseline
+    return view, case, baseline
 
 
 def show_caveats(result: Result) -> None:
@@ -102,10 +108,12 @@ def show(folder: store.RunFolder, rerun: Callable[[Request], None], controls: Re
         with st.container(gap="small"):
             if result.points:
                 st.subheader(widgets.prose(finding(result)), anchor=False)
-            view, size, baseline = _toolbar(folder, result, lines) if result.ok else ("", 0, "")
-        figure = charts.views(result)[view](size) if result.ok else None
+            view, case, baseline = _toolbar(folder, result, lines) if result.ok else ("", 0, "")
+        figure = charts.views(result)[view](case) if result.ok else None
         chart(figure, "result-chart", f"{folder.id}/{view}")
-        widgets.table(tables.timings(result, size))
+        if result.ok:
+            widgets.table(tables.timings(result, case))
+            widgets.table(tables.means(result))
     show_caveats(result)
     if result.points:
-        result_details.show(folder, result, size, baseline, rerun)
+        result_details.show(folder, result, case, baseline, rerun)

@@ -6,13 +6,15 @@ from kernels import links
 from kernels.analysis.compare import Compared
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
+from kernels.model import units
 from kernels.model.errors import Refused
 from kernels.model.records import Header
 from kernels.model.request import Request
-from kernels.report import charts, tables, text
+from kernels.report import charts, compared_charts, sortable, tables, text
 from kernels.runner import plan
 from kernels.storage import store
 from kernels.storage.drafts import Draft
+from kernels.subjects import subject_of
 from pages.parts import frame, result_view, runs, widgets
 from pages.parts.chart import chart
 
@@ -24,7 +26,7 @@ def _run_again(request: Request) -> None:
 
 @st.dialog("Delete for good?")
 def confirm_delete(run_ids: list[str]) -> None:
-    st.markdown(f"This removes {len(run_ids)} run{'s' * (len(run_ids) > 1)}, samples and all. It cannot be undone.")
+    st.markdown(f"This removes {units.counted(len(run_ids), 'run')}, samples and all. It cannot be undone.")
     if st.button("Yes, delete", type="primary", icon=":material/delete:"):
         with frame.refusals_as_notices():
             for folder in filter(None, map(store.find, run_ids)):
@@ -57,7 +59,7 @@ def _actions(folder: store.RunFolder, header: Header) -> None:
             st.page_link(frame.page("explore"), label="Open in Explore", icon=":material/speed:", query_params=query)
         except Refused:
             pass  # From a version with other experiments. It can still be read.
-    if not (request.comparison and folder.notes().imported):  # Someone else's code is read before it is run.
+    if not (subject_of(request).own_code and folder.notes().imported):  # Someone else's code is read before it is run.
         st.button("Run again", icon=":material/replay:", on_click=_run_again, args=[request])
     if not folder.is_example:
         _notes_editor(folder)
@@ -92,13 +94,8 @@ def present(folder: store.RunFolder) -> None:
     st.html("<style>html { font-size: 19px !important }</style>")  # The theme has one size for all pages.
     st.subheader(widgets.prose(finding(result)), anchor=False)
     if result.ok:
-        chart(charts.latency(result), "presented", folder.id, height=460, scale=1.3)
-        widgets.table(
-            [
-                {result.request.sweep_axis or "Size": result.size_value(result.ok[-1].size), **row}
-                for row in tables.timings(result, result.ok[-1].size)
-            ]
-        )
+        chart(charts.opening(result), "presented", folder.id, height=460, scale=1.3)
+        widgets.table(tables.means(result) or tables.timings(result, result.ok[-1].case, placed=True))
     result_view.show_caveats(result)
 
 
@@ -117,10 +114,10 @@ def show_comparison(first: store.RunFolder, second: store.RunFolder) -> None:
         view = st.segmented_control(
             "View", ["Latency", "Ratio"], default="Latency", required=True, label_visibility="collapsed"
         )
-        figure = charts.overlay(compared) if view == "Latency" else charts.ratio_of_runs(compared)
+        figure = compared_charts.overlay(compared) if view == "Latency" else compared_charts.ratio_of_runs(compared)
         chart(figure, "compared", f"{first.id}/{second.id}/{view}", height=440)
     widgets.table(tables.differences(compared))
     if not compared.differences:
         st.caption("The two set-ups are the same.")
     if compared.matches:
-        st.dataframe(tables.matches(compared), hide_index=True)
+        st.dataframe(sortable.matches(compared), hide_index=True)

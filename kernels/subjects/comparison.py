@@ -1,0 +1,94 @@
+"""A user's comparison, as a subject."""
+
+from typing import Any
+
+from ..experiment import DTYPES
+from ..model import units
+from ..model.axes import Axis, Choice, Listed
+from ..model.cases import CASE, Sweep
+from ..model.comparison import Comparison
+from ..model.records import Header, Source
+from ..model.request import Request
+from ..model.units import Params
+from . import comparison_rules
+from .comparison_script import as_functions
+from .interface import ScriptParts, Subject, Written
+
+
+class ComparisonSubject(Subject):
+    own_code = True
+    workload = "comparison"
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+
+    @property
+    def title(self) -> str:
+        return self._comparison.title
+
+    def require_sound(self) -> None:
+        comparison_rules.require_sound(self._comparison)
+
+    def for_worker(self) -> dict[str, Any]:
+        return self._comparison.model_dump(exclude={"axes", "cases"})
+
+    def variants(self) -> list[Written]:
+        return [(snippet.name, snippet.framework) for snippet in self._comparison.variants]
+
+    def listed(self) -> Sweep:
+        """Each axis's values, with the names of the cases first."""
+        names = list(self.named_cases())
+        return {CASE: [*names], **self._comparison.axes} if names else self._comparison.axes
+
+    def axes(self) -> dict[str, Axis]:
+        axes: dict[str, Axis] = {name: Listed(name, tuple(values), "") for name, values in self.listed().items()}
+        if named := self.named_cases():
+            axes[CASE] = Choice(CASE, tuple(named), "")
+        return axes | {"dtype": Choice("dtype", DTYPES, "")}
+
+    def held(self, variants: list[str]) -> Params:
+        return {name: values[0] for name, values in self.listed().items()}
+
+    def usual_sweep(self) -> Sweep:
+        listed = self.listed()
+        return {name: listed[name] for name in self._comparison.sweep or list(listed)[:1]}
+
+    def usual_values(self, name: str) -> list[units.Value]:
+        return self.listed().get(name) or super().usual_values(name)
+
+    def named_cases(self) -> dict[str, Params]:
+        cases = self._comparison.cases
+        return {str(case["name"]): {axis: value for axis, value in case.items() if axis != "name"} for case in cases}
+
+    def choose(self, request: Request) -> tuple[list[str], list[str]]:
+        variants = request.variants or [name for name, _ in self.variants()]
+        return variants, request.backends or [framework for name, framework in self.variants() if name in variants]
+
+    def sources(self) -> list[Source]:
+        return [
+            Source(
+                variant=each.name, framework=each.framework, code=each.code, support=[each.setup] if each.setup else []
+            )
+            for each in self._comparison.variants
+        ]
+
+    def held_notes(self, request: Request) -> list[str]:
+        """One for each axis that lists several values and is raced at one."""
+        notes, listed, held = [], self.listed(), request.grid().cases[0]
+        for name, values in listed.items():
+            if len(set(values)) < 2 or name in request.grid().axes or name not in held:
+                continue
+            if name == "sweep" and all(value in listed for value in values):
+                remedy = "If it is meant to name the swept axes, move it to the top of the file, above [axes]."
+            else:
+                swept = ", ".join(f'"{axis}"' for axis in dict.fromkeys([*request.sweep, name]))
+                remedy = f"To race them all, sweep it too. In a file, put sweep = [{swept}] at the top."
+            notes.append(f"{name} lists {len(values)} values but is held at {units.axis_value(held[name])}. {remedy}")
+        return notes
+
+    def header_fields(self, request: Request) -> dict[str, Any]:
+        palette = list(dict.fromkeys(name for name, _ in self.variants()))
+        return {"palette": palette, "inputs_code": self._comparison.inputs, "notes": self.held_notes(request)}
+
+    def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
+        return as_functions(self._comparison, list(header.request.grid().cases[0]), wanted)

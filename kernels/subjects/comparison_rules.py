@@ -1,0 +1,83 @@
+"""What makes a comparison sound, wherever it came from. Each refusal names the cause and the remedy."""
+
+import keyword
+
+from .. import frameworks
+from ..experiment import DTYPES
+from ..model import units
+from ..model.cases import CASE
+from ..model.comparison import Comparison
+from ..model.errors import Refused, unknown
+from ..model.units import Value
+
+FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if each.in_comparisons and not each.variants_of)
+MODULE_NAMES = {name for framework in FRAMEWORKS for name in frameworks.registry()[framework].names} - {"xp"}
+_RESERVED = {"np", "rng", *MODULE_NAMES}
+
+
+def _require_variants(comparison: Comparison) -> None:
+    if not comparison.variants:
+        raise Refused("The comparison has no variants. Add one, with a name, a framework and code.")
+    seen: set[tuple[str, str]] = set()
+    for snippet in comparison.variants:
+        if snippet.framework not in FRAMEWORKS:
+            raise unknown("framework", snippet.framework, FRAMEWORKS)
+        if not snippet.name.strip() or not snippet.code:
+            raise Refused(f"Variant {len(seen) + 1} lacks a name or code. Fill in both, or remove it.")
+        if (snippet.name, snippet.framework) in seen:
+            raise Refused(f"Two {snippet.framework} variants are named {snippet.name!r}. Rename one.")
+        seen.add((snippet.name, snippet.framework))
+
+
+def _require_axis(name: str, values: list[Value]) -> None:
+    if not name.isidentifier() or keyword.iskeyword(name) or name in _RESERVED:
+        raise Refused(f"An axis cannot be named {name!r}. Use a free Python name, such as n or rows.")
+    if not values:
+        raise Refused(f"Axis {name} has no values. List at least one, such as {name} = [1024].")
+    for value in values:
+        if name == "dtype" and value not in DTYPES:
+            raise unknown("dtype", value, DTYPES)
+
+
+def _require_cases(comparison: Comparison) -> None:
+    names = [case.get("name") for case in comparison.cases]
+    axes = list(dict.fromkeys(axis for case in comparison.cases for axis in case if axis != "name"))
+    for number, (name, case) in enumerate(zip(names, comparison.cases, strict=True), 1):
+        if not isinstance(name, str) or not name.strip():
+            raise Refused(f'Case {number} has no name. Give it one in quotes, such as name = "small".')
+        if names.count(name) > 1:
+            raise Refused(f"Two cases are named {name!r}. Rename one.")
+        if lacking := [axis for axis in axes if axis not in case]:
+            raise Refused(
+                f"Case {name!r} has no value for {units.joined(lacking)}, which another case has. "
+                "Give every case the same keys, or move what they share to the axes."
+            )
+    if not axes:
+        raise Refused("The cases have names but no values. Give each some, such as n = 1024.")
+    if CASE in [*comparison.axes, *axes]:
+        raise Refused(f"The cases' names form the axis {CASE}, so nothing else can be called that. Rename the other.")
+    for axis in axes:
+        if axis in comparison.axes:
+            raise Refused(f"{axis} is both an axis and a value of the cases. Keep it in one place only.")
+        if axis in comparison.sweep:
+            raise Refused(f'{axis} gets its values from the cases, so it cannot be swept itself. Sweep "{CASE}".')
+        _require_axis(axis, [case[axis] for case in comparison.cases])
+
+
+def require_sound(comparison: Comparison) -> None:
+    _require_variants(comparison)
+    require_sound_axes(comparison)
+
+
+def require_sound_axes(comparison: Comparison) -> None:
+    for name, values in comparison.axes.items():
+        _require_axis(name, values)
+    axes = list(comparison.axes)
+    if comparison.cases:
+        _require_cases(comparison)
+        axes.append(CASE)
+    for name in comparison.sweep:
+        if not axes:
+            raise Refused(f"sweep names {name[:80]!r}, but there are no axes. List its values under [axes].")
+        if name not in axes:
+            raise unknown("axis to sweep", name, axes)

@@ -1,0 +1,154 @@
+"""A built-in experiment, as a subject."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .. import experiments
+from ..backend import Backend, installed
+from ..draw import Draw
+from ..experiment import Experiment, Variant, call_with
+from ..model.axes import Axis, Choice
+from ..model.cases import CASE, Sweep
+from ..model.errors import Refused
+from ..model.records import Header, Source
+from ..model.request import Request
+from ..model.units import Params
+from .interface import Outline, ScriptParts, Subject, Written
+from .sources import source_of
+
+_OWN_IMPORT = re.compile(r"^ *from kernels\.\S+ import .*\n+", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    shape: tuple[int, ...]
+
+    def transpose(self, *order: int) -> "_Shape":
+        return _Shape(tuple(self.shape[axis] for axis in order))
+
+
+class _ShapeDraw(Draw):
+    """Draws shapes without values."""
+
+    def uniform(self, *shape: int, kept: int = 0) -> Any:
+        return _Shape(shape)
+
+    signed = flags = uniform
+
+    def positions(self, flags: Any) -> Any:
+        return None
+
+
+def _shapes(value: Any) -> list[tuple[int, ...]]:
+    if isinstance(value, _Shape):
+        return [value.shape]
+    return [shape for item in value for shape in _shapes(item)] if isinstance(value, list | tuple) else []
+
+
+def _runs_anywhere(framework: str) -> bool:
+    traits = Backend.parse(framework).traits
+    return installed(traits.module) and "cpu" in traits.devices
+
+
+class ExperimentSubject(Subject):
+    own_code = False
+    workload = "experiment"
+    source_note = "`xp`, where a variant takes it, is its framework's own module, such as `torch` or `numpy`."
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @functools.cached_property
+    def _experiment(self) -> Experiment:
+        """Looked up late, since a stored run can be read after its experiment is gone."""
+        return experiments.lookup(self._name)
+
+    @property
+    def title(self) -> str:
+        return self._name
+
+    def for_worker(self) -> dict[str, Any]:
+        return {"name": self._name}
+
+    def variants(self) -> list[Written]:
+        return [(variant.name, variant.framework) for variant in self._experiment.variants]
+
+    def axes(self) -> dict[str, Axis]:
+        axes = {axis.name: axis for axis in self._experiment.axes}
+        axes.setdefault("dtype", Choice("dtype", tuple(self._experiment.dtypes), ""))
+        if named := self.named_cases():
+            axes[CASE] = Choice(CASE, tuple(named), "the presets")
+        return axes
+
+    def _named(self, variants: list[str]) -> list[Variant]:
+        return [variant for variant in self._experiment.variants if variant.name in variants]
+
+    def held(self, variants: list[str]) -> Params:
+        # Naming a variant that answers one question only picks that question.
+        implied = {axis: options[0] for each in reversed(self._named(variants)) for axis, options in each.when.items()}
+        return self._experiment.defaults() | implied
+
+    def usual_sweep(self) -> Sweep:
+        axis, values = self._experiment.sweep
+        return {axis: list(values)}
+
+    def named_cases(self) -> dict[str, Params]:
+        presets, defaults = self._experiment.presets, self._experiment.defaults()
+        if CASE in defaults:
+            return {}
+        shared = {axis: value for axis, value in defaults.items() if any(axis in each for each in presets.values())}
+        return {name: shared | preset for name, preset in presets.items()}
+
+    def choose(self, request: Request) -> tuple[list[str], list[str]]:
+        experiment, variants, backends = self._experiment, request.variants, request.backends
+        usable = [variant for variant in experiment.variants if variant.applies_within(request.grid())]
+        if not variants and backends:
+            frameworks = {Backend.parse(name).framework for name in backends}
+            variants = [variant.name for variant in usable if variant.framework in frameworks]
+            if not variants:
+                written = ", ".join(dict.fromkeys(variant.framework for variant in usable))
+                raise Refused(f"{experiment.name} has no variant for {', '.join(backends)}. Choose from: {written}.")
+        elif not variants:
+            variants = [name for name in experiment.opens_with if any(variant.name == name for variant in usable)]
+            written_for = {variant.framework for variant in usable if variant.name in variants}
+            backends = [framework for framework in experiment.frameworks if framework in written_for]
+        elif not backends:
+            named = [variant.framework for variant in self._named(variants)]
+            backends = list(filter(_runs_anywhere, named)) or named
+        return variants, backends
+
+    def why_not(self, variant: Written, backend: str, params: Params, dtype: str) -> str | None:
+        found = self._experiment.find(*variant)
+        if found and not found.applies(params):
+            needs = ", ".join(f"{axis} = {' or '.join(options)}" for axis, options in found.when.items())
+            return f"{found.name} computes something else here. It races with {needs}."
+        return self._experiment.avoid.get((backend, dtype))
+
+    def outline(self, params: Params, dtype: str) -> Outline:
+        inputs = call_with(self._experiment.inputs, {**params, "draw": _ShapeDraw(0, dtype)})
+        return Outline(_shapes(list(inputs.values())), call_with(self._experiment.work, params), self._experiment.exact)
+
+    def sources(self) -> list[Source]:
+        found = []
+        for variant in self._experiment.variants:
+            code, support = source_of(variant.build.__module__, variant.build.__name__)
+            found.append(Source(variant=variant.name, framework=variant.framework, code=code, support=support))
+        return found
+
+    def header_fields(self, request: Request) -> dict[str, Any]:
+        experiment, definitions = self._experiment, []
+        for function in filter(None, (experiment.inputs, experiment.readout)):
+            own, support = source_of(function.__module__, function.__name__)
+            definitions += [*support, own]
+        palette = list(dict.fromkeys([*experiment.opens_with, *(name for name, _ in self.variants())]))
+        return {"palette": palette, "inputs_source": definitions, "on_host": list(experiment.on_host)}
+
+    def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
+        texts, functions = ["Tensor = Module = Call = Inputs = object", *header.inputs_source], {}
+        for source in header.sources:
+            if (source.variant, source.framework) in wanted and (name := re.search(r"def (\w+)", source.code)):
+                texts += [*source.support, _OWN_IMPORT.sub("", source.code)]
+                functions[source.variant, source.framework] = name[1]
+        return list(dict.fromkeys(texts)), functions

@@ -1,0 +1,98 @@
+"""What planning, the runner and the reports need to know of whatever is raced."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..experiment import Work
+from ..model.axes import Axis
+from ..model.cases import Sweep
+from ..model.errors import unknown
+from ..model.records import Header, Source
+from ..model.request import Request
+from ..model.units import Params, Value
+
+Written = tuple[str, str]
+"""A variant's name and its framework."""
+ScriptParts = tuple[list[str], dict[Written, str]]
+"""Definitions in an order that runs, and the name of each variant's function among them."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What one case takes, known without allocating it."""
+
+    shapes: list[tuple[int, ...]]
+    work: Work
+    exact: bool
+    """Its reference needs no more precision than its inputs have."""
+
+
+class Subject(ABC):
+    own_code: bool
+    """The user's code needs permission to run, and workers that nothing else has used. Its first variant is the
+    reference for the others."""
+    workload: str
+    """The module in worker/ that runs it."""
+    source_note = ""
+    """What a reader of its sources needs to be told."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def for_worker(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def variants(self) -> list[Written]:
+        """In the order written."""
+
+    @abstractmethod
+    def axes(self) -> Mapping[str, Axis]:
+        """All that can be set or swept, `dtype` and `case` among them."""
+
+    @abstractmethod
+    def held(self, variants: list[str]) -> Params:
+        """The axes that every case has, each at the value that it is held at unless the request says otherwise."""
+
+    @abstractmethod
+    def usual_sweep(self) -> Sweep: ...
+
+    @abstractmethod
+    def named_cases(self) -> dict[str, Params]: ...
+
+    @abstractmethod
+    def choose(self, request: Request) -> tuple[list[str], list[str]]:
+        """The request's variants and backends, with what it leaves open filled in. Its cases are complete."""
+
+    @abstractmethod
+    def sources(self) -> list[Source]: ...
+
+    @abstractmethod
+    def header_fields(self, request: Request) -> dict[str, Any]:
+        """What else a run stores of it."""
+
+    @abstractmethod
+    def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
+        """From the source that the run stored."""
+
+    def require_sound(self) -> None:
+        """Raises Refused if it cannot be planned."""
+        return
+
+    def why_not(self, variant: Written, backend: str, params: Params, dtype: str) -> str | None:
+        """Why this variant has nothing to run at this case."""
+        return None
+
+    def outline(self, params: Params, dtype: str) -> Outline | None:
+        return None
+
+    def axis(self, name: str) -> Axis:
+        if name not in (axes := self.axes()):
+            raise unknown("axis", name, axes)
+        return axes[name]
+
+    def usual_values(self, name: str) -> list[Value]:
+        return self.usual_sweep().get(name) or self.axis(name).usual_sweep()
