@@ -33,7 +33,7 @@ def serve(command: Sequence[str] = STREAMLIT, cwd: Path = ROOT, log: IO[bytes] |
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     flags = ["--server.port", str(port), "--server.headless", "true"]
-    process = subprocess.Popen([*command, *flags], cwd=cwd, stdout=subprocess.DEVNULL, stderr=log or subprocess.DEVNULL)
+    process = subprocess.Popen([*command, *flags], cwd=cwd, stdout=log or subprocess.DEVNULL, stderr=subprocess.STDOUT)
     try:
         for _ in range(600):
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):

@@ -1,10 +1,10 @@
-"""Time and memory of every default run, every preset, the claims, and a sweep ten times the usual."""
+"""Time and memory of every default run, every preset, the claims, a long sweep and a grid."""
 
 import subprocess
 import sys
 import time
 
-from benchmarks.common import ROOT, family, import_torch_seconds, report, resident_bytes, scratch_store
+from benchmarks.common import ROOT, family, import_torch_seconds, report, report_ratio, resident_bytes, scratch_store
 from kernels import experiments
 
 GB = 1e9
@@ -57,8 +57,21 @@ def long_sweep() -> None:
     report("70 sizes against 7", figure, "at most 10×", long[0] <= 10 * usual[0] and long[1] <= 10 * usual[1])
 
 
+def grid() -> None:
+    """Both race the same 100 cases, give or take a hundred elements in 100,000."""
+    sizes, shares = range(100_000, 100_100), [round(0.5 + step / 10_000, 4) for step in range(10)]
+    flags = {
+        "grid": [f"--sweep=n={','.join(map(str, sizes[::10]))}", f"--sweep=keep={','.join(map(str, shares))}"],
+        "sweep": [f"--sweep=n={','.join(map(str, sizes))}"],
+    }
+    seconds = dict.fromkeys(flags, 0.0)
+    for name in ("grid", "sweep", "sweep", "grid"):  # In this order, a drift of the machine cancels.
+        seconds[name] += command("run", "filter", *flags[name])[0] / 2
+    report_ratio("a 10 × 10 grid, against a sweep of 100 sizes", seconds["grid"], seconds["sweep"], 1.2)
+
+
 if __name__ == "__main__":
     with scratch_store():
-        for part in (defaults, presets, claims, long_sweep):
+        for part in (defaults, presets, claims, long_sweep, grid):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part()

@@ -77,6 +77,11 @@ def test_a_draft_is_stored_and_gives_back_its_comparison(example):
     assert drafts.load(f"../drafts/{draft.id}") is None
 
 
+def test_a_file_in_a_legacy_code_page_is_refused_with_its_line():
+    with pytest.raises(Refused, match=r"Line 2 .* Save the file as UTF-8"):
+        read_comparison('check = true\ntitle = "Größe"'.encode("cp1252"))
+
+
 def test_a_framework_may_be_spelt_with_capitals():
     assert read_comparison(CLEAN.replace('"numpy"', '"NumPy"').encode()) == read_comparison(CLEAN.encode())
 

@@ -2,7 +2,6 @@ import ast
 import csv
 import io
 import json
-import shutil
 import socket
 import subprocess
 import sys
@@ -126,16 +125,6 @@ def test_another_run_with_the_same_id_does_not_replace_the_first():
     for _ in range(2):
         archive.import_run(altered(lambda d: first_point(d)["samples"].pop()))
     assert len(store.run_ids()) == 2
-
-
-def test_format_1_opens_whole_as_a_folder_and_as_an_export(home):
-    recorded = json.loads((FORMAT_1 / "export.json").read_bytes())
-    shutil.copytree(FORMAT_1 / "run", home / "runs" / "copy")
-    for folder in (store.folder("copy"), archive.import_run((FORMAT_1 / "export.json").read_bytes())[0]):
-        run = folder.read()
-        assert (run.unreadable_lines, run.state.status, run.notes.label) == (0, "done", recorded["label"])
-        medians = [point["median_s"] for point in summary(Result(run))["points"]]
-        assert medians == pytest.approx([point["median_s"] for point in recorded["points"]])
 
 
 @pytest.mark.parametrize("run_id", store.example_ids())

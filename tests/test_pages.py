@@ -248,3 +248,63 @@ def test_the_html_report_draws_offline(chromium, pool, tmp_path):
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".legendtext").first).to_have_text(f"{name} · numpy:cpu")
     page.context.close()
+
+
+def cell_count(page, count):
+    until(page, f"{PLOT}?.data?.flatMap(t => t.z?.flat() ?? []).filter(z => z).length == {count}")
+
+
+def test_explore_sweeps_a_second_axis_into_a_map_that_links_compares_and_presents(page):
+    page.goto(QUICK)
+    page.get_by_role("combobox", name="Sweep").click()
+    page.get_by_role("option", name="keep").click()
+    page.keyboard.press("Escape")
+    page.wait_for_url("**sweep=keep**")
+    fill(page.get_by_label("Exact values", exact=True).nth(1), "0.1, 0.9")
+    page.wait_for_url("**sweep=keep%3A0.1%2C0.9**")
+    page.get_by_text("Add odd sizes").click()
+    page.wait_for_url("**sweep=n%3A64%2C129%2C256**")
+    button(page, "Run").click(delay=100)
+    cell_count(page, 6)
+    page.reload()
+    cell_count(page, 6)
+    expect(page.get_by_text("no longer match")).to_have_count(0)
+    page.get_by_text("Latency by keep").click()
+    expect(page.locator(".annotation-text")).to_have_text(["n = 64", "n = 129", "n = 256"])
+    page.get_by_role("tab", name="All points").click()
+    expect(page.get_by_test_id("stDataFrame")).to_be_visible()
+
+    (run_id,) = store.run_ids()
+    page.goto(f"/history?run={run_id}&present=1")
+    cell_count(page, 6)
+    page.goto(f"/history?run={run_id}&versus={run_id}")
+    expect(page.locator(".annotation-text")).to_have_text(["keep = 0.1", "keep = 0.9"])
+
+
+def test_explore_races_an_experiments_presets_as_named_cases(page):
+    page.goto("/?op=softmax&variant=composed&variant=library&backend=torch&budget=0.02")
+    page.get_by_role("combobox", name="Sweep").click()
+    page.get_by_role("option", name="case").click()
+    page.keyboard.press("Escape")
+    page.wait_for_url("**sweep=case**")
+    button(page, "Run").click(delay=100)
+    expect(page.get_by_text("By the geometric mean of 3 cases")).to_be_visible()
+    button(page, "ImageNet classes").first.click()
+    page.wait_for_url("**rows=256&columns=1000**")
+
+
+def test_the_playground_races_named_cases_by_dtype_and_gives_back_the_same_file(page, tmp_path):
+    named = [{"name": "small, one", "shape": [1, 8]}, {"name": "large", "shape": [8, 64]}]
+    fields = {"axes": {"dtype": ["float32", "float64"]}, "cases": named, "sweep": ["case", "dtype"], "title": "Shapes"}
+    file = comparison_file(tmp_path, "a * 2", "a + a", inputs="a = rng.random(shape)", **fields)
+    page.goto("/playground")
+    upload(page, file, "Shapes")
+    assert downloaded(page, "Download") == file.read_bytes()
+    cases = page.get_by_label("Named cases", exact=True)
+    fill(cases, cases.input_value() + '\n"wide" = { width = 3 }')
+    expect(page.get_by_text("has no value for width")).to_be_visible()
+    cases.fill(cases.input_value().replace("width = 3", "shape = [2, 99]"))
+    button(page, "Run").click(delay=100)
+    cell_count(page, 6)
+    expect(page.locator(".ytick")).to_have_text(["small, one", "large", "wide"])
+    expect(page.get_by_text("Geometric-mean speed-up over v0")).to_be_visible()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..backend import pick_line
 from ..model import units
+from ..model.cases import CASE
 from ..model.records import (
     BackendFacts,
     Ceilings,
@@ -142,6 +143,8 @@ class Result:
             parts.append(f"inputs {shapes} at {self.grid.name(case)}" if len(self.cases) > 1 else f"inputs {shapes}")
         held.pop("dtype", None)
         parts += [units.settings(held), units.joined(self.request.dtypes()), self.check_remark()]
+        if self.grid.by_name:
+            parts += [f"{name}: {units.settings(self.grid.named[str(name)])}" for name in self.grid.axes[CASE]]
         return " · ".join(filter(None, parts))
 
     def how_it_ran(self) -> str:

@@ -92,7 +92,7 @@ def draw(grid: Grid, along: str, lines: list[Plotted], scale: Scale, focus: Para
             traces += [each | on_axes for each in plotting.series(own_look, xs, ys, hover, plotting.is_curve(values))]
             shown += [y.value for y in ys]
 
-    x_axis = plotting.size_axis("" if along == CASE and grid.by_name else along, values, max(3, 10 // columns))
+    x_axis = plotting.size_axis("" if along == CASE and grid.by_name else along, values, max(4, 11 // columns))
     y_axis = plotting.log_axis(scale.title, shown, scale.show, sparse=rows > 1)
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
     for position, (panel, (across, down)) in enumerate(zip(panels, places, strict=True)):

@@ -28,7 +28,7 @@ _SYMBOLS = {
     "mps": "star",
     "metal": "star",
 }
-_MOST_TICKS = 10
+_MOST_TICKS = 11
 _FINE_STEPS = (1, 1.2, 1.4, 1.7, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9)
 
 
@@ -81,21 +81,30 @@ def series(look: Trace, xs: list[Value], ys: list[Estimate], hover: list[str], c
     return [band, trace | {"mode": "lines+markers"}]
 
 
+def _spread(places: list[float], most: int) -> list[int]:
+    """Which ticks to label: both ends, and those between that leave room for their neighbours."""
+    room, kept = (places[-1] - places[0]) / most, [0]
+    for position, place in enumerate(places[1:-1], 1):
+        if min(place - places[kept[-1]], places[-1] - place) >= room:
+            kept.append(position)
+    return [*kept, len(places) - 1]
+
+
 def size_axis(name: str, values: Sequence[Any], most_ticks: int = _MOST_TICKS) -> dict[str, Any]:
     """It spans the whole sweep from the start, so that it stands still while points arrive."""
-    axis = {"title": {"text": text.plotly(name)}}
+    axis = {"title": {"text": text.plotly(name), "standoff": 6}}
     if not is_curve(values):
         names = [text.plotly(units.axis_value(value)) for value in values]
         return axis | {"type": "category", "categoryarray": names, "range": [-0.5, len(names) - 0.5]}
-    numbers = [float(value) for value in values]
-    ticks = values[:: -(-len(values) // most_ticks)]
-    is_log = min(numbers) > 0 and max(numbers) / min(numbers) >= 4
-    low, high = (math.log10(end) if is_log else end for end in (min(numbers), max(numbers)))
+    are_shares = max(values) <= 1 and min(values) >= 0.01
+    is_log = min(values) > 0 and max(values) / min(values) >= 4 and not are_shares
+    places = [math.log10(value) if is_log else float(value) for value in values]
+    ticks, slack = [values[position] for position in _spread(places, most_ticks)], (places[-1] - places[0]) / 30
     return axis | {
         "type": "log" if is_log else "linear",
-        "tickvals": list(ticks),
+        "tickvals": ticks,
         "ticktext": [units.axis_value(tick) for tick in ticks],
-        "range": [low - (high - low) / 30, high + (high - low) / 30],
+        "range": [places[0] - slack, places[-1] + slack],
     }
 
 

@@ -13,8 +13,10 @@ from .plotting import Chart, Trace
 
 # What a cell without a winner is called, and its colour. Light in both themes, so that its dark text shows.
 _NO_WINNER = {"tie": "#b9bec8", "unresolved": "#e4e7ec", "not timed": "#f6e3e1"}
+_EMPTY_CELL = {"z": None, "text": "", "hovertext": ""}
 _ROOMY_ROWS, _ROOMY_COLUMNS = 8, 8
 _MOST_TICKS = 25
+_INK = "#10141c"
 
 
 def _tinted(colour: str, steps: int) -> str:
@@ -62,6 +64,7 @@ def _axis(title: str, labels: list[str], downward: bool = False) -> dict[str, An
         "range": ends[::-1] if downward else ends,
         "showgrid": False,
         "ticks": "",
+        "ticklabelstandoff": 4,
     }
 
 
@@ -75,10 +78,10 @@ def winners_map(result: Result) -> Chart:
     roomy = len(rows) <= _ROOMY_ROWS and len(columns) <= _ROOMY_COLUMNS
 
     def layer(name: str, colour: str) -> Trace:
-        cells = {part: [[None] * len(columns) for _ in rows] for part in ("z", "text", "hovertext")}
+        cells = {part: [[empty] * len(columns) for _ in rows] for part, empty in _EMPTY_CELL.items()}
         look = {"colorscale": [[0, colour], [1, colour]], "showscale": False, "xgap": 3, "ygap": 3}
-        hover = {"hoverinfo": "text", "hoverongaps": False, "texttemplate": "%{text}"}
-        return {"type": "heatmap", "name": text.plotly(name), "showlegend": True, **look, **hover, **cells}
+        words = {"texttemplate": "%{text}", "textfont": {"color": _INK}, "hoverinfo": "text", "hoverongaps": False}
+        return {"type": "heatmap", "name": text.plotly(name), "showlegend": True, **look, **words, **cells}
 
     layers: dict[Line | str, Trace] = {}
     for case in result.measured_cases:

@@ -9,7 +9,8 @@ from ..model.cases import CASE, Sweep, is_ordered
 from ..model.errors import Refused, unknown
 from ..model.request import MAX_POINTS, MAX_VALUES, Line, Request
 from ..model.units import Params, Value
-from ..subjects import Subject, subject_of
+from ..subjects import subject_of
+from ..subjects.interface import Subject, set_by_cases
 
 
 def _accepted(subject: Subject, name: str, values: list[Value]) -> list[Value]:
@@ -31,7 +32,7 @@ def _with_cases(request: Request, subject: Subject) -> Request:
     in_cases = next(iter(named.values()), {})
     for name in [*request.sweep, *fixed]:
         if name in in_cases:
-            raise Refused(f"{name} gets its values from the named cases. Choose among those with the axis {CASE}.")
+            raise set_by_cases(name)
         if name in request.sweep and name in fixed:
             raise Refused(f"{name} is both set and swept. Give it one way only.")
     asked = request.sweep or _usual_sweep(subject, fixed, in_cases)

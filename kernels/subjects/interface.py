@@ -7,8 +7,8 @@ from typing import Any
 
 from ..experiment import Work
 from ..model.axes import Axis
-from ..model.cases import Sweep
-from ..model.errors import unknown
+from ..model.cases import CASE, Sweep
+from ..model.errors import Refused, unknown
 from ..model.records import Header, Source
 from ..model.request import Request
 from ..model.units import Params, Value
@@ -27,6 +27,10 @@ class Outline:
     work: Work
     exact: bool
     """Its reference needs no more precision than its inputs have."""
+
+
+def set_by_cases(axis: str) -> Refused:
+    return Refused(f"{axis} gets its values from the named cases. Choose among those with the axis {CASE}.")
 
 
 class Subject(ABC):
@@ -90,9 +94,11 @@ class Subject(ABC):
         return None
 
     def axis(self, name: str) -> Axis:
-        if name not in (axes := self.axes()):
-            raise unknown("axis", name, axes)
-        return axes[name]
+        if name in (axes := self.axes()):
+            return axes[name]
+        if name in next(iter(self.named_cases().values()), {}):
+            raise set_by_cases(name)
+        raise unknown("axis", name, axes)
 
     def usual_values(self, name: str) -> list[Value]:
         return self.usual_sweep().get(name) or self.axis(name).usual_sweep()

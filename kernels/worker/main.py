@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import frameworks
 from ..framework import Adapter
+from ..model.cases import as_value
 from ..model.messages import Clock, Job, WorkerSetup
 from . import compiling, failures
 from .bench import Bench
@@ -63,10 +64,10 @@ class Commands:
         calls = 200 if clock == "batch" else 20
         return min(time_calls(self._adapter, nothing, calls, clock) for _ in range(5)) / calls
 
-    def load(self, **job: Any) -> None:
+    def load(self, params: dict[str, Any], **job: Any) -> None:
         self.unload()
         self.scratch = Path(job["scratch"])
-        self.bench = Bench(self._adapter, Job(**job))
+        self.bench = Bench(self._adapter, Job(params={axis: as_value(value) for axis, value in params.items()}, **job))
 
     def unload(self) -> None:
         self.bench = None

@@ -66,23 +66,20 @@ def _toolbar(folder: store.RunFolder, result: Result, lines: dict[str, str]) -> 
     current = "@".join(result.baseline or ())
     with widgets.row():
         view = _choice(st.segmented_control, "View", "view", views, views[0], required=True, format_func=text.markdown)
-        st.space("stretch")
+        # A grid's views take up most of the row, so its menus share what is left.
+        widths = ("stretch", "stretch") if len(result.grid.axes) > 1 else (220, 280)
+        if len(result.grid.axes) < 2:
+            st.space("stretch")
         case = cases[-1]
         if result.grid.axes:
             shown = {each: f"At {result.grid.name(each)}" for each in cases}
+            last = result.ok[-1].case
             case = _choice(
-                st.selectbox,
-                "Size",
-                f"case-{folder.id}",
-                cases,
-                result.ok[-1].case,
-                format_func=shown.get,
-                width=min(340, 70 + 8 * max(map(len, shown.values()))),
+                st.selectbox, "Size", f"case-{folder.id}", cases, last, format_func=shown.get, width=widths[0]
             )
         named = {choice: f"Baseline: {label}" for choice, label in lines.items()}
-        baseline = _choice(
-            st.selectbox, "Baseline", f"baseline-{folder.id}", list(lines), current, format_func=named.get, width=280
-        )
+        key = f"baseline-{folder.id}"
+        baseline = _choice(st.selectbox, "Baseline", key, list(lines), current, format_func=named.get, width=widths[1])
     return view, case, baseline
 
 
