@@ -124,7 +124,11 @@ def run(
     """Race an experiment, or your own comparison."""
     is_file = subject not in experiments.registry() and (subject.lower().endswith(".toml") or os.path.isfile(subject))
     request = Request.of(
-        **({"comparison": read_comparison_file(Path(subject))} if is_file else {"experiment": subject}),
+        **(
+            {"comparison": read_comparison_file(Path(subject)), "folder": str(Path(subject).absolute().parent)}
+            if is_file
+            else {"experiment": subject}
+        ),
         backends=backend or [],
         variants=variant or [],
         baseline=baseline,

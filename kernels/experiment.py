@@ -91,6 +91,8 @@ class Experiment:
     dtypes: Sequence[str] = DTYPES
     exact: bool = False
     """Values are only moved, so the reference needs no more precision and allows no tolerance."""
+    differentiable: bool = False
+    """It has the axis `pass`. The gradients of its first torch variant, in float64, are the reference for the rest."""
     on_host: Sequence[str] = ()
     """Inputs that stay NumPy arrays."""
     readout: Callable[[Any], Any] | None = None

@@ -6,6 +6,7 @@ Every process reads those files, so each imports its framework inside the adapte
 import ctypes
 import functools
 import importlib
+import tracemalloc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ import numpy as np
 
 from .experiment import Call, Tensor
 from .hardware import host
+from .library import Autograd, Library
 from .model.messages import Clock, WorkerSetup
 
 Loop = Callable[[int], None]
@@ -56,6 +58,10 @@ class Framework:
     """How much longer than the timeout a first call may take."""
     compiles_calls: bool = False
     """Its adapter compiles whatever a variant returns, so a variant that is built again must be rehearsed."""
+    library: Callable[[], Library] | None = None
+    """Called in any worker whose code has imported `module`."""
+    differentiates: bool = False
+    """Its adapter has an `autograd`."""
     preallocates: bool = False
     """Each of its variants holds an output of its own."""
     environment: Mapping[str, str | None] = field(default_factory=dict)
@@ -91,6 +97,7 @@ class Adapter(ABC):
     tf32: bool | None = None
     software = False
     gpu_uuid: str | None = None
+    autograd: Autograd | None = None
 
     def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
         self.framework, self.setup, self.device = framework, setup, setup.device
@@ -124,6 +131,27 @@ class Adapter(ABC):
 
     @abstractmethod
     def wait(self) -> None: ...
+
+    def alias(self, tensor: Tensor) -> Tensor:
+        """A new tensor object on the same memory, so that a variant's flags and gradients are its own."""
+        return tensor
+
+    def adopt(self, value: Any, dtype: str) -> Any:
+        """An input that is no array, such as a module, moved and cast like one. It may be changed in place."""
+        return value
+
+    def widen(self, value: Any, undo: list[Call]) -> Any:
+        """A tensor or a module in float64, for a reference. What is changed in place gets a step in `undo`."""
+        raise NotImplementedError
+
+    def peak_bytes(self, call: Call) -> int | None:
+        """Make the call once, and give the most memory that it held, where the backend can tell."""
+        call()
+        return None
+
+    def uses_tf32(self) -> bool:
+        """Now, which a user's setup may have changed."""
+        return bool(self.tf32)
 
     def dtype_name(self, tensor: Tensor) -> str:
         return str(tensor.dtype).rpartition(".")[2].lower()
@@ -167,8 +195,10 @@ class Adapter(ABC):
     def first_call(self) -> Iterator[None]:
         yield
 
-    def profile(self, call: Call) -> Profile:
-        return {}
+    def profile(self, call: Call, before: Call) -> Profile:
+        """`before` must run before each call, outside the profile."""
+        before()
+        return {"peak_bytes": self.peak_bytes(call)}
 
     def against_peers(self, work: Call, seconds: Callable[[Clock], float]) -> dict[str, float]:
         """For selfcheck: our time for `work` on a clock, over that of each of the framework's own timers."""
@@ -178,13 +208,23 @@ class Adapter(ABC):
         """The lines of an error's message that are worth showing."""
         return lines
 
-    def restore_settings(self) -> None:
-        """Undo what a user's setup did to settings that other variants share."""
+    def require_intact(self) -> None:
+        """Raise if a user's setup has pulled the backend from under the other variants."""
         return
 
     def release(self) -> None:
         """Give back what the last case held."""
         self.__dict__.pop("_flush_calls", None)
+
+
+def traced_peak(call: Call) -> int:
+    """The most that NumPy and Python held during one call."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def array_extent(array: np.ndarray) -> Extent:

@@ -12,6 +12,7 @@ from kernels.model import units
 from kernels.model.axes import between
 from kernels.model.cases import CASE
 from kernels.model.errors import Refused
+from kernels.model.messages import PASS
 from kernels.model.request import Request
 from kernels.runner import cost, header, plan
 from kernels.subjects import subject_of
@@ -64,6 +65,8 @@ def _apply_preset(experiment: Experiment, name: str) -> None:
         if axis.name in sweep and axis.name in preset and not isinstance(axis, Choice):  # It ends at the preset.
             sweep[axis.name] = between(axis, min(*sweep[axis.name], preset[axis.name]), preset[axis.name])
     held = {axis: request.fixed.get(axis, usual) for axis, usual in experiment.defaults().items()} | preset
+    if PASS in request.fixed:
+        held[PASS] = request.fixed[PASS]
     _change(sweep=sweep, fixed={axis: value for axis, value in held.items() if axis not in sweep}, named_cases={})
 
 

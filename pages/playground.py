@@ -1,5 +1,6 @@
 """Playground: race your own code, or the forms of an einsum equation."""
 
+import os
 from typing import Any
 
 import streamlit as st
@@ -82,7 +83,7 @@ def _prepare(draft: Draft) -> Request:
         has_own_dtype = "dtype" in [*comparison.axes, *next(iter(comparison.cases), {})]
         controls.timing_controls(settings, () if has_own_dtype else DTYPES, "play", _change)
     comparison = fitting.with_sliders(comparison, settings, keep_listed=draft.mode == "Code")
-    return plan.complete(settings.changed(comparison=comparison, card=controls.chosen_card()))
+    return plan.complete(settings.changed(comparison=comparison, folder=os.getcwd(), card=controls.chosen_card()))
 
 
 def _run(request: Request) -> None:

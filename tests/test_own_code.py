@@ -19,16 +19,22 @@ TAICHI = {
 }
 
 
+def functions(setup, code, folder, **names):
+    snippet = CompiledSnippet(setup, code, folder)
+    snippet.set_up(names)
+    return snippet.functions()
+
+
 def test_the_timed_loop_holds_the_statement_itself(tmp_path):
     callers = []
-    _, loop = CompiledSnippet("import sys", "callers.append(sys._getframe())", tmp_path).bind({"callers": callers})
+    _, loop = functions("import sys", "callers.append(sys._getframe())", tmp_path, callers=callers)
     loop(3)
     assert [frame.f_code for frame in callers] == [loop.__code__] * 3
 
 
 def test_a_rebound_input_starts_afresh_in_every_call(tmp_path):
     seen = []
-    once, loop = CompiledSnippet("", "x = x + 1\nseen.append(x)\nx", tmp_path).bind({"x": 0, "seen": seen})
+    once, loop = functions("", "x = x + 1\nseen.append(x)\nx", tmp_path, x=0, seen=seen)
     loop(2)
     assert (once(), seen) == (1, [1, 1, 1])
 

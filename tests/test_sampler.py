@@ -9,6 +9,7 @@ class FakeExecutor:
     """Its clock moves only when something runs on it."""
 
     def __init__(self, costs, seed=0, noise=0.0, placement=0.0, reallocate_cost=0.0, dies_after=None):
+        self.finished = []
         self.costs, self.noise, self.placement, self.reallocate_cost = costs, noise, placement, reallocate_cost
         self.rng, self.time, self.order, self.luck, self.dies_after = random.Random(seed), 0.0, [], {}, dies_after or {}
 
@@ -27,6 +28,9 @@ class FakeExecutor:
 
     def batches(self, lines):
         return [self.batch(line) for line in lines]
+
+    def finish(self, line):
+        self.finished.append((line.variant, self.order.count(line.variant)))
 
     def race(self, **settings):
         all_series = [Series(Line(name, "numpy:cpu"), cost) for name, cost in self.costs.items()]
@@ -51,6 +55,12 @@ def test_a_slow_variant_gets_six_blocks_whatever_the_budget_and_no_more():
     fast, slow = FakeExecutor({"fast": 0.002, "slow": 5.0}).race(stop_early=False)
     assert len(slow.samples) == 6 < len(fast.samples)
     assert stats.paired_ratio(fast.samples, slow.samples)
+
+
+def test_each_variant_is_finished_once_and_only_after_its_last_batch():
+    executor = FakeExecutor({"fast": 0.002, "slow": 5.0})
+    fast, slow = executor.race(stop_early=False)
+    assert executor.finished == [("slow", len(slow.samples)), ("fast", len(fast.samples))]
 
 
 def test_sampling_ends_with_the_budget_or_once_the_answer_is_settled():

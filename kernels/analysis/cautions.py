@@ -58,8 +58,23 @@ def _near_empty(result: Result, point: Point) -> bool:
     return bool(facts and facts.empty_call_s and point.timing.value < _NEAR_EMPTY * facts.empty_call_s)
 
 
-def cautions(result: Result) -> list[Caution]:
+def _about_the_check(result: Result) -> list[Caution]:
     found = []
+    if where := _affected(result, lambda point: point.measured.facts.reuses_answer):
+        message = f"The answer of {where} was computed before the timed call, so its time leaves out the work."
+        found.append(Caution("reused_answer", message, "Move the work from the setup or the cache into the code."))
+    if weak := next((point for point in result.ok if point.measured.facts.passing_input), None):
+        message = f"These inputs make a weak check: {weak.measured.facts.passing_input}, unchanged, would pass it."
+        remedy = "Unless the code only copies, draw inputs that it changes more, and read the errors."
+        found.append(Caution("weak_check", message, remedy))
+    if result.header.check != "shape" and any(point.measured.facts.answer_changes for point in result.ok):
+        message = "The reference's answer changes from call to call, so only first calls were compared."
+        found.append(Caution("answer_changes", message, "If that is not meant, clear the state that it keeps."))
+    return found
+
+
+def cautions(result: Result) -> list[Caution]:
+    found = _about_the_check(result)
     seconds = sum(each.seconds for each in result.conditions)
     # The system counts CPU time in ticks, which say little about less than half a second.
     if seconds > 0.5 and (cores := sum(each.other_cpu_seconds for each in result.conditions) / seconds) > _BUSY_CORES:

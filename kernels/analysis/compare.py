@@ -39,12 +39,13 @@ def _setup(result: Result) -> dict[str, str]:
     request, machine = result.request, result.header.machine
     return {
         "operation": result.header.title,
-        "dtype": ", ".join(sorted(request.dtypes())),
+        "dtype": ", ".join(sorted(result.dtypes())),
         "swept axis": ", ".join(sorted(request.sweep)),
         "other axes": units.settings({axis: value for axis, value in sorted(request.fixed.items()) if axis != "dtype"}),
         "clock": CLOCK_NAMES[request.clock],
         "cache": request.cache,
         "threads": str(request.threads),
+        "own settings": "; ".join(dict.fromkeys(f"{p.line.variant}: {p.ran_with}" for p in result.ok if p.ran_with)),
         "TF32": "on" if request.tf32 else "off",
         "result check": result.check_remark() or "on",
         "CPU": f"{machine.cpu}, {machine.cores} cores",
@@ -60,6 +61,7 @@ def _changed_code(first: Result, second: Result) -> list[str]:
     changed = [key[0] for key in before if key in after and before[key] != after[key]]
     if first.header.inputs_code != second.header.inputs_code:
         changed.append("the inputs")
+    changed += [name for name, digest in first.modules.items() if second.modules.get(name, digest) != digest]
     return list(dict.fromkeys(changed))
 
 

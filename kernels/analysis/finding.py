@@ -98,5 +98,16 @@ def finding(result: Result) -> str:
     sentences = ["; ".join(clauses) or nothing, _on_average(result)]
     if wrong := list(dict.fromkeys(result.name(point.line) for point in result.points if point.outcome == "wrong")):
         sentences.append(f"{units.joined(wrong)} gave a wrong result")
+    if reusing := list(dict.fromkeys(result.name(p.line) for p in result.ok if p.measured.facts.reuses_answer)):
+        returns = "returns an answer" if len(reusing) == 1 else "return answers"
+        sentences.insert(
+            1,
+            f"But doubt that: {units.joined(reusing)} {returns} computed before the timed call, in a setup or a cache",
+        )
+    # Where every result is exact, the code only copies and the check has nothing more to find.
+    if weak := next(
+        (p.measured.facts.passing_input for p in result.ok if p.measured.facts.passing_input and p.measured.error), None
+    ):
+        sentences.append(f"The check is weak, since {weak} unchanged would pass it, so read the errors")
     text = ". ".join(filter(None, sentences))
     return f"{text} ({remark})." if (remark := result.check_remark()) else f"{text}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..backend import pick_line
 from ..model import units
 from ..model.cases import CASE
+from ..model.messages import runs_backward
 from ..model.records import (
     BackendFacts,
     Ceilings,
@@ -13,6 +14,7 @@ from ..model.records import (
     Explained,
     Lineup,
     Measured,
+    Modules,
     Outcome,
     Profile,
     Run,
@@ -54,8 +56,20 @@ class Point:
         return self.latency
 
     @property
+    def peak_bytes(self) -> int | None:
+        """A run of format 1 has it only from its profile."""
+        return (
+            self.profile.peak_bytes if self.measured.peak_bytes is None and self.profile else self.measured.peak_bytes
+        )
+
+    @property
+    def ran_with(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self.measured.ran_with.items())
+
+    @property
     def is_view(self) -> bool:
-        return bool(self.measured.facts.shares_input) and not self.measured.facts.changes_inputs
+        facts = self.measured.facts
+        return bool(facts.shares_input) and not facts.changes_inputs and not runs_backward(self.params)
 
 
 class Result:
@@ -85,6 +99,10 @@ class Result:
         self._timed_backends = {point.line.backend for point in self.ok}
         listed = [line for record in records if isinstance(record, Lineup) for line in record.lines]
         self.lines = list(dict.fromkeys([*listed, *(point.line for point in self.points)]))
+        self.reference = next((record.reference for record in records if isinstance(record, Lineup)), None)
+        self.modules = {
+            name: digest for each in records if isinstance(each, Modules) for name, digest in each.hashes.items()
+        }
         choice = baseline or self.request.baseline
         self.baseline = (
             pick_line(self.lines, choice) if choice and self.lines else next((p.line for p in self.ok), None)
@@ -130,9 +148,34 @@ class Result:
             return line.variant
         return f"{line.variant} on {self.backend_label(line.backend)}"
 
+    def _input_dtypes(self, case: int) -> list[str]:
+        found = (point.measured.facts.input_dtypes for point in self.at(case))
+        return next(filter(None, found), [self.request.dtype_at(self.cases[case])])
+
+    def dtype_at(self, case: int) -> str:
+        """What the inputs really were, which for complex, bool or integer data is not the dtype that was asked for."""
+        return self._input_dtypes(case)[0]
+
+    def dtypes(self) -> list[str]:
+        return list(dict.fromkeys(self.dtype_at(point.case) for point in self.ok)) or self.request.dtypes()
+
+    def _dtype_remark(self) -> str:
+        main = self.dtypes()
+        others = [name for case in self.measured_cases for name in self._input_dtypes(case)[1:] if name not in main]
+        return units.joined(main) + (f", with {units.joined(list(dict.fromkeys(others)))}" if others else "")
+
     def check_remark(self) -> str:
-        checks = {point.measured.facts.check for point in self.ok}
-        return "result check off" if "off" in checks else "results unchecked" if "unchecked" in checks else ""
+        """Whatever makes the check less strict than usual."""
+        checks, remarks = {point.measured.facts.check for point in self.ok}, []
+        if "off" in checks:
+            return "result check off"
+        if "unchecked" in checks:
+            remarks.append("results unchecked")
+        if self.header.check != "values":
+            remarks.append("only shapes checked" if self.header.check == "shape" else "checked in any order")
+        if self.header.tolerance is not None and self.header.check != "shape":
+            remarks.append(f"tolerance {self.header.tolerance:g}")
+        return ", ".join(remarks)
 
     def what_ran(self, case: int | None = None) -> str:
         """With the shapes of this case, or else of the last that was measured."""
@@ -142,7 +185,7 @@ class Result:
         if self.header.work and (shapes := self.header.work[case].shapes):
             parts.append(f"inputs {shapes} at {self.grid.name(case)}" if len(self.cases) > 1 else f"inputs {shapes}")
         held.pop("dtype", None)
-        parts += [units.settings(held), units.joined(self.request.dtypes()), self.check_remark()]
+        parts += [units.settings(held), self._dtype_remark(), self.check_remark()]
         if self.grid.by_name:
             parts += [f"{name}: {units.settings(self.grid.named[str(name)])}" for name in self.grid.axes[CASE]]
         return " · ".join(filter(None, parts))
@@ -155,4 +198,6 @@ class Result:
             parts.append(" or ".join([*map(str, threads[:-1]), units.counted(threads[-1], "thread")]))
         if any(facts.tf32 for facts in used):
             parts.append("TF32")
-        return " · ".join([*parts, f"{self.request.cache} cache", CLOCK_NAMES[self.request.clock]])
+        parts += [f"{self.request.cache} cache", CLOCK_NAMES[self.request.clock]]
+        parts += dict.fromkeys(f"{self.name(point.line)} with {point.ran_with}" for point in self.ok if point.ran_with)
+        return " · ".join(parts)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..model.messages import runs_backward
 from ..model.records import Ceilings
 from .result import Point, Result
 
@@ -42,6 +43,8 @@ def flop_rate(ceilings: list[Ceilings], dtype: str) -> float | None:
 
 def work_of(result: Result, point: Point) -> tuple[float, float]:
     """Bytes and FLOPs. For a user's code, all of its inputs and its result are taken to move once."""
+    if runs_backward(point.params):  # Only the forward pass's work is known.
+        return 0, 0
     if result.header.work:
         return result.header.work[point.case].bytes_moved, result.header.work[point.case].flops
     return point.measured.facts.input_bytes + point.measured.facts.output_bytes, 0
@@ -49,6 +52,8 @@ def work_of(result: Result, point: Point) -> tuple[float, float]:
 
 def throughput(result: Result, point: Point) -> Throughput:
     moved, flops = work_of(result, point)
+    if runs_backward(point.params):
+        return Throughput()
     if point.is_view or not moved:
         return Throughput(remark="a view moves no data" if point.is_view else "it moves no data")
     seconds = point.timing.value

@@ -15,6 +15,11 @@ experiment = Experiment(
     inputs=inputs,
     reference=lambda x, y: x + y,
     work=lambda n: Work(read=2 * n, written=n, flops=n, scratch=2 * n),
+    differentiable=True,
+    refusals={
+        "don't support automatic differentiation": "out= has no backward pass. Choose pass = forward for it.",
+        "leaf Variable that requires grad": "An input that is differentiated cannot be changed in place.",
+    },
     opens_with=["operator", "function", "out", "in_place", "kernel"],
     frameworks=["torch", "taichi"],
 )

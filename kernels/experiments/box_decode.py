@@ -18,6 +18,7 @@ experiment = Experiment(
     reference=lambda x: np.concatenate([x[:, :2] - x[:, 2:] / 2, x[:, :2] + x[:, 2:] / 2], 1),
     work=lambda boxes: Work(read=4 * boxes, written=4 * boxes, flops=6 * boxes, scratch=8 * boxes),
     dtypes=FLOATS,
+    differentiable=True,
     opens_with=["assign", "stack", "concat", "kernel"],
     frameworks=["torch", "taichi"],
 )

@@ -71,6 +71,7 @@ experiment = Experiment(
         ): "Paddle 3.3 corrupts its own memory in a broadcast integer product. Choose a float dtype."
         for dtype in ("int32", "int64")
     },
+    differentiable=True,
     opens_with=["einsum", "matmul", "loop", "einsum_contiguous", "flat_matmul"],
     frameworks=["torch"],
 )

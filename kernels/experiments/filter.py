@@ -37,6 +37,7 @@ experiment = Experiment(
     work=lambda n, keep: Work(read=n, written=n * keep, scratch=3 * n),
     exact=True,
     readout=readout,
+    differentiable=True,
     opens_with=["mask", "compress", "atomic", "scan"],
 )
 

@@ -21,6 +21,7 @@ experiment = Experiment(
     reference=lambda loss, weight, flags: (loss * weight)[flags].mean(),
     work=lambda batch, anchors: Work(read=2.25 * batch * anchors, written=1, scratch=6 * batch * anchors),
     dtypes=FLOATS[1:],  # The sum overflows float16.
+    differentiable=True,
     opens_with=["mask", "gather_per_row", "multiply"],
     frameworks=["torch"],
 )

@@ -16,6 +16,7 @@ experiment = Experiment(
     inputs=inputs,
     reference=lambda a, b: a @ b,
     work=lambda m, k, n: Work(read=m * k + k * n, written=m * n, flops=2 * m * k * n, scratch=32 * k * n + m * n),
+    differentiable=True,
     opens_with=["library", "composed", "kernel"],
     frameworks=["torch", "taichi"],
 )

@@ -15,6 +15,7 @@ experiment = Experiment(
     inputs=inputs,
     reference=lambda x: x.sum(1),
     work=lambda rows, columns: Work(read=rows * columns, written=rows, flops=rows * columns),
+    differentiable=True,
     opens_with=["library", "composed", "kernel"],
 )
 

@@ -41,6 +41,7 @@ experiment = Experiment(
         ("view size is not compatible", "can not be viewed"),
         "view refuses: with the middle axes swapped, no strides describe the new shape. reshape copies instead.",
     ),
+    differentiable=True,
     opens_with=["reshape", "view", "contiguous_view"],
     frameworks=["torch"],
 )

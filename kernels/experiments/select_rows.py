@@ -21,6 +21,7 @@ experiment = Experiment(
     reference=lambda batch, flags: batch[0][flags],
     work=lambda rows, columns, keep: Work(read=rows * keep * columns, written=rows * keep * columns, scratch=2 * rows),
     exact=True,
+    differentiable=True,
     opens_with=["mask", "nonzero_gather", "index", "batch_index"],
     frameworks=["torch"],
 )

@@ -31,6 +31,7 @@ experiment = Experiment(
     reference=reference,
     work=work,
     exact=True,
+    differentiable=True,
     opens_with=[
         "none",
         "unsqueeze",

@@ -30,6 +30,7 @@ experiment = Experiment(
         read=rows * columns, written=rows * columns, flops=5 * rows * columns, scratch=2 * rows * columns
     ),
     dtypes=FLOATS,
+    differentiable=True,
     opens_with=["library", "composed", "kernel"],
 )
 

@@ -3,8 +3,10 @@
 import functools
 import importlib
 import pkgutil
+import sys
 
 from ..framework import Framework
+from ..library import Library
 
 
 @functools.cache
@@ -12,3 +14,15 @@ def registry() -> dict[str, Framework]:
     files = (found.name for found in pkgutil.iter_modules(__path__) if not found.name.startswith("_"))
     frameworks = [importlib.import_module(f".{file}", __name__).framework for file in files]
     return {framework.name: framework for framework in sorted(frameworks, key=lambda each: (each.rank, each.name))}
+
+
+@functools.cache
+def _library(name: str) -> Library | None:
+    make = registry()[name].library
+    return make() if make else None
+
+
+def loaded() -> dict[str, Library]:
+    """The frameworks that this process has imported, whoever asked for them."""
+    imported = (name for name, framework in registry().items() if framework.module in sys.modules)
+    return {name: library for name in imported if (library := _library(name))}

@@ -10,7 +10,7 @@ import torch
 from torch.autograd import DeviceType
 
 from ..experiment import Call
-from ..framework import Profile
+from ..framework import Profile, traced_peak
 
 _ITEM_BYTES = {"double": 8, "long int": 8, "long": 8, "__int64": 8, "c10::Half": 2, "c10::BFloat16": 2, "bool": 1}
 # Operators that a user calls in order to copy. A copy inside any other is hidden.
@@ -18,6 +18,8 @@ _OPEN_COPIES = {"contiguous", "clone", "copy_", "to", "cat", "concat", "stack"}
 # Operators whose result the host must see before it can go on.
 _WAITING = {"nonzero", "masked_select", "item", "_local_scalar_dense"}
 _MOST_STEPS = 8
+# Below this, what Python traces is the call's own objects rather than NumPy's arrays.
+_PYTHONS_OWN_BYTES = 2**16
 
 
 def _name(event: Any) -> str:
@@ -58,24 +60,34 @@ def _shares(times: Counter[str]) -> list[dict[str, Any]]:
     return [{"name": name[:200], "share": time / total} for name, time in times.most_common(_MOST_STEPS) if time > 0]
 
 
-def _host_peak(profiler: Any) -> int:
-    changes = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
-    changes.sort(key=lambda event: event.start_ns())
-    return max(itertools.accumulate((event.nbytes() for event in changes), initial=0))
-
-
-def profile_call(call: Call, wait: Callable[[], None], device: str) -> Profile:
-    activities = [torch.profiler.ProfilerActivity.CPU]
-    peak = None
+def peak_bytes(call: Call, device: str) -> int | None:
     if device == "cuda":
-        activities.append(torch.profiler.ProfilerActivity.CUDA)
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         call()
-        peak = torch.cuda.max_memory_allocated() - before
+        return int(torch.cuda.max_memory_allocated() - before)
+    if device != "cpu":
+        call()
+        return None
+    # Not torch.profiler, which takes seconds to import its compiler's parts.
+    with torch.autograd.profiler.profile(profile_memory=True) as profiler:
+        outside_torch = traced_peak(call)
+    changes = [event for event in profiler.kineto_results.events() if event.name() == "[memory]"]
+    changes.sort(key=lambda event: event.start_ns())
+    peak: int = max(itertools.accumulate((event.nbytes() for event in changes), initial=0))
+    return peak + outside_torch if outside_torch > _PYTHONS_OWN_BYTES else peak
+
+
+def profile_call(call: Call, before: Call, wait: Callable[[], None], device: str) -> Profile:
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    if device == "cuda":
+        activities.append(torch.profiler.ProfilerActivity.CUDA)
+    before()
+    peak = peak_bytes(call, device)
     for _ in range(2):  # The first pass pays for the profiler's own start.
+        before()
         wait()
-        with torch.profiler.profile(activities=activities, record_shapes=True, profile_memory=True) as profiler:
+        with torch.profiler.profile(activities=activities, record_shapes=True) as profiler:
             call()
             wait()
     events: Any = profiler.events()
@@ -95,7 +107,7 @@ def profile_call(call: Call, wait: Callable[[], None], device: str) -> Profile:
         if _name(event) in _WAITING or event.name == "cudaStreamSynchronize"
     }
     return {
-        "peak_bytes": _host_peak(profiler) if device == "cpu" else peak,
+        "peak_bytes": peak,
         "calls": len(calls),
         "operators": _shares(operator_times),
         "gpu_kernels": _shares(kernel_times),

@@ -1,11 +1,10 @@
 import sys
-import tracemalloc
 from typing import Any
 
 import numpy as np
 
 from ..experiment import Call
-from ..framework import Adapter, Extent, Framework, Profile, array_extent, linked_threads
+from ..framework import Adapter, Extent, Framework, array_extent, linked_threads, traced_peak
 from ..model.messages import WorkerSetup
 
 # OpenBLAS as the wheels of NumPy 2 and of NumPy 1 name it, as a system builds it, and MKL.
@@ -35,7 +34,7 @@ class NumpyAdapter(Adapter):
         return np.dtype(name)
 
     def upload(self, array: np.ndarray, dtype: str) -> np.ndarray:
-        return array.astype(self.dtype(dtype))
+        return np.array(array, self.dtype(dtype))
 
     def strided(self, flat: np.ndarray, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
         return np.lib.stride_tricks.as_strided(flat, shape, [stride * flat.itemsize for stride in strides])
@@ -55,13 +54,14 @@ class NumpyAdapter(Adapter):
     def wait(self) -> None:
         """NumPy returns when its work is done."""
 
-    def profile(self, call: Call) -> Profile:
-        tracemalloc.start()
-        try:
-            call()
-            return {"peak_bytes": tracemalloc.get_traced_memory()[1]}
-        finally:
-            tracemalloc.stop()
+    def alias(self, tensor: np.ndarray) -> np.ndarray:
+        return tensor.view()
+
+    def widen(self, value: Any, undo: list[Call]) -> Any:
+        return value  # The worker widens NumPy's arrays on every backend.
+
+    def peak_bytes(self, call: Call) -> int:
+        return traced_peak(call)
 
 
 def open_numpy(device: str, dtype: str, threads: int, tf32: bool) -> tuple:

@@ -4,9 +4,50 @@ from typing import Any
 import numpy as np
 
 from ..experiment import Call, Tensor
-from ..framework import Adapter, Extent, Framework, Profile, linked_threads, require_strides
+from ..framework import Adapter, Extent, Framework, linked_threads, require_strides
 from ..hardware import cuda
+from ..library import Library
 from ..model.messages import WorkerSetup
+
+
+def _as_array(tensor: Tensor) -> np.ndarray:
+    dense = tensor.to_dense() if tensor.is_sparse() else tensor
+    return np.asarray((dense.astype("float32") if "bfloat16" in str(dense.dtype).lower() else dense).numpy())
+
+
+class PaddleLibrary(Library):
+    def __init__(self) -> None:
+        import paddle
+
+        self.paddle, self.tensor_type = paddle, paddle.Tensor
+
+    def seed(self, seed: int) -> None:
+        self.paddle.seed(seed)
+
+    def settings(self) -> dict[str, object]:
+        paddle, flags = self.paddle, self.paddle.base.core.globals()
+        return {
+            "threads": _threads(paddle),
+            "grad enabled": paddle.is_grad_enabled(),
+            "default dtype": paddle.get_default_dtype(),
+            "device": paddle.get_device(),
+            "dynamic mode": paddle.in_dynamic_mode(),
+            "autocast level": paddle.base.core._get_amp_level(),
+            **{name: flags[name] for name in flags.keys() if flags.is_public(name)},  # noqa: SIM118
+        }
+
+    def to_host(self, tensor: Tensor) -> np.ndarray:
+        return _as_array(tensor)
+
+    def as_input(self, tensor: Tensor) -> tuple[np.ndarray, bool] | None:
+        return None if tensor.is_sparse() else (_as_array(tensor), False)
+
+    def device_of(self, tensor: Tensor) -> str:
+        return "cuda" if tensor.place.is_gpu_place() else "cpu"
+
+
+def _threads(paddle: Any) -> int | None:
+    return linked_threads(paddle.base.libpaddle.__file__, "omp_get_max_threads", "openblas_get_num_threads")
 
 
 class PaddleAdapter(Adapter):
@@ -28,7 +69,7 @@ class PaddleAdapter(Adapter):
             self.tf32 = paddle.base.core.get_cublas_switch()
         paddle.set_device("gpu:0" if self.device == "cuda" else "cpu")
         paddle.base.core.set_num_threads(setup.threads)
-        self.threads = linked_threads(paddle.base.libpaddle.__file__, "omp_get_max_threads", "openblas_get_num_threads")
+        self.threads = _threads(paddle)
 
     def dtype(self, name: str) -> Any:
         return getattr(self.paddle, name)
@@ -43,7 +84,7 @@ class PaddleAdapter(Adapter):
         return view
 
     def download(self, tensor: Tensor) -> np.ndarray:
-        return np.asarray((tensor.astype("float32") if tensor.dtype == self.paddle.bfloat16 else tensor).numpy())
+        return _as_array(tensor)
 
     def full(self, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
         return self.paddle.full(shape, value, self.dtype(dtype))
@@ -61,13 +102,24 @@ class PaddleAdapter(Adapter):
         if self.device == "cuda":
             self.paddle.device.synchronize()
 
-    def profile(self, call: Call) -> Profile:
-        if self.device != "cuda":
-            return {}
-        self.paddle.device.cuda.reset_max_memory_allocated()
-        before = self.paddle.device.cuda.memory_allocated()
+    def alias(self, tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    def adopt(self, value: Any, dtype: str) -> Any:
+        if isinstance(value, self.paddle.nn.Layer) and not dtype.startswith("int"):
+            return value.to(self.paddle.get_device(), dtype)
+        return value
+
+    def widen(self, value: Any, undo: list[Call]) -> Any:
+        is_float = isinstance(value, self.paddle.Tensor) and value.is_floating_point()
+        return value.astype("float64") if is_float else value
+
+    def peak_bytes(self, call: Call) -> int:
+        core, place = self.paddle.base.core, "device" if self.device == "cuda" else "host"
+        getattr(core, f"{place}_memory_stat_reset_peak_value")("Allocated", 0)
+        before = getattr(core, f"{place}_memory_stat_current_value")("Allocated", 0)
         call()
-        return {"peak_bytes": self.paddle.device.cuda.max_memory_allocated() - before}
+        return max(0, int(getattr(core, f"{place}_memory_stat_peak_value")("Allocated", 0) - before))
 
     def release(self) -> None:
         super().release()
@@ -101,5 +153,6 @@ framework = Framework(
     script=[open_paddle],
     dash="dashdot",
     rank=4,
+    library=PaddleLibrary,
     ported_from="torch",
 )

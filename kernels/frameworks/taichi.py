@@ -129,7 +129,7 @@ class TaichiAdapter(Adapter):
         """Taichi's own errors start with a traceback."""
         return lines[-1:] if type(error).__module__.startswith("taichi") else lines
 
-    def restore_settings(self) -> None:
+    def require_intact(self) -> None:
         if self.ti.lang.impl.get_runtime().prog is not self._program:
             self._start(self.ti.WARN)
             raise RuntimeError("Remove ti.init and ti.reset: they free the inputs, and the backend picks the device.")

@@ -12,6 +12,12 @@ from ..model.messages import Clock, WorkerSetup
 _HOLD_CYCLES = (2**22, 2**25, 2**28)
 
 
+def _parts() -> Any:
+    from . import _torch_parts
+
+    return _torch_parts
+
+
 class TorchAdapter(Adapter):
     def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
         super().__init__(framework, setup)
@@ -28,26 +34,11 @@ class TorchAdapter(Adapter):
             if not torch.backends.mps.is_available():
                 raise NotImplementedError("torch finds no Metal GPU. It needs a recent macOS and an arm64 Python.")
             self.device_name += " GPU"
-        self._apply_settings()
-        self.threads, tf32 = self._settings()
-        self.tf32 = tf32 if self.device == "cuda" else None
-        self._settings_at_start = self._settings()
-
-    def _apply_settings(self) -> None:
-        self.torch.set_num_threads(self.setup.threads)
-        self.torch.backends.cuda.matmul.allow_tf32 = self.torch.backends.cudnn.allow_tf32 = self.setup.tf32
-
-    def _settings(self) -> tuple[int, bool]:
-        return self.torch.get_num_threads(), self.torch.backends.cuda.matmul.allow_tf32
-
-    def restore_settings(self) -> None:
-        try:
-            changed = self._settings() != self._settings_at_start
-        except RuntimeError:  # allow_tf32 cannot be read once fp32_precision contradicts it.
-            changed = True
-        if changed:
-            self.notes.append("Its setup changed threads or TF32, which was undone. Set them for the whole run.")
-            self._apply_settings()
+        torch.set_num_threads(setup.threads)
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = setup.tf32
+        self.threads = torch.get_num_threads()
+        self.tf32 = torch.backends.cuda.matmul.allow_tf32 if self.device == "cuda" else None
+        self.autograd = _parts().TorchAutograd()
 
     def dtype(self, name: str) -> Any:
         if self.device == "mps" and name == "float64":
@@ -63,21 +54,46 @@ class TorchAdapter(Adapter):
         return view
 
     def download(self, tensor: Tensor) -> np.ndarray:
-        return (tensor.float() if tensor.dtype == self.torch.bfloat16 else tensor).numpy(force=True)
+        array: np.ndarray = _parts().as_array(tensor)
+        return array
 
     def full(self, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
         return self.torch.full(shape, value, dtype=self.dtype(dtype), device=self.device)
 
     def copier(self, source: Tensor, target: Tensor) -> Call:
-        plain = target.detach()  # A user's setup may have asked for gradients.
-        return lambda: plain.copy_(source)
+        plain, values = target.detach(), source.detach()  # A user's setup may have asked for gradients.
+        return lambda: plain.copy_(values)
 
     def extent(self, tensor: Tensor) -> Extent:
+        if tensor.layout != self.torch.strided or tensor.is_nested:
+            return Extent(False, id(tensor), id(tensor) + 1, True)
         layout = tensor.shape, tensor.stride(), tensor.element_size(), tensor.is_contiguous()
         address = tensor.data_ptr()
         if tensor.is_mps:  # There a pointer names a Metal buffer object, so each gets a range of its own.
             address = (tensor.untyped_storage().data_ptr() << 64) + tensor.storage_offset() * tensor.element_size()
         return Extent.strided(tensor.is_cpu, address, *layout)
+
+    def uses_tf32(self) -> bool:
+        if self.device != "cuda":
+            return False
+        try:
+            return bool(self.torch.backends.cuda.matmul.allow_tf32 or self.torch.backends.cudnn.allow_tf32)
+        except RuntimeError:  # They cannot be read once fp32_precision contradicts them, which takes asking for TF32.
+            return True
+
+    def alias(self, tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    def adopt(self, value: Any, dtype: str) -> Any:
+        return _parts().moved(value, self.device, self.dtype(dtype))
+
+    def widen(self, value: Any, undo: list[Call]) -> Any:
+        return _parts().widened(value, undo)
+
+    def peak_bytes(self, call: Call) -> int | None:
+        from ._torch_profile import peak_bytes
+
+        return peak_bytes(call, self.device)
 
     def wait(self) -> None:
         if self.device == "cuda":
@@ -111,10 +127,10 @@ class TorchAdapter(Adapter):
             "This call waits for the GPU inside, so device time would count the host's gaps. Choose a wall clock."
         )
 
-    def profile(self, call: Call) -> Profile:
+    def profile(self, call: Call, before: Call) -> Profile:
         from ._torch_profile import profile_call
 
-        return profile_call(call, self.wait, self.device)
+        return profile_call(call, before, self.wait, self.device)
 
     def against_peers(self, work: Call, seconds: Callable[[Clock], float]) -> dict[str, float]:
         if self.device != "cuda" or self.framework.name != "torch":
@@ -161,6 +177,8 @@ framework = Framework(
     script=[open_torch],
     dash="solid",
     rank=1,
+    library=lambda: _parts().TorchLibrary(),
+    differentiates=True,
     environment={
         # Each would substitute something for what was asked, or change its speed in silence.
         "PYTORCH_ENABLE_MPS_FALLBACK": "0",

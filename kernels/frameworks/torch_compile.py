@@ -14,13 +14,12 @@ from .torch import framework as eager
 class CompileAdapter(TorchAdapter):
     def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
         super().__init__(framework, setup)
-        import torch._dynamo
+        import torch._dynamo  # noqa: F401
         from torch.utils._triton import has_triton
 
-        # By default torch.compile goes back to eager in silence.
-        torch._dynamo.config.suppress_errors = False
-        torch._dynamo.config.recompile_limit = 64
-        torch._dynamo.config.fail_on_recompile_limit_hit = True
+        from ._torch_parts import TorchLibrary
+
+        TorchLibrary().prepare_compiler()
         if self.device == "cpu":
             from torch._inductor.cpp_builder import get_cpp_compiler
 
@@ -46,12 +45,6 @@ class CompileAdapter(TorchAdapter):
         if not counters["stats"]["unique_graphs"]:
             cause = f" ({breaks[0]})" if breaks else ""
             raise NotImplementedError(f"torch.compile compiled nothing and fell back to eager{cause}. Use plain torch.")
-        if breaks:
-            self.notes.append(f"Graph break, so part of it runs eagerly: {'; '.join(breaks)}.")
-
-    def release(self) -> None:
-        self.torch.compiler.reset()
-        super().release()
 
 
 def open_torch_compile(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
@@ -70,6 +63,7 @@ framework = dataclasses.replace(
     script=[open_torch, open_torch_compile],
     dash="longdash",
     rank=5,
+    library=None,
     variants_of="torch",
     compile_seconds=600,
     compiles_calls=True,

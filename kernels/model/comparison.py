@@ -1,7 +1,7 @@
 """A user's comparison, as its file holds it and a run stores it."""
 
 import textwrap
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, field_validator
 
@@ -9,6 +9,7 @@ from .cases import as_value
 from .units import Value
 
 StoredValue = Annotated[Value, PlainValidator(lambda raw: as_value(raw)), PlainSerializer(lambda value: value)]
+Check = bool | Literal["any-order", "shape"]
 
 
 def tidy_code(code: str) -> str:
@@ -23,16 +24,31 @@ class Snippet(BaseModel):
     framework: str
     setup: str = ""
     code: str
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    env: dict[str, str] = {}
+    isolate: bool = False
 
     _tidy = field_validator("setup", "code")(tidy_code)
     _any_case = field_validator("framework")(lambda name: name.strip().lower())
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _numbers_as_text(cls, env: Any) -> Any:
+        """People write OMP_NUM_THREADS = 1."""
+        if not isinstance(env, dict):
+            return env
+        return {name: str(int(value)) if isinstance(value, int) else value for name, value in env.items()}
 
 
 class Comparison(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     title: str = Field(default="My comparison", max_length=500)
-    check: bool = True
+    check: Check = True
+    tolerance: float | None = Field(default=None, ge=0, le=1e6, allow_inf_nan=False)
+    grad: list[str] | None = None
+    """None for every floating array."""
+    host: list[str] = []
     inputs: str = ""
     sweep: list[str] = []
     axes: dict[str, list[StoredValue]] = {}

@@ -8,6 +8,8 @@ from .units import Params
 
 Clock = Literal["batch", "each", "device"]
 Outcome = Literal["ok", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"]
+PASS = "pass"
+PASSES = ("forward", "backward", "both")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class WorkerSetup:
     device_clock: bool = False
     python: str = sys.executable
     env: tuple[tuple[str, str], ...] = ()
+    only_for: str = ""
+    """The variant that has it to itself, if one does."""
 
     @property
     def device(self) -> str:
@@ -37,7 +41,13 @@ class Job:
     params: Params
     dtype: str
     seed: int
+    folder: str
+    """Where the user's paths and imports start. Empty for code that is not the user's."""
     clock: Clock
     cache: str
     scratch: str
     """A folder that all the workers of this case share."""
+
+
+def runs_backward(params: Params) -> bool:
+    return params.get(PASS) in ("backward", "both")

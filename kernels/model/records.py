@@ -67,6 +67,9 @@ class Header(Stored):
     inputs_code: str = ""
     """The user's code that makes the inputs."""
     notes: list[str] = []
+    check: Literal["values", "any-order", "shape"] = "values"
+    tolerance: Amount | None = None
+    """In place of the dtype's own."""
     on_host: list[str] = []
     work: list[CaseWork] = []
     """One for each case. Empty for a user's code, whose work is not known beforehand."""
@@ -105,6 +108,8 @@ class BackendFacts(Stored):
 class Lineup(Stored):
     kind: Literal["lineup"] = "lineup"
     lines: list[Line]
+    reference: Line | None = None
+    """Whose result the others are checked against, whether or not it races. None where the subject has its own."""
 
 
 class ResultFacts(Stored):
@@ -118,6 +123,16 @@ class ResultFacts(Stored):
     order_kept: bool | None = None
     input_bytes: Count = 0
     output_bytes: Count = 0
+    input_dtypes: list[str] = []
+    """Those of a user's inputs, the one that names the point first."""
+    setup_changes_inputs: bool = False
+    returns_early: bool = False
+    """Its result may not be ready when it returns, so each call is followed by a wait on it."""
+    error_against: Literal["float64", "reference"] | None = None
+    passing_input: str | None = None
+    """An input that would pass the check as it is."""
+    answer_changes: bool = False
+    reuses_answer: bool = False
 
 
 class Measured(Stored):
@@ -129,6 +144,11 @@ class Measured(Stored):
     reason: str | None = None
     first_call_s: Seconds | None = None
     facts: ResultFacts = ResultFacts()
+    error: Amount | None = None
+    peak_bytes: Count | None = None
+    ran_with: dict[str, str] = {}
+    """The settings in which it differs from the run's."""
+    own_worker: bool = False
     notes: list[str] = []
     samples: list[Sample] = []
 
@@ -148,6 +168,13 @@ class Conditions(Stored):
     other_cpu_seconds: Amount
     other_gpu_processes: Count = 0
     throttled_by: list[str] = []
+
+
+class Modules(Stored):
+    """The user's own modules that the code imported, each with the SHA-256 of its file."""
+
+    kind: Literal["modules"] = "modules"
+    hashes: dict[str, str]
 
 
 class Step(Stored):
@@ -187,7 +214,9 @@ class Ceilings(Stored):
     flop_rates: dict[str, Rate]
 
 
-Record = Annotated[BackendFacts | Lineup | Measured | Conditions | Explained | Ceilings, Field(discriminator="kind")]
+Record = Annotated[
+    BackendFacts | Lineup | Measured | Conditions | Modules | Explained | Ceilings, Field(discriminator="kind")
+]
 RECORD: TypeAdapter[Record] = TypeAdapter(Record)
 
 

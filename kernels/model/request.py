@@ -31,6 +31,8 @@ class Request(BaseModel):
 
     experiment: str = ""
     comparison: Comparison | None = None
+    folder: str = ""
+    """Where a comparison's paths and imports start. Empty for the runner's working folder."""
     variants: list[str] = []
     backends: list[str] = []
     card: int = Field(default=0, ge=0, lt=100)

@@ -34,6 +34,10 @@ def memory(size: float) -> str:
     return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
 
 
+def error(relative: float) -> str:
+    return f"{relative:.2g}" if relative >= 0.01 or not relative else f"{relative:.1e}".replace("e-0", "e-")
+
+
 def bandwidth(bytes_per_second: float) -> str:
     return f"{three_digits(bytes_per_second / 1e9)} GB/s"
 

@@ -70,6 +70,45 @@ def throughput(result: Result, case: int | None = None, of_flops: bool = False) 
     return _against_axis(result, heading, lines, Scale(f"{unit} of necessary work"), case)
 
 
+def _plain_figures(
+    result: Result, heading: str, scale: Scale, figure_of: Callable[[Point], float | None], case: int | None
+) -> Chart:
+    """Of figures that have no interval. A wrong point may have one too."""
+    found = [(point, value) for point in result.points if (value := figure_of(point)) is not None]
+    zero = plotting.place_for_zero([value for _, value in found])
+    lines = {line: Plotted(plotting.style(result, line), []) for line in result.lines}
+    for point, value in found:
+        shown = scale.show(value) if point.latency else f"{scale.show(value)}, {point.outcome}"
+        lines[point.line].marks.append(
+            Mark(point.params, Estimate(*[value or zero or 0] * 3), hover(result, point, shown))
+        )
+    return _against_axis(result, heading, list(lines.values()), scale._replace(zero=zero), case)
+
+
+def peak_memory(result: Result, case: int | None = None) -> Chart:
+    scale = Scale("peak memory", units.memory)
+    return _plain_figures(result, "peak memory of one call", scale, lambda point: point.peak_bytes, case)
+
+
+def error(result: Result, case: int | None = None) -> Chart:
+    scale = Scale("relative error", units.error)
+    return _plain_figures(result, "error against the reference", scale, lambda point: point.measured.error, case)
+
+
+def error_against_time(result: Result, case: int) -> Chart:
+    found = [(point, point.measured.error) for point in result.ranked(case) if point.measured.error is not None]
+    zero, traces = plotting.place_for_zero([size for _, size in found]), []
+    for point, size in found:
+        look, (value, low, high) = plotting.style(result, point.line), point.timing
+        whiskers = {"array": [high - value], "arrayminus": [value - low], "color": look["marker"]["color"]}
+        told = hover(result, point, f"{units.duration(value)}, error {units.error(size)}")
+        dot = {"type": "scatter", "mode": "markers", "x": [value], "y": [size or zero], "error_x": whiskers}
+        traces.append(dot | look | {"marker": look["marker"] | {"size": 12}, "hoverinfo": "text", "hovertext": told})
+    xaxis = plotting.log_axis("time per call", [point.timing.value for point, _ in found], units.duration)
+    yaxis = plotting.log_axis("relative error", [size or zero or 0 for _, size in found], units.error, zero=zero)
+    return _framed(result, f"error against time at {result.grid.name(case)}", traces, case, xaxis=xaxis, yaxis=yaxis)
+
+
 def distribution(result: Result, case: int) -> Chart:
     traces, values = [], []
     for point in reversed(result.ranked(case)):
@@ -167,6 +206,11 @@ def views(result: Result) -> dict[str, Callable[[int], Chart]]:
         found["Latency"] = functools.partial(latency, result)
     found["Speed-up"] = functools.partial(speed_up, result)
     found["Samples"] = functools.partial(distribution, result)
+    if any(point.peak_bytes is not None for point in result.ok):
+        found["Memory"] = functools.partial(peak_memory, result)
+    if any(point.measured.error for point in result.points):
+        found["Error"] = functools.partial(error, result)
+        found["Trade-off"] = functools.partial(error_against_time, result)
     work = [roofline.work_of(result, point) for point in result.ok if not point.is_view]
     if any(moved for moved, _ in work):
         found["GB/s"] = functools.partial(throughput, result)

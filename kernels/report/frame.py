@@ -23,6 +23,8 @@ _COLUMNS = {
     **dict.fromkeys(["median_s", "ci_low_s", "ci_high_s", "first_call_s"], "float64"),
     **dict.fromkeys(["ratio", "ratio_ci_low", "ratio_ci_high"], "float64"),
     **dict.fromkeys(["verdict", "output"], "object"),
+    **dict.fromkeys(["error", "peak_bytes", "tolerance"], "float64"),
+    **dict.fromkeys(["error_against", "ran_with"], "object"),
     **dict.fromkeys(["bytes_per_s", "flops_per_s", "limit_share"], "float64"),
 }
 
@@ -49,7 +51,7 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
     row: dict[str, Any] = {
         "run": result.header.run,
         "title": result.title,
-        "dtype": request.dtype_at(point.params),
+        "dtype": result.dtype_at(point.case),
         "clock": request.clock,
         "cache": request.cache,
         "device": backend and backend.device,
@@ -60,6 +62,11 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
         "reason": point.reason,
         "samples": len(measured.samples),
         "verdict": point.verdict,
+        "error": measured.error,
+        "peak_bytes": point.peak_bytes,
+        "tolerance": result.header.tolerance,
+        "error_against": measured.facts.error_against,
+        "ran_with": point.ran_with,
     }
     if point.latency:
         limit = throughput(result, point)

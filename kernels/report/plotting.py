@@ -109,7 +109,11 @@ def size_axis(name: str, values: Sequence[Any], most_ticks: int = _MOST_TICKS) -
 
 
 def log_axis(
-    title: str, values: Sequence[float], show: Callable[[float], str] = units.three_digits, sparse: bool = False
+    title: str,
+    values: Sequence[float],
+    show: Callable[[float], str] = units.three_digits,
+    sparse: bool = False,
+    zero: float | None = None,
 ) -> dict[str, Any]:
     """Ticks are spelt out, because plotly leaves the unit off a log axis's minor ones."""
     low, high = min(values, default=1), max(values, default=1)
@@ -117,15 +121,24 @@ def log_axis(
     steps = (1,) if span > 100 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7) if span > 2 else _FINE_STEPS
     decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
     ticks = [step * 10.0**decade for decade in decades for step in steps]
+    if show is units.memory:
+        ticks = [2.0**power for power in range(0, 50, 1 if span < 20 else 2 if span < 1000 else 5)]
+    if zero is not None:
+        ticks = [zero, *(tick for tick in ticks if tick > 3 * zero)]
     return {
         "title": {"text": title, "standoff": 8},
         "type": "log",
         "tickvals": ticks,
-        "ticktext": [show(tick) for tick in ticks],
+        "ticktext": [show(0 if tick == zero else tick) for tick in ticks],
         "ticklabelstandoff": 4,
         # Never so tight that a tie looks like a gap, or that no tick shows.
         "autorangeoptions": {"include": [low / 1.2, high * 1.2]},
     }
+
+
+def place_for_zero(values: Sequence[float]) -> float | None:
+    """On a log axis: well below the least of the others."""
+    return min((value for value in values if value), default=10) / 10 if 0 in values else None
 
 
 def guide(value: float, panel: str = "") -> dict[str, Any]:

@@ -8,9 +8,21 @@ from pathlib import Path
 from ..analysis.result import Result
 from ..backend import Backend
 from ..model.errors import Refused
+from ..model.messages import runs_backward
 from ..subjects import subject_of
 
 _HARNESS = Path(__file__).with_name("script_harness.py.txt")
+
+
+def _not_repeated(result: Result) -> list[str]:
+    found = [f"{point.line.variant} had a process of its own" for point in result.ok if point.measured.own_worker]
+    found += [f"{point.line.variant} ran with {point.ran_with}" for point in result.ok if point.ran_with]
+    found += [f"{point.line.variant} was waited for" for point in result.ok if point.measured.facts.returns_early]
+    if any(map(runs_backward, result.cases)):
+        found.append("the run timed backward passes, and this script times only the code as written")
+    if result.header.tolerance is not None:
+        found.append(f"the run's tolerance was {result.header.tolerance:g}")
+    return list(dict.fromkeys(found))
 
 
 def to_script(result: Result) -> str:
@@ -36,6 +48,8 @@ def to_script(result: Result) -> str:
         "TF32": request.tf32,
         "ON_HOST": result.header.on_host,
         "CHECK": checks <= {"passed", "reference"},
+        "FOLDER": request.folder,
+        "NOT_REPEATED": _not_repeated(result),
         "ANY_ORDER": any(point.measured.facts.order_kept is not None for point in result.ok),
     }
     lines = "".join(

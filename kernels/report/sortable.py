@@ -48,6 +48,8 @@ def timings(result: Result) -> "Styler":
         "ratio_ci_high": ("Ratio to", units.three_digits),
         "verdict": ("Verdict", str),
         "first_call_s": ("First call", units.duration),
+        "peak_bytes": ("Peak memory", units.memory),
+        "error": ("Error", units.error),
         "output": ("Output", str),
     }
     return _styled(result, timed, columns)

@@ -29,6 +29,12 @@ def point_json(result: Result, point: Point) -> dict[str, Any]:
         "software": result.is_software(point.line.backend),
         "check": latency and facts.check,
         "preallocated": latency and facts.preallocated,
+        "dtype": result.dtype_at(point.case),
+        "error": point.measured.error,
+        "error_against": facts.error_against,
+        "peak_bytes": point.peak_bytes,
+        "ran_with": point.measured.ran_with,
+        "own_worker": point.measured.own_worker,
         "samples": len(point.measured.samples),
         "notes": point.measured.notes,
     }
@@ -47,7 +53,7 @@ def _mean_json(mean: MeanSpeedUp) -> dict[str, Any]:
 
 
 def summary(result: Result) -> dict[str, Any]:
-    header, request, dtypes = result.header, result.request, result.request.dtypes()
+    header, request, dtypes = result.header, result.request, result.dtypes()
     explained = sorted({point.case for point in result.ok if point.profile})
     return {
         "run": header.run,
@@ -57,6 +63,9 @@ def summary(result: Result) -> dict[str, Any]:
         **result.run.notes.model_dump(),
         "finding": finding(result),
         "baseline": result.baseline and result.baseline._asdict(),
+        "reference": result.reference and result.reference._asdict(),
+        "tolerance": header.tolerance,
+        "modules": result.modules,
         "clock": request.clock,
         "cache": request.cache,
         "dtype": dtypes[0] if len(dtypes) == 1 else None,

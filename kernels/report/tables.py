@@ -1,6 +1,7 @@
 """A result as rows of readable text."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ..analysis.compare import Compared
@@ -25,6 +26,10 @@ def _with_interval(value: float, low: float, high: float) -> str:
     return "" if math.isnan(value) else "{} ({} to {})".format(*map(units.three_digits, (value, low, high)))
 
 
+def _if_known(show: Callable[[float], str], number: float) -> str:
+    return "" if math.isnan(number) else show(number)
+
+
 def _named(result: Result, line: Line) -> Row:
     return {"Variant": line.variant, "Backend": result.backend_label(line.backend)}
 
@@ -41,7 +46,7 @@ def verdict_of(row: Any) -> str:
 def timings(result: Result, case: int | None = None, placed: bool = False) -> list[Row]:
     """Fastest first within each case. Rows name their case unless one was asked for, or if `placed`."""
     timed = frame(result, case).query("outcome == 'ok'").sort_values("median_s").sort_index(kind="stable")
-    return [
+    rows = [
         (_placed(result, row.Index) if case is None or placed else {})
         | _named(result, Line(row.variant, row.backend))
         | {
@@ -51,11 +56,15 @@ def timings(result: Result, case: int | None = None, placed: bool = False) -> li
             if row.verdict == "baseline"
             else _with_interval(row.ratio, row.ratio_ci_low, row.ratio_ci_high),
             "Verdict": verdict_of(row),
-            "First call": "" if math.isnan(row.first_call_s) else units.duration(row.first_call_s),
+            "First call": _if_known(units.duration, row.first_call_s),
+            "Peak memory": _if_known(units.memory, row.peak_bytes),
+            "Error": _if_known(units.error, row.error),
             "Output": row.output,
+            "Ran with": row.ran_with,
         }
         for row in timed.itertuples()
     ]
+    return _without_empty_columns(rows)
 
 
 def _at(result: Result, cases: list[int]) -> str:
@@ -89,11 +98,27 @@ def means(result: Result) -> list[Row]:
     ]
 
 
+def _about_the_reference(result: Result) -> list[str]:
+    against = {point.measured.facts.error_against for point in result.ok}
+    if not result.reference or not against - {None}:
+        return []
+    name = result.name(result.reference) + ("" if result.reference in result.lines else ", which did not race")
+    errors = {
+        frozenset(["float64"]): "Errors are against the same code in float64.",
+        frozenset(["reference"]): "Errors are against its own result, since it has no more exact form.",
+    }.get(frozenset(filter(None, against)), "Errors are against the same code in float64 where that ran.")
+    return [f"The reference is {name}. {errors}"]
+
+
 def remarks(result: Result) -> list[str]:
     """What the plan, the backends and the checks had to say, once each."""
     backends = result.backends.values()
     found_a_gpu = any(not facts.name.endswith(":cpu") and facts.available for facts in backends)
     said = list(result.header.notes)
+    said += _about_the_reference(result)
+    said += [
+        f"{result.name(point.line)} ran in a worker of its own." for point in result.ok if point.measured.own_worker
+    ]
     said += [facts.note for facts in backends if facts.note and not (facts.no_gpu_found and found_a_gpu)]
     said += [f"{result.name(point.line)}: {note}" for point in result.ok for note in point.measured.notes]
     return list(dict.fromkeys(said))
@@ -104,7 +129,8 @@ def _steps(steps: list[Step]) -> str:
 
 
 def _without_empty_columns(rows: list[Row]) -> list[Row]:
-    return [{name: cell for name, cell in row.items() if any(other[name] for other in rows)} for row in rows]
+    filled = {name for row in rows for name, cell in row.items() if cell}
+    return [{name: cell for name, cell in row.items() if name in filled} for row in rows]
 
 
 def explanations(result: Result, case: int) -> list[Row]:
@@ -120,7 +146,7 @@ def explanations(result: Result, case: int) -> list[Row]:
                 "Bandwidth": units.bandwidth(limit.bytes_per_s) if limit.bytes_per_s else "",
                 "Arithmetic": units.flop_rate(limit.flops_per_s) if limit.flops_per_s else "",
                 "Share of limit": "; ".join(filter(None, [reached, limit.remark])),
-                "Peak memory": units.memory(profile.peak_bytes) if profile and profile.peak_bytes is not None else "",
+                "Peak memory": "" if point.peak_bytes is None else units.memory(point.peak_bytes),
                 "Hidden copies": units.memory(copied) if copied else "",
                 "Waits in": ", ".join(profile.host_waits) if profile else "",
                 "Operators": (profile.failure or _steps(profile.operators)) if profile else "",
@@ -152,6 +178,7 @@ def provenance(result: Result) -> list[Row]:
         "GPUs": ", ".join([*machine.gpus, *([f"driver {machine.driver}"] if machine.driver else [])]),
         "Versions": ", ".join(f"{name} {version}" for name, version in machine.versions.items()),
         "Sampling": f"{units.duration(request.budget)} a point, margin {request.margin:.0%}, seed {request.seed}",
+        "Own modules": ", ".join(f"{name} (SHA-256 {digest[:12]})" for name, digest in result.modules.items()),
     }
     for name, backend in result.backends.items():
         if backend.available:

@@ -16,8 +16,8 @@ from ..analysis.why import why
 from . import tables, text
 
 # Below this a table loses its least needed columns rather than folding every cell.
-_WIDE = 130
-_SPARE_COLUMNS = ("95% interval", "Output")
+_WIDE = 150
+_SPARE_COLUMNS = ("95% interval", "Output", "First call")
 
 
 def _console() -> Console:

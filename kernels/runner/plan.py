@@ -7,6 +7,7 @@ from ..hardware import resources
 from ..model import units
 from ..model.cases import CASE, Sweep, is_ordered
 from ..model.errors import Refused, unknown
+from ..model.messages import PASS, runs_backward
 from ..model.request import MAX_POINTS, MAX_VALUES, Line, Request
 from ..model.units import Params, Value
 from ..subjects import subject_of
@@ -92,7 +93,7 @@ def lineup(request: Request, backends: Sequence[str]) -> list[Line]:
     for variant in request.variants:
         able = [name for name in backends if (variant, Backend.parse(name).framework) in written]
         lines += [Line(variant, name) for name in dict.fromkeys(able or backends[:1])]
-    if subject.own_code:  # The order written decides which variant is the reference.
+    if subject.own_code:  # In the order written, so that the reference is the baseline too.
         position = {pair: index for index, pair in enumerate(written)}
         lines.sort(key=lambda line: position.get((line.variant, Backend.parse(line.backend).framework), len(written)))
     return lines
@@ -104,4 +105,6 @@ def why_not(request: Request, line: Line, params: Params) -> str | None:
     written_for = [other for name, other in subject.variants() if name == line.variant]
     if framework not in written_for:
         return f"{line.variant} is written for {', '.join(written_for)}. Add that backend."
+    if runs_backward(params) and not Backend.parse(line.backend).traits.differentiates:
+        return f"Only torch's backward pass can be raced, and this is {framework}. Choose {PASS} = forward for it."
     return subject.why_not((line.variant, framework), line.backend, params, request.dtype_at(params))

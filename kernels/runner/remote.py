@@ -31,7 +31,7 @@ _LOW_MEMORY_BYTES = 2**29
 _LONGEST_COMPILE_SECONDS = 600
 # Each would change the speed of any framework's CUDA calls in silence.
 _REMOVED_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE")
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 class Stopped(Exception):
@@ -39,17 +39,17 @@ class Stopped(Exception):
 
 
 class Failed(Exception):
-    def __init__(self, outcome: Outcome, reason: str, trace: str = "") -> None:
-        """`trace` is the worker's traceback, or its last output."""
+    def __init__(self, outcome: Outcome, reason: str, trace: str = "", error: float | None = None) -> None:
+        """`trace` is the worker's traceback, or its last output. `error` is how far off a wrong result was."""
         super().__init__(reason)
-        self.outcome, self.reason, self.trace = outcome, reason, trace
+        self.outcome, self.reason, self.trace, self.error = outcome, reason, trace, error
 
 
 def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
     variables: dict[str, str | None] = {**os.environ, **dict.fromkeys(_REMOVED_VARIABLES)}
     for framework in frameworks.registry().values():
         variables |= framework.environment
-    variables |= dict.fromkeys(_THREAD_VARIABLES, str(setup.threads))
+    variables |= dict.fromkeys(THREAD_VARIABLES, str(setup.threads))
     if backend.device == "cuda":
         variables |= nvidia.only_card(backend.card)
     variables |= setup.env
@@ -161,7 +161,7 @@ class Worker:
         if "outcome" in answer:
             if answer["spoilt"]:
                 self.kill()
-            raise Failed(answer["outcome"], answer["reason"], answer["trace"])
+            raise Failed(answer["outcome"], answer["reason"], answer["trace"], answer["error"])
         return answer["value"]
 
     def facts(self) -> BackendFacts:

@@ -6,10 +6,10 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 
-from ..backend import pick_line
+from ..backend import Backend, pick_line
 from ..hardware import resources
 from ..model.errors import Refused
-from ..model.records import BackendFacts, Ceilings, Explained, Lineup, Measured, Record, State, Status
+from ..model.records import BackendFacts, Ceilings, Explained, Lineup, Measured, Modules, Record, State, Status
 from ..model.request import Line
 from ..storage import store
 from ..storage.cache import MachineCache
@@ -18,6 +18,7 @@ from . import plan, probes
 from .case_run import CaseRun
 from .conditions import Watch, wait_for_calm
 from .dropping import Dropouts
+from .isolation import Isolation
 from .pool import Pool
 from .remote import Failed, Stopped
 from .turns import measuring_turn
@@ -44,6 +45,7 @@ class Runner:
         self._header = folder.header()
         self._request = self._header.request
         self._subject, self._grid = subject_of(self._request), self._request.grid()
+        self._isolation = Isolation(pool, self._subject)
         self._progress = self._reported_at = 0.0
         has_spare_cores = (os.cpu_count() or 1) >= (self._request.threads or 1) + 2
         self._waits_left = _FRUITLESS_WAITS if watched and not has_spare_cores else 0
@@ -89,7 +91,7 @@ class Runner:
 
     @contextlib.contextmanager
     def _case_run(self, case: int, lines: list[Line]) -> Iterator[CaseRun]:
-        with contextlib.closing(CaseRun(self._pool, self._request, case, lines)) as case_run:
+        with contextlib.closing(CaseRun(self._pool, self._request, case, lines, self._isolation)) as case_run:
             yield case_run
             for line, failure in case_run.failures().items():
                 self._log(f"{line.variant} on {line.backend} at {self._case_name(case)}", failure)
@@ -116,14 +118,29 @@ class Runner:
                     facts.empty_call_s = max(seconds, 1e-12)
         return {facts.name: facts for facts in found}
 
+    def _reference(self, backends: dict[str, BackendFacts]) -> Line | None:
+        """The subject's own choice, whichever variants and backends race."""
+        if not (written := self._subject.reference()):
+            return None
+        variant, framework = written
+        able = [
+            facts for facts in backends.values() if facts.available and Backend.parse(facts.name).framework == framework
+        ]
+        able.sort(key=lambda facts: Backend.parse(facts.name).traits.compiles_calls)
+        return Line(variant, (able or probes.resolve(self._pool, [framework], self._request.card))[0].name)
+
     def _measure(self) -> None:
         request = self._request
         backends = self._start_backends()
         lines = plan.lineup(request, list(backends))
+        reference = self._reference(backends)
+        for line in lines:  # Those that have workers of their own start side by side.
+            if backends[line.backend].available:
+                self._pool.worker(self._isolation.setup(line))
         # Stored with the first points, so that no page is redrawn while those are timed.
-        opening: list[Record] = [*backends.values(), Lineup(lines=lines)]
+        opening: list[Record] = [*backends.values(), Lineup(lines=lines, reference=reference)]
         baseline = pick_line(lines, request.baseline) if request.baseline else None
-        reference = lines[0] if self._subject.own_code else None
+        modules: dict[str, str] = {}
         dropouts = Dropouts(self._header)
         for case, params in enumerate(self._grid.cases):
             self._progress = case / self._grid.count
@@ -136,11 +153,15 @@ class Runner:
                 elif reason := dropouts.reason(line, case):
                     points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)
             with self._case_run(case, [line for line in lines if line not in points]) as case_run:
-                case_run.check(reference)
+                can_check = reference and not plan.why_not(request, reference, params)
+                case_run.check(reference if can_check else None)
                 if case or request.budget > _HURRIED_BUDGET:
                     self._let_the_page_draw()
                 watch = Watch(self._pool)
                 points |= {point.line: point for point in case_run.sample(baseline)}
+            if not case_run.modules.items() <= modules.items():
+                modules |= case_run.modules
+                opening.append(Modules(hashes=modules))
             self._folder.append(*opening, watch.conditions(case), *(points[line] for line in lines))
             opening = []
             baseline = baseline or next((line for line in lines if points[line].outcome == "ok"), None)
@@ -170,7 +191,7 @@ class Runner:
             self._report("running", f"Profiling {self._case_name(case)}")
             due = [point for point in points if point.case == case and (point.line, case) not in done]
             with self._case_run(case, [point.line for point in due]) as case_run:
-                found = [Explained(line=p.line, case=case, profile=case_run.profile(p.line, p.facts)) for p in due]
+                found = [Explained(line=p.line, case=case, profile=case_run.profile(p)) for p in due]
             self._folder.append(*found)
 
     def _add_ceilings(self, backend: str) -> None:

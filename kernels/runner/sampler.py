@@ -45,6 +45,9 @@ class Executor(Protocol):
     def batches(self, lines: list[Line]) -> list[Batch | None]:
         """Time a batch of each, all in one worker, with no pause between them. None where one failed."""
 
+    def finish(self, line: Line) -> None:
+        """After a line's last batch, while it still has that block's buffers."""
+
 
 def _shuffled(all_series: list[Series], rng: random.Random) -> list[Series]:
     """A random order in which each worker takes its turns together, since a switch costs a wake-up."""
@@ -117,10 +120,13 @@ def sample(
         for _, group in itertools.groupby(turns, lambda turn: turn[1].worker):
             _take_turns([turn for turn in group if not turn[1].failed], block, executor, now)
         block += 1
-        running = [series for series in running if not series.failed]
+        ran = running = [series for series in running if not series.failed]
         if block >= stats.MIN_BLOCKS:
             running = [
                 series for series in running if series.spent < request.budget and reallocating < reallocate_budget
             ]
         if request.stop_early and running and block in _LOOKS and _settled(running, baseline, request.margin):
-            return
+            running = []
+        for series in ran:
+            if not any(series is other for other in running):
+                executor.finish(series.line)

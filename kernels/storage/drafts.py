@@ -10,7 +10,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from ..model.cases import CASE
-from ..model.comparison import Comparison, Snippet
+from ..model.comparison import Check, Comparison, Snippet
+from ..model.errors import Refused
 from ..model.records import FORMAT
 from ..model.request import Request
 from ..subjects.comparison_file import read_axes, read_cases, write_axes, write_cases
@@ -24,6 +25,18 @@ class DraftVariant(BaseModel):
     framework: str = "torch"
     setup: str = ""
     code: str = ""
+    threads: int | None = None
+    env: str = ""
+    """One NAME=value a line."""
+    isolate: bool = False
+
+    def snippet(self) -> Snippet:
+        settings = [line.strip().partition("=") for line in self.env.splitlines() if line.strip()]
+        for name, equals, _ in settings:
+            if not equals:
+                raise Refused(f"The environment line {name[:80]!r} of {self.name} has no value. Write NAME=value.")
+        env = {name.strip(): value.strip().strip("\"'") for name, _, value in settings}
+        return Snippet.model_validate(self.model_dump() | {"env": env})
 
 
 class Draft(BaseModel):
@@ -32,7 +45,10 @@ class Draft(BaseModel):
     mode: Literal["Code", "Einsum equation"] = "Code"
     equation: str = "bij,bjk->bik"
     title: str = ""
-    check: bool = True
+    check: Check = True
+    tolerance: float | None = None
+    grad: list[str] | None = None
+    host: list[str] = []
     inputs: str = ""
     sweep: list[str] = []
     """As the file had it. The sidebar's choice is in `settings`."""
@@ -45,10 +61,14 @@ class Draft(BaseModel):
     def of(cls, comparison: Comparison, settings: Request | None = None) -> Self:
         fields: dict[str, Any] = comparison.model_dump()
         fields |= {"axes": write_axes(comparison.axes), "cases": write_cases(comparison.cases)}
+        for variant in fields["variants"]:
+            variant["env"] = "\n".join(f"{name}={value}" for name, value in variant["env"].items())
         settings = settings or Request()
         # Bare names were filled in from the variants, and must follow them as they are edited.
         backends = settings.backends if any(":" in name for name in settings.backends) else []
-        return cls(**fields, settings=settings.changed(comparison=None, variants=[], backends=backends, baseline=""))
+        return cls(
+            **fields, settings=settings.changed(comparison=None, variants=[], backends=backends, baseline="", folder="")
+        )
 
     def comparison(self) -> Comparison:
         """Raises Refused while the axes or the cases cannot be read."""
@@ -56,11 +76,14 @@ class Draft(BaseModel):
         return Comparison(
             title=self.title or "My comparison",
             check=self.check,
+            tolerance=self.tolerance,
+            grad=self.grad,
+            host=self.host,
             inputs=self.inputs,
             sweep=[name for name in self.sweep if name in axes or (name == CASE and cases)],
             axes=axes,
             cases=cases,
-            variants=[Snippet(**variant.model_dump()) for variant in self.variants],
+            variants=[variant.snippet() for variant in self.variants],
         )
 
 

@@ -7,6 +7,7 @@ from ..model import units
 from ..model.axes import Axis, Choice, Listed
 from ..model.cases import CASE, Sweep
 from ..model.comparison import Comparison
+from ..model.messages import PASS, PASSES
 from ..model.records import Header, Source
 from ..model.request import Request
 from ..model.units import Params
@@ -35,6 +36,15 @@ class ComparisonSubject(Subject):
     def variants(self) -> list[Written]:
         return [(snippet.name, snippet.framework) for snippet in self._comparison.variants]
 
+    def reference(self) -> Written | None:
+        return self.variants()[0] if self._comparison.check else None
+
+    def own_worker(self, variant: Written) -> tuple[int | None, dict[str, str]] | None:
+        snippet = next((each for each in self._comparison.variants if (each.name, each.framework) == variant), None)
+        return (
+            (snippet.threads, snippet.env) if snippet and (snippet.threads or snippet.env or snippet.isolate) else None
+        )
+
     def listed(self) -> Sweep:
         """Each axis's values, with the names of the cases first."""
         names = list(self.named_cases())
@@ -44,7 +54,7 @@ class ComparisonSubject(Subject):
         axes: dict[str, Axis] = {name: Listed(name, tuple(values), "") for name, values in self.listed().items()}
         if named := self.named_cases():
             axes[CASE] = Choice(CASE, tuple(named), "")
-        return axes | {"dtype": Choice("dtype", DTYPES, "")}
+        return axes | {"dtype": Choice("dtype", DTYPES, ""), PASS: Choice(PASS, PASSES, "")}
 
     def held(self, variants: list[str]) -> Params:
         return {name: values[0] for name, values in self.listed().items()}
@@ -88,7 +98,15 @@ class ComparisonSubject(Subject):
 
     def header_fields(self, request: Request) -> dict[str, Any]:
         palette = list(dict.fromkeys(name for name, _ in self.variants()))
-        return {"palette": palette, "inputs_code": self._comparison.inputs, "notes": self.held_notes(request)}
+        comparison = self._comparison
+        return {
+            "palette": palette,
+            "inputs_code": comparison.inputs,
+            "notes": self.held_notes(request),
+            "check": comparison.check if isinstance(comparison.check, str) else "values",
+            "tolerance": comparison.tolerance,
+            "on_host": comparison.host,
+        }
 
     def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
-        return as_functions(self._comparison, list(header.request.grid().cases[0]), wanted)
+        return as_functions(self._comparison, [axis for axis in header.request.grid().cases[0] if axis != PASS], wanted)

@@ -16,6 +16,7 @@ from .comparison_rules import require_sound
 
 MAX_FILE_BYTES = 2**20
 EXAMPLES = Path(__file__).parent / "examples"
+_BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
 _MOVE_UP = "Move it to the top of the file, above any [table]."
 
 
@@ -56,15 +57,18 @@ def read_comparison(data: bytes) -> Comparison:
     for variant in _tables(table, "variants"):
         _require_known_keys(variant, Snippet, "variant key")
     for case in _tables(table, "cases"):
-        for key in case.keys() & {"inputs", "check", "title", "sweep"}:
+        for key in case.keys() & {"inputs", "check", "title", "sweep", "grad", "host"}:
             raise Refused(f"{key!r} is inside a case. {_MOVE_UP}")
     if isinstance(axes := table.get("axes"), dict):
         for key in ("inputs", "check", "title"):
             if isinstance(axes.get(key), str | bool):
                 raise Refused(f"{key!r} is under [axes]. {_MOVE_UP}")
         table["axes"] = _listed(axes)
-    if isinstance(table.get("sweep"), str):
-        table["sweep"] = [table["sweep"]]
+    for key in ("sweep", "grad", "host"):
+        if isinstance(table.get(key), str):
+            table[key] = [table[key]]
+    if isinstance(check := table.get("check"), str) and check.lower() not in ("any-order", "shape", *_BOOLEAN_WORDS):
+        raise unknown("check", check, ["true", "false", "any-order", "shape"])
     try:
         comparison = Comparison.model_validate(table)
     except ValidationError as error:

@@ -8,6 +8,7 @@ from ..model import units
 from ..model.cases import CASE
 from ..model.comparison import Comparison
 from ..model.errors import Refused, unknown
+from ..model.messages import PASS, PASSES
 from ..model.units import Value
 
 FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if each.in_comparisons and not each.variants_of)
@@ -26,17 +27,22 @@ def _require_variants(comparison: Comparison) -> None:
             raise Refused(f"Variant {len(seen) + 1} lacks a name or code. Fill in both, or remove it.")
         if (snippet.name, snippet.framework) in seen:
             raise Refused(f"Two {snippet.framework} variants are named {snippet.name!r}. Rename one.")
+        for name, value in snippet.env.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise Refused(f'{name[:80]!r} cannot be an environment variable. Write env = {{ NAME = "value" }}.')
         seen.add((snippet.name, snippet.framework))
 
 
 def _require_axis(name: str, values: list[Value]) -> None:
-    if not name.isidentifier() or keyword.iskeyword(name) or name in _RESERVED:
+    if not name.isidentifier() or (keyword.iskeyword(name) and name != PASS) or name in _RESERVED:
         raise Refused(f"An axis cannot be named {name!r}. Use a free Python name, such as n or rows.")
     if not values:
         raise Refused(f"Axis {name} has no values. List at least one, such as {name} = [1024].")
     for value in values:
         if name == "dtype" and value not in DTYPES:
             raise unknown("dtype", value, DTYPES)
+        if name == PASS and value not in PASSES:
+            raise unknown(PASS, value, PASSES)
 
 
 def _require_cases(comparison: Comparison) -> None:
@@ -66,6 +72,8 @@ def _require_cases(comparison: Comparison) -> None:
 
 def require_sound(comparison: Comparison) -> None:
     _require_variants(comparison)
+    for name in set(comparison.host) & set(comparison.grad or ()):
+        raise Refused(f"{name} is under both host and grad, but what stays on the host has no gradient. Choose one.")
     require_sound_axes(comparison)
 
 

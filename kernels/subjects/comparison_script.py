@@ -23,7 +23,7 @@ def _bound_names(tree: ast.AST) -> set[str]:
 
 def as_functions(comparison: Comparison, axes: list[str], wanted: set[Written]) -> ScriptParts:
     inputs = ast.parse(comparison.inputs)
-    offered = _bound_names(inputs) | {*axes, "rng", *MODULE_NAMES}
+    offered = _bound_names(inputs) | {*axes, "rng", "device", *MODULE_NAMES}
     texts = [ast.unparse(_function("inputs", ["rng", *axes], inputs.body + ast.parse("return locals()").body))]
     functions = {}
     for number, snippet in enumerate(comparison.variants, 1):

@@ -12,6 +12,7 @@ from ..experiment import Experiment, Variant, call_with
 from ..model.axes import Axis, Choice
 from ..model.cases import CASE, Sweep
 from ..model.errors import Refused
+from ..model.messages import PASS, PASSES, runs_backward
 from ..model.records import Header, Source
 from ..model.request import Request
 from ..model.units import Params
@@ -78,6 +79,8 @@ class ExperimentSubject(Subject):
     def axes(self) -> dict[str, Axis]:
         axes = {axis.name: axis for axis in self._experiment.axes}
         axes.setdefault("dtype", Choice("dtype", tuple(self._experiment.dtypes), ""))
+        if self._experiment.differentiable:
+            axes[PASS] = Choice(PASS, PASSES, "")
         if named := self.named_cases():
             axes[CASE] = Choice(CASE, tuple(named), "the presets")
         return axes
@@ -104,6 +107,8 @@ class ExperimentSubject(Subject):
     def choose(self, request: Request) -> tuple[list[str], list[str]]:
         experiment, variants, backends = self._experiment, request.variants, request.backends
         usable = [variant for variant in experiment.variants if variant.applies_within(request.grid())]
+        if not backends and "forward" not in request.sweep.get(PASS, [request.fixed.get(PASS, "forward")]):
+            usable = [variant for variant in usable if Backend.parse(variant.framework).traits.differentiates]
         if not variants and backends:
             frameworks = {Backend.parse(name).framework for name in backends}
             variants = [variant.name for variant in usable if variant.framework in frameworks]
@@ -124,11 +129,18 @@ class ExperimentSubject(Subject):
         if found and not found.applies(params):
             needs = ", ".join(f"{axis} = {' or '.join(options)}" for axis, options in found.when.items())
             return f"{found.name} computes something else here. It races with {needs}."
+        if runs_backward(params) and dtype.startswith("int"):
+            return "Integers have no gradients. Choose a float dtype."
         return self._experiment.avoid.get((backend, dtype))
 
     def outline(self, params: Params, dtype: str) -> Outline:
         inputs = call_with(self._experiment.inputs, {**params, "draw": _ShapeDraw(0, dtype)})
-        return Outline(_shapes(list(inputs.values())), call_with(self._experiment.work, params), self._experiment.exact)
+        return Outline(
+            _shapes(list(inputs.values())),
+            call_with(self._experiment.work, params),
+            self._experiment.exact,
+            runs_backward(params),
+        )
 
     def sources(self) -> list[Source]:
         found = []

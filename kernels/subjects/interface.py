@@ -27,6 +27,7 @@ class Outline:
     work: Work
     exact: bool
     """Its reference needs no more precision than its inputs have."""
+    backward: bool
 
 
 def set_by_cases(axis: str) -> Refused:
@@ -35,8 +36,7 @@ def set_by_cases(axis: str) -> Refused:
 
 class Subject(ABC):
     own_code: bool
-    """The user's code needs permission to run, and workers that nothing else has used. Its first variant is the
-    reference for the others."""
+    """The user's code needs permission to run, and workers that nothing else has used."""
     workload: str
     """The module in worker/ that runs it."""
     source_note = ""
@@ -55,7 +55,7 @@ class Subject(ABC):
 
     @abstractmethod
     def axes(self) -> Mapping[str, Axis]:
-        """All that can be set or swept, `dtype` and `case` among them."""
+        """All that can be set or swept, `dtype`, `case` and `pass` among them."""
 
     @abstractmethod
     def held(self, variants: list[str]) -> Params:
@@ -85,6 +85,14 @@ class Subject(ABC):
     def require_sound(self) -> None:
         """Raises Refused if it cannot be planned."""
         return
+
+    def reference(self) -> Written | None:
+        """The variant that the others are checked against, unless the subject has a reference of its own."""
+        return None
+
+    def own_worker(self, variant: Written) -> tuple[int | None, Mapping[str, str]] | None:
+        """The threads and the environment variables of a variant that asks for a worker of its own."""
+        return None
 
     def why_not(self, variant: Written, backend: str, params: Params, dtype: str) -> str | None:
         """Why this variant has nothing to run at this case."""

@@ -1,16 +1,23 @@
 """Inside a worker: one case's buffers, and its variants ready to be timed."""
 
 import random
+import sys
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from .. import frameworks
+from ..experiment import Inputs
 from ..framework import Adapter
 from ..model.messages import Clock, Job
-from . import placement
-from .clocks import Built, looped, time_calls
-from .workload import Facts, open_workload
+from . import placement, trees, waiting
+from .answers import Called
+from .clocks import Built, time_calls
+from .reuse import reuses_answer
+from .workload import Facts, call, open_workload
 
 # Says which turn is running, so that a crash or a hang is put down to the right variant.
 TURN_FILE = "turn"
@@ -18,63 +25,72 @@ TURN_FILE = "turn"
 _HOLD_OLD_BYTES = 2**25
 # Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
 _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
+# A longer call has done some work, so it is spared the search for a reused answer.
+_SUSPECT_SECONDS = 0.05
+
+
+@dataclass
+class _Ready:
+    built: Built
+    inputs: Inputs
+    needs: Facts
+    """What its first call showed that it needs: private inputs, or a wait."""
+    restore: Callable[[], None] | None = None
 
 
 class Bench:
     def __init__(self, adapter: Adapter, job: Job) -> None:
-        self._adapter, self._job, self._dtype = adapter, job, job.dtype
-        adapter.dtype(self._dtype)  # Refuses a dtype that the backend lacks.
+        self._adapter, self._job = adapter, job
+        adapter.dtype(job.dtype)  # Refuses a dtype that the backend lacks.
         self.workload = open_workload(adapter, job)
-        self._input_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in placement.leaves(self.workload.originals))
-        self._shared: dict[str, Any] = {}
-        self._built: dict[str, Built] = {}
-        self._restorers: dict[str, Callable[[], None]] = {}
-        self._first_results: dict[str, Any] = {}
+        self._input_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in trees.leaves(self.workload.originals))
+        self._shared: Inputs = {}
+        self._ready: dict[str, _Ready] = {}
+        self._first: tuple[Called, Inputs] | None = None
+        """The last first call, with its inputs as they were just before it."""
         self._folder, self._spacer = Path(job.scratch), b""
-
-    def _copy_of_inputs(self) -> dict[str, Any]:
-        def on_device(array: Any) -> Any:
-            return placement.place(self._adapter, array, self._dtype)
-
-        return {
-            name: placement.map_arrays(lambda a: a.copy(), value)
-            if name in self.workload.on_host
-            else placement.map_arrays(on_device, value)
-            for name, value in self.workload.originals.items()
-        }
 
     def place(self) -> None:
         """Draw new buffers with the same values. Every variant must then be built again."""
-        held = (self._shared, self._built) if self._input_bytes < _HOLD_OLD_BYTES else None
-        self._shared, self._built, self._restorers = {}, {}, {}
+        held = (self._shared, self._ready) if self._input_bytes < _HOLD_OLD_BYTES else None
+        self._shared, self._ready = {}, {}
         self._spacer = bytes(random.SystemRandom().randrange(512, 2**16))
-        self._shared = self._copy_of_inputs()
+        self._shared = self.workload.placed()
         del held
 
-    def build(self, variant: str, private: bool = False) -> None:
-        """`private` gives a variant that changes its inputs copies of its own."""
-        inputs = self._copy_of_inputs() if private else self._shared
-        if private:
-            self._restorers[variant] = self._restorer(variant, inputs)
-        self._built[variant] = self._make(variant, inputs)
+    def build(self, variant: str, needs: Facts) -> None:
+        private = needs.get("changes_inputs") or needs.get("setup_changes_inputs")
+        inputs = self.workload.own(self.workload.placed() if private else self._shared)
+        built = self.workload.prepare(variant, inputs)
+        ready = _Ready(waiting.waited_for(built) if needs.get("returns_early") else built, inputs, needs)
+        if needs.get("changes_inputs"):
+            ready.restore = self._restorer(variant, ready)
+        self._ready[variant] = ready
 
-    def _make(self, variant: str, inputs: dict[str, Any]) -> Built:
-        try:
-            built = self.workload.build(variant, inputs)
-        finally:
-            self._adapter.restore_settings()
-        if compiled := self._adapter.compiled(built.once):
-            return Built(compiled, looped(compiled), built.outputs)
-        return built
-
-    def _restorer(self, variant: str, inputs: dict[str, Any]) -> Callable[[], None]:
-        adapter = self._adapter
-        sources, targets = (placement.tensors_in(adapter, each) for each in (self._shared, inputs))
-        pairs = zip(sources, targets, strict=True)
-        copies = [adapter.copier(*pair) for pair in pairs if isinstance(pair[0], adapter.tensor_types)]
+    def _restorer(self, variant: str, ready: _Ready) -> Callable[[], None]:
+        """Puts the inputs back as the setup left them."""
+        adapter, inputs = self._adapter, ready.inputs
+        if ready.needs.get("setup_changes_inputs"):
+            pairs = placement.pairs_of_arrays(inputs, placement.snapshot(adapter, inputs))
+            copies = [
+                placement.copier(
+                    adapter,
+                    array if isinstance(target, type(array)) else placement.place(adapter, array, self._job.dtype),
+                    target,
+                )
+                for target, array in pairs
+            ]
+        else:
+            sources = (getattr(leaf, "tensor", leaf) for leaf in trees.leaves(self._shared))
+            targets = zip(sources, trees.leaves(inputs), trees.leaves(self.workload.originals), strict=True)
+            copies = [
+                placement.copier(adapter, source, target)
+                for source, target, drawn in targets
+                if placement.is_array(drawn)
+            ]
 
         def outline() -> list[object]:
-            parts = placement.leaves(inputs)
+            parts = trees.leaves(inputs)
             return [(id(part), getattr(part, "shape", None)) for part in parts] + [placement.extents(adapter, inputs)]
 
         untouched = outline()
@@ -85,38 +101,114 @@ class Bench:
                     copy()
             else:  # A list was changed or a tensor reshaped, which no copy undoes.
                 # A snippet reads its inputs from one namespace, so the call being timed sees the new ones.
-                self.build(variant, private=True)
+                self.build(variant, ready.needs)
 
         return restore
 
-    def first_call(self, variant: str) -> float:
-        with self._adapter.first_call():
-            self._adapter.wait()
-            start = perf_counter()
-            self._first_results[variant] = self._built[variant].once()
-            self._adapter.wait()
-            return perf_counter() - start
+    def _changed(self, variant: str, since: Inputs) -> list[Any]:
+        return placement.changed_inputs(self._adapter, self._ready[variant].inputs, since)
 
-    def check(self, variant: str, is_reference: bool) -> dict[str, Any]:
-        adapter, result = self._adapter, self._first_results.pop(variant)
-        changed = placement.changed_inputs(adapter, self._shared, self.workload.originals)
-        if result is None and len(changed) == 1:
-            result = changed[0]  # Such as x.sort().
-        facts: Facts = {"changes_inputs": bool(changed), "input_bytes": self._input_bytes}
-        facts |= self.workload.verify(variant, result, is_reference)
-        if results := placement.extents(adapter, result)[:16]:
-            inputs, outputs = (
-                placement.extents(adapter, each) for each in (self._shared, self._built[variant].outputs)
-            )
-            shares_input = any(mine.overlaps(other) for mine in results for other in inputs)
-            facts["shares_input"] = shares_input
-            facts["preallocated"] = not shares_input and any(results[0].overlaps(other) for other in outputs)
-            facts["contiguous"] = all(mine.contiguous for mine in results)
-        return facts
+    def _build_seeded(self, variant: str) -> None:
+        modules = len(sys.modules)
+        self.build(variant, {})
+        # An import may have drawn numbers, or brought a generator that was not seeded.
+        if self.workload.own_code and len(sys.modules) != modules:
+            if self._changed(variant, self.workload.originals):
+                self._shared = self.workload.placed()
+            self.build(variant, {})
+
+    def first_call(self, variant: str) -> float:
+        """Build it and time one call. The variants that were built before may have to be built again."""
+        adapter, before = self._adapter, self.workload.originals
+        with ExitStack() as watching:
+            for library in frameworks.loaded().values():
+                watching.enter_context(library.compiling_strictly(adapter.notes))
+            watching.enter_context(adapter.first_call())
+            self._build_seeded(variant)
+            built = self._ready[variant].built
+            if self.workload.own_code and self._changed(variant, before):
+                before = placement.snapshot(adapter, self._ready[variant].inputs)
+            self.workload.seed()
+            adapter.wait()
+            start = perf_counter()
+            if built.before:  # Counted here, since the forward pass does the compiling.
+                built.before()
+            result = built.once()
+            adapter.wait()
+            seconds = perf_counter() - start
+        self._first = Called(result, built.gradients()), before
+        return seconds
+
+    def _call(self, variant: str) -> Called:
+        """One more untimed call, on the inputs as they were."""
+        if restore := self._ready[variant].restore:
+            restore()
+        called = call(self._ready[variant].built)
+        return called if called.result is not None else called._replace(result=self._changed_result(variant))
+
+    def _changed_result(self, variant: str, since: Inputs | None = None) -> Any:
+        """Code such as x.sort() gives its result in the one input that it changes."""
+        changed = self._changed(variant, since or self.workload.originals)
+        return changed[0] if len(changed) == 1 else None
+
+    def _memory_facts(self, ready: _Ready, result: Any) -> Facts:
+        adapter = self._adapter
+        if not (results := placement.extents(adapter, result)[:16]):
+            return {}
+        inputs, outputs = (placement.extents(adapter, each) for each in (ready.inputs, ready.built.outputs))
+        shares_input = any(mine.overlaps(other) for mine in results for other in inputs)
+        return {
+            "shares_input": shares_input,
+            "preallocated": not shares_input and any(results[0].overlaps(other) for other in outputs),
+            "contiguous": all(mine.contiguous for mine in results),
+        }
+
+    def check(self, variant: str, is_reference: bool) -> Facts:
+        assert self._first
+        (first, before), self._first = self._first, None
+        if first.result is None:
+            first = first._replace(result=self._changed_result(variant, before))
+        needs = {
+            "changes_inputs": bool(self._changed(variant, before)),
+            "setup_changes_inputs": before is not self.workload.originals,
+            "returns_early": self.workload.own_code and waiting.returns_early(self._adapter, first.result),
+        }
+        facts = {**needs, "input_bytes": self._input_bytes, **self._memory_facts(self._ready[variant], first.result)}
+
+        def again() -> Called:
+            if needs["changes_inputs"]:
+                self._shared = self.workload.placed()
+                self.build(variant, needs)
+                self._call(variant)  # Its setup has run again, and seeded it.
+            return self._call(variant)
+
+        return facts | self.workload.verify(variant, first, again, is_reference)
+
+    def refine_reference(self, variant: str) -> Facts:
+        return self.workload.refine_reference(variant)
 
     def free_reference(self) -> None:
         self.workload.free_reference()
-        self._first_results.clear()
+        self._first = None
+
+    def review(self, variant: str, call_seconds: float) -> dict[str, Any]:
+        """After its last timed batch: its peak memory, and whether its answer is still right and really computed."""
+        if restore := self._ready[variant].restore:
+            restore()
+        ready, results = self._ready[variant], []
+        if ready.built.before:
+            ready.built.before()
+        peak = self._adapter.peak_bytes(lambda: results.append(ready.built.once()))
+        result = self._changed_result(variant) if results[0] is None else results[0]
+        if not placement.holds_only_own_memory(self._adapter, result):
+            peak = None
+        if wrong := self.workload.recheck(variant, Called(result, ready.built.gradients())):
+            return {"peak_bytes": peak, "problem": str(wrong), "error": wrong.error}
+        is_suspect = self.workload.own_code and call_seconds < _SUSPECT_SECONDS and not ready.built.before
+        reuses = is_suspect and reuses_answer(
+            self._adapter, ready.built, ready.inputs, result, lambda: self._call(variant)
+        )
+        return {"peak_bytes": peak, "reuses_answer": reuses}
 
     def rehearse(self, variant: str) -> None:
         self._time(variant, 1, "batch")
@@ -137,20 +229,24 @@ class Bench:
 
     def _time(self, variant: str, calls: int, clock: Clock) -> float:
         before_each: list[Callable[[], object]] = []
-        if variant in self._restorers:
+        ready = self._ready[variant]
+        if ready.restore:
 
             def restore() -> None:
-                self._restorers[variant]()
+                if again := self._ready[variant].restore:
+                    again()
 
             # A user's call may depend on the values, as a sort does. On a GPU, though, a wait after
             # every short call would cost more than the call.
-            if self.workload.depends_on_values and (self._adapter.device == "cpu" or calls == 1):
+            if self.workload.own_code and (self._adapter.device == "cpu" or calls == 1):
                 before_each.append(restore)
             else:
                 restore()
+        if ready.built.before:
+            before_each.append(ready.built.before)
         if self._job.cache == "cold":
             before_each.append(self._adapter.flush_cache)
-        return time_calls(self._adapter, self._built[variant], calls, clock, before_each)
+        return time_calls(self._adapter, ready.built, calls, clock, before_each)
 
     def warm_up(self, variant: str, batch_seconds: float) -> tuple[int, float]:
         """Run until times settle. Returns the calls per batch, and the wall time that one call takes up."""
@@ -168,4 +264,5 @@ class Bench:
             previous = per_call
 
     def profile(self, variant: str) -> dict[str, Any]:
-        return self._adapter.profile(self._built[variant].once)
+        built = self._ready[variant].built
+        return self._adapter.profile(built.once, built.before or (lambda: None))

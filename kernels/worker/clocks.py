@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
+from typing import Any
 
 from ..experiment import Call, Tensor
 from ..framework import Adapter, Loop
@@ -18,6 +19,12 @@ class Built:
     loop: Loop
     outputs: list[Tensor] = field(default_factory=list)
     """What was allocated before the call."""
+    names: dict[str, Any] = field(default_factory=dict)
+    """What a user's setup defined."""
+    before: Call | None = None
+    """Runs before every call, untimed."""
+    gradients: Callable[[], dict[str, tuple[str, Tensor]]] = dict
+    """After a call: each gradient with its name, under a key that is the same for every variant."""
 
 
 def looped(call: Call) -> Loop:

@@ -1,108 +1,240 @@
-"""A user's comparison at one case."""
+"""A user's comparison at one case. The reference's answer travels to the other workers as a file."""
 
-import json
-import random
-import types
-import zlib
+import dataclasses
+import pickle
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..experiment import Inputs
+from .. import frameworks
+from ..experiment import Call, Inputs
 from ..framework import Adapter
 from ..model.messages import Job
-from . import check, placement
+from . import answers, check, drawing, placement, trees
+from .answers import Answer, Called
 from .clocks import Built
+from .reference import Judgement, Reference, Rules
 from .snippets import CompiledSnippet, compile_part
-from .workload import Facts, Workload, WrongResult
+from .workload import Facts, Workload, WrongResult, call, told_wrong
+
+_RANDOM = 'The result is random, or keeps state from call to call. If that is meant, set check = "shape".'
+
+
+@dataclasses.dataclass
+class _About:
+    """What is known of the reference without reading its answer."""
+
+    name: str
+    inputs: int
+    dtypes: set[str]
+    layouts: list[tuple[tuple[int, ...], str]]
+    repeats: bool = True
+
+
+def _widened_array(value: Any) -> Any:
+    if (isinstance(value, np.ndarray) or answers.is_scipy_sparse(value)) and value.dtype.kind in "fc":
+        return value.astype(np.result_type(value.dtype, np.float64))
+    return value
 
 
 class ComparisonWorkload(Workload):
-    """The first variant's result travels to the other workers as a file."""
-
-    depends_on_values = True
+    own_code = True
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
-        super().__init__(adapter, job)
-        self._folder, self._checked = Path(job.scratch), job.subject["check"]
+        super().__init__(adapter, job, job.subject["grad"])
+        self._scratch, self._check, self._tolerance = Path(job.scratch), job.subject["check"], job.subject["tolerance"]
         self._snippets = {each["name"]: each for each in job.subject["variants"] if each["framework"] == self.framework}
         self._compiled: dict[str, CompiledSnippet] = {}
-        self._code_folder = self._folder / f"{self.framework}-{adapter.device}"
-        # Every worker draws for itself, so even the global generators must agree.
-        random.seed(job.seed)
-        np.random.seed(job.seed)  # noqa: NPY002
-        names = {"np": np, "rng": np.random.default_rng(job.seed), **job.params}
-        exec(compile_part(job.subject["inputs"], "inputs", self._code_folder), names)
-        defined = {name: value for name, value in names.items() if name != "__builtins__"}
-        self.originals = placement.map_arrays(lambda array: placement.in_dtype(array, self.job.dtype), defined)
-        names.update(self.originals)  # Lets go of the arrays in their first dtype.
+        self._poisoned_for = 0
+        self._code_folder = self._scratch / f"{self.framework}-{adapter.device}"
+        self.on_host = job.subject["host"]
+        code = compile_part(job.subject["inputs"], "inputs", self._code_folder)
+        self.originals = drawing.draw(code, job.params, job.seed, job.dtype, self.on_host)
+        for key in ("host", "grad"):
+            if unknown := [name for name in job.subject[key] or () if name not in self.originals]:
+                raise NameError(f"{key} names {unknown[0]!r}, which the inputs do not define. Correct the name.")
+        self._dtypes = drawing.dtypes_of(self.originals, job.dtype, self.on_host)
+
+    def own(self, placed: Inputs) -> Inputs:
+        inputs = super().own(placed)
+        if autograd := self.adapter.autograd:
+            for tensor, array in placement.pairs_of_arrays(inputs, self.originals):
+                if isinstance(array, drawing.Tracked):
+                    autograd.track(tensor)
+        return inputs
+
+    def seed(self) -> None:
+        drawing.seed_all(self.job.seed + 2)
+
+    def _snippet(self, variant: str) -> CompiledSnippet:
+        snippet, folder = self._snippets[variant], self._code_folder / str(list(self._snippets).index(variant))
+        return CompiledSnippet(snippet["setup"], snippet["code"], folder)
+
+    def _set_up(self, snippet: CompiledSnippet, inputs: Inputs) -> Inputs:
+        """Returns what the setup defined."""
+        modules = {name: module for name, module in self.adapter.names.items() if name != "xp"}
+        offered = {"device": self.adapter.device, **modules, **inputs}
+        drawing.seed_all(self.job.seed + 1)  # Not the inputs' seed, or a setup would draw their values again.
+        snippet.set_up(offered)
+        for library in frameworks.loaded().values():
+            library.prepare_compiler()
+        return {name: value for name, value in snippet.names().items() if value is not offered.get(name)}
 
     def build(self, variant: str, inputs: Inputs) -> Built:
         if variant not in self._compiled:
-            snippet, folder = self._snippets[variant], self._code_folder / str(list(self._snippets).index(variant))
-            self._compiled[variant] = CompiledSnippet(snippet["setup"], snippet["code"], folder)
-            self._poison_free_memory()
-        modules = {name: module for name, module in self.adapter.names.items() if name != "xp"}
-        once, loop = self._compiled[variant].bind({**modules, **inputs})
-        assert isinstance(once, types.FunctionType)
-        made_in_setup = [value for name, value in once.__globals__.items() if value is not inputs.get(name)]
-        return Built(once, loop, placement.tensors_in(self.adapter, made_in_setup))
+            self._compiled[variant] = self._snippet(variant)
+        self._poison_free_memory()
+        made = self._set_up(self._compiled[variant], inputs)
+        return Built(*self._compiled[variant].functions(), placement.tensors_in(self.adapter, made), made)
 
     def _poison_free_memory(self) -> None:
         """Otherwise `empty` could hand a variant the block that still holds the last one's answer."""
-        for shape, dtype in self._about_reference().get("layouts", [])[:8]:
+        if len(self._compiled) == self._poisoned_for or not (about := self._stored("about")):
+            return
+        self._poisoned_for = len(self._compiled)
+        for shape, dtype in about.layouts[:8]:
             if dtype in ("float16", "float32", "float64", "int32", "int64") and 0 < np.prod(shape) < 2**23:
                 try:
-                    blocks = [self.adapter.full(tuple(shape), check.poison(dtype), dtype) for _ in range(4)]
+                    blocks = [self.adapter.full(shape, check.poison(dtype), dtype) for _ in range(4)]
                 except NotImplementedError:
                     continue
                 del blocks
 
-    def _about_reference(self) -> dict[str, Any]:
-        path = self._folder / "reference.json"
-        return dict(json.loads(path.read_text(encoding="utf-8"))) if path.exists() else {}
+    def _stored(self, name: str) -> Any:
+        path = self._scratch / f"{name}.pickle"
+        return pickle.loads(path.read_bytes()) if path.exists() else None
 
-    def _fingerprint(self) -> int:
-        arrays = (leaf for leaf in placement.leaves(self.originals) if isinstance(leaf, np.ndarray))
-        return sum(zlib.crc32(array.flat[:64].tobytes()) for array in arrays if array.dtype != object)
+    def _store(self, name: str, value: object) -> None:
+        """Whole or not at all, since a worker may be ended at any moment."""
+        draft = self._scratch / "draft"
+        with draft.open("wb") as file:
+            pickle.dump(value, file, 5)
+        draft.replace(self._scratch / f"{name}.pickle")
 
-    def verify(self, variant: str, result: Any, is_reference: bool) -> Facts:
-        if not self._checked:
-            return {"check": "off"}
-        about = self._about_reference()
-        if result is None:
+    def _rules(self, *dtypes: str) -> Rules:
+        mode = self._check if isinstance(self._check, str) else "values"
+        if self._tolerance is not None:
+            return Rules(self._tolerance, mode, integers_too=True)
+        return Rules(check.tolerance_for(self.job.dtype, *dtypes), mode)
+
+    def _read(self, called: Called) -> Answer:
+        answer = answers.read(self.adapter, called)
+        if self.adapter.uses_tf32():
+            answer.dtypes.add("tf32")
+        return answer
+
+    def _judge(self, answer: Answer, about: _About) -> tuple[Judgement, Reference, Rules]:
+        reference, rules = (
+            Reference(self._stored("native"), self._stored("exact")),
+            self._rules(*answer.dtypes, *about.dtypes),
+        )
+        return reference.judge(answer, rules), reference, rules
+
+    def _repeats(self, first: Answer, again: Callable[[], Called]) -> bool:
+        return not Reference(first).judge(self._read(again()), self._rules(*first.dtypes)).problem
+
+    def _passing_input(self, reference: Reference, rules: Rules) -> str | None:
+        shapes = [part.shape for part in reference.native.parts.values()]
+        if rules.mode == "shape" or len(shapes) != 1:
+            return None
+        arrays = (each for name, value in self.originals.items() for each in trees.named_leaves(value, name))
+        alike = [(name, leaf) for name, leaf in arrays if isinstance(leaf, np.ndarray) and leaf.shape == shapes[0]]
+        return next((name for name, leaf in alike[:8] if reference.agrees(np.asarray(leaf), rules)), None)
+
+    def _become_reference(self, variant: str, answer: Answer, again: Callable[[], Called]) -> Facts:
+        arrays = [part for part in answer.parts.values() if isinstance(part, np.ndarray)]
+        if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in arrays):
+            raise WrongResult("The result is all NaN, so nothing can be checked against it.")
+        layouts = [(part.shape, part.dtype.name) for part in arrays]
+        about = _About(
+            variant, drawing.fingerprint(self.originals), answer.dtypes, layouts, self._repeats(answer, again)
+        )
+        self._store("native", answer)
+        self._store("about", about)
+        passing = self._passing_input(Reference(answer), self._rules(*answer.dtypes))
+        return {"check": "reference", "answer_changes": not about.repeats, "passing_input": passing}
+
+    def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
+        facts: Facts = {"input_dtypes": self._dtypes}
+        if not self._check:
+            return facts | {"check": "off"}
+        about = self._stored("about")
+        if first.result is None:
             if about:
                 raise WrongResult("The code gave no result. End it with a line that names the output, such as out.")
-            return {}
-        parts = list(placement.leaves([placement.to_host(self.adapter, result)]))
-        dtypes = [self.adapter.dtype_name(t) for t in placement.leaves(result) if hasattr(t, "shape")]
-        dtypes.append(self.job.dtype)
-        if self.adapter.tf32:
-            dtypes.append("tf32")
-        facts: Facts = {"output_bytes": sum(part.nbytes for part in parts)}
+            return facts
+        answer = self._read(first)
+        facts["output_bytes"] = sum(part.nbytes for part in answer.parts.values())
         if is_reference:
-            self._save_reference(parts, dtypes)
-            facts["check"] = "reference"
-        elif about:
-            if about["inputs"] != self._fingerprint():
-                raise RuntimeError("The inputs came out differently in two workers. Draw them from rng.")
-            tolerance = check.tolerance_for(*dtypes, *about["dtypes"])
-            with np.load(self._folder / "reference.npz") as saved:
-                if problem := check.difference(parts, list(saved.values()), tolerance):
-                    raise WrongResult(problem)
-            if tolerance > check.tolerance_for(self.job.dtype):
-                self.adapter.notes.append(f"Checked at a lower precision than {self.job.dtype}, which a result has.")
-            facts["check"] = "passed"
-        return facts
+            return facts | self._become_reference(variant, answer, again)
+        if not about:
+            return facts
+        if about.inputs != drawing.fingerprint(self.originals):
+            raise RuntimeError("The inputs came out differently in two workers. Draw them from rng.")
+        judged, reference, rules = self._judge(answer, about)
+        if judged.problem:
+            remedy = judged.remedy if about.repeats and self._repeats(answer, again) else _RANDOM
+            name = f"{about.name}, also run in float64" if reference.exact else about.name
+            raise WrongResult(told_wrong(judged.problem, judged.error, name, remedy), judged.error)
+        if rules.tolerance > self._rules().tolerance:
+            self.adapter.notes.append(f"Checked at a lower precision than {self.job.dtype}, which a result has.")
+        if lacking := [name for key, (name, _) in reference.native.gradients.items() if key not in answer.gradients]:
+            self.adapter.notes.append(f"It has nothing that matches {lacking[0]}, so that gradient was not compared.")
+        facts |= {"check": "properties" if rules.mode == "shape" else "passed", "order_kept": judged.order_kept}
+        against = "float64" if reference.exact else "reference"
+        return facts | {"error": judged.error, "error_against": None if judged.error is None else against}
 
-    def _save_reference(self, parts: list[np.ndarray], dtypes: list[str]) -> None:
-        if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in parts):
-            raise WrongResult("The result is all NaN, so nothing can be checked against it.")
-        np.savez(self._folder / "reference.npz", *parts)
-        layouts = [(part.shape, part.dtype.name) for part in parts]
-        about = {"inputs": self._fingerprint(), "dtypes": dtypes, "layouts": layouts}
-        (self._folder / "reference.json").write_text(json.dumps(about), encoding="utf-8")
+    def recheck(self, variant: str, later: Called) -> WrongResult | None:
+        about = self._stored("about")
+        if not about or later.result is None:
+            return None
+        judged = self._judge(self._read(later), about)[0]
+        return (
+            WrongResult(told_wrong(judged.problem, judged.error, about.name), judged.error) if judged.problem else None
+        )
+
+    def _in_float64(self, variant: str) -> Answer:
+        """The setup runs as usual, so that it draws the same weights. Then all that the code sees is widened."""
+        snippet, inputs = self._snippet(variant), self.own(self.placed())
+        undo: list[Call] = []
+        with ExitStack() as uncompiled:
+            for library in frameworks.loaded().values():
+                uncompiled.enter_context(library.uncompiled())
+            made = self._set_up(snippet, inputs)
+            try:
+                seen = {name: value for name, value in snippet.names().items() if name not in self.on_host}
+                snippet.rebind(trees.map_leaves(lambda leaf: self.adapter.widen(_widened_array(leaf), undo), seen))
+                built = self.passes.wrap("", Built(*snippet.functions(), names=made), inputs)
+                self.seed()
+                called = call(built)
+                if called.result is None:  # Such as x.sort().
+                    raise NotImplementedError
+                return answers.read(self.adapter, called)
+            finally:
+                for step in reversed(undo):
+                    step()
+
+    def refine_reference(self, variant: str) -> Facts:
+        about, reference = self._stored("about"), Reference(self._stored("native"))
+        if not about or self._check == "shape":
+            return {}
+        is_exact = not about.dtypes & {*check.TOLERANCES} - {"float64"} and self.job.dtype in (
+            "float64",
+            "int32",
+            "int64",
+        )
+        if about.repeats and not is_exact and reference.accepts_as_exact(wide := self._in_float64(variant)):
+            reference.exact = wide
+            self._store("exact", wide)
+        if not (reference.exact or is_exact):
+            return {}
+        return {
+            "error": reference.judge(reference.native, self._rules(*about.dtypes)).error,
+            "error_against": "float64",
+        }
 
 
 workload = ComparisonWorkload

@@ -1,6 +1,6 @@
 """A built-in experiment at one case."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,9 +9,17 @@ from ..draw import Draw
 from ..experiment import Expect, Inputs, Tensor, Variant, call_with
 from ..framework import Adapter
 from ..model.messages import Job
-from . import check, placement
+from . import answers, check, placement
+from .answers import Answer, Called
 from .clocks import Built, looped
-from .workload import Facts, Workload, WrongResult
+from .reference import Judgement, Reference, Rules
+from .workload import Facts, Workload, WrongResult, call, told_wrong
+
+_RECHECKED_VALUES = 2**14
+
+
+def _thinned(array: np.ndarray) -> np.ndarray:
+    return array.flat[:: array.size // _RECHECKED_VALUES | 1]
 
 
 class ExperimentWorkload(Workload):
@@ -20,6 +28,8 @@ class ExperimentWorkload(Workload):
         self._experiment = experiments.lookup(job.subject["name"])
         self.refusals = self._experiment.refusals
         self._reference: np.ndarray | Expect | None = None
+        self._gradient_reference: Reference | None = None
+        self._thinned: tuple[tuple[int, ...], np.ndarray] | None = None
         self.on_host = tuple(self._experiment.on_host)
         self.originals = call_with(self._experiment.inputs, {**job.params, "draw": Draw(job.seed, job.dtype)})
 
@@ -36,8 +46,8 @@ class ExperimentWorkload(Workload):
             return outputs[-1]
 
         harness = {"empty": empty, "device": self.adapter.device, "dtype": self.adapter.dtype(self.job.dtype)}
-        call = call_with(self._variant(variant).build, {**self.job.params, **inputs, **self.adapter.names, **harness})
-        return Built(call, looped(call), outputs)
+        made = call_with(self._variant(variant).build, {**self.job.params, **inputs, **self.adapter.names, **harness})
+        return Built(made, looped(made), outputs)
 
     def _expected(self) -> np.ndarray | Expect:
         if self._reference is None:
@@ -49,27 +59,70 @@ class ExperimentWorkload(Workload):
             self._reference = reference if isinstance(reference, Expect) else np.asarray(reference)
         return self._reference
 
-    def verify(self, variant: str, result: Any, is_reference: bool) -> Facts:
-        got, expected = placement.to_host(self.adapter, result), self._expected()
-        if self._experiment.readout:
-            got = self._experiment.readout(got)
-        precision = "tf32" if self.adapter.tf32 and self.job.dtype == "float32" else self.job.dtype
-        tolerance = 0 if self._experiment.exact else check.tolerance_for(precision)
+    def _got(self, called: Called) -> np.ndarray:
+        got = answers.to_host(self.adapter, called.result)
+        array: np.ndarray = self._experiment.readout(got) if self._experiment.readout else got
+        return array
+
+    def _tolerance(self) -> float:
+        return check.tolerance_for("tf32" if self.adapter.tf32 and self.job.dtype == "float32" else self.job.dtype)
+
+    def _gradients(self, called: Called) -> Answer:
+        return answers.read(self.adapter, Called(None, called.gradients))
+
+    def _judge_gradients(self, called: Called) -> Judgement:
+        """NumPy's reference has none, so they are held against the first variant's in float64."""
+        if self._gradient_reference is None:
+            first = next(
+                v for v in self._experiment.variants if v.framework == self.framework and v.applies(self.job.params)
+            )
+            inputs = self.own(self.placed("float32" if self.adapter.device == "mps" else "float64"))
+            wide = call(self.passes.wrap("", self.build(first.name, inputs), inputs))
+            self._gradient_reference = Reference(self._gradients(wide))
+        return self._gradient_reference.judge(self._gradients(called), Rules(self._tolerance()))
+
+    def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
+        got, expected = self._got(first), self._expected()
+        tolerance = 0 if self._experiment.exact else self._tolerance()
         problem = check.difference([got], [expected], tolerance)
         facts: Facts = {"check": "passed", "output_bytes": got.nbytes}
         if isinstance(expected, Expect):
-            facts["check"] = "properties"
             self.adapter.notes.append(f"Checked: {expected.description}.")
-        elif self._variant(variant).any_order:
+            if problem:
+                raise WrongResult(problem)
+            return facts | {"check": "properties"}
+        if self._variant(variant).any_order:
             facts["order_kept"] = problem is None
-            problem = problem and check.difference([np.sort(got)], [np.sort(expected)], tolerance)
             self.adapter.notes.append("Checked: the values, in any order.")
+            if problem:
+                got, expected = np.sort(got), np.sort(expected)
+                problem = check.difference([got], [expected], tolerance)
+        else:
+            self._thinned = expected.shape, _thinned(expected)
+        error = 0.0 if self._experiment.exact and not problem else check.relative_error(got, expected)
         if problem:
-            raise WrongResult(problem)
-        return facts
+            raise WrongResult(told_wrong(problem, error, "NumPy's"), error)
+        if first.gradients:
+            judged = self._judge_gradients(first)
+            if judged.problem:
+                raise WrongResult(
+                    told_wrong(judged.problem, judged.error, "the first variant in float64"), judged.error
+                )
+            error = max(error or 0, judged.error or 0)
+        return facts | {"error": error, "error_against": "float64"}
+
+    def recheck(self, variant: str, later: Called) -> WrongResult | None:
+        """Against some of the reference's values, since the whole has been freed."""
+        if self._thinned is None or self._variant(variant).any_order:
+            return None
+        got, (shape, expected) = self._got(later), self._thinned
+        if got.shape != shape:
+            return WrongResult(f"The result has shape {got.shape}, and the reference has {shape}.")
+        problem = check.values_differ(_thinned(got), expected, 0 if self._experiment.exact else 2 * self._tolerance())
+        return WrongResult(problem, check.relative_error(_thinned(got), expected)) if problem else None
 
     def free_reference(self) -> None:
-        self._reference = None
+        self._reference = self._gradient_reference = None
 
 
 workload = ExperimentWorkload

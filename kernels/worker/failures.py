@@ -1,12 +1,16 @@
 """Turns what a worker raised into an outcome and a reason that users can act on."""
 
 import re
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
 
+from .. import frameworks
 from ..framework import Adapter
 from ..model.messages import Outcome
+from .passes import NoGradient
 from .snippets import users_line
+from .waiting import Unfinished
 from .workload import WrongResult
 
 _OUT_OF_MEMORY = re.compile(
@@ -41,12 +45,22 @@ def _message(error: BaseException, adapter: Adapter | None) -> str:
     return f"{type(error).__name__}: {' '.join(lines)[:400]}".removesuffix(": ")
 
 
+def _from_framework(error: BaseException) -> bool:
+    """Python says "not supported" of our own mistakes too, in a TypeError. A framework's C++ raises RuntimeError."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    origins = {type(error).__module__, *(str(frame.f_globals.get("__name__")) for frame in frames[-1:])}
+    modules = {framework.module for framework in frameworks.registry().values()}
+    return isinstance(error, RuntimeError) or any(origin.partition(".")[0] in modules for origin in origins)
+
+
 def classify(
     error: BaseException, scratch: Path | None, refusals: Mapping[str, str], adapter: Adapter | None
 ) -> tuple[Outcome, str]:
     text = str(error)
-    if isinstance(error, WrongResult):
+    if isinstance(error, WrongResult | NoGradient):
         return "wrong", text
+    if isinstance(error, Unfinished):
+        return "error", text
     for part, reason in refusals.items():
         if part in text:
             return "unsupported", reason
@@ -58,6 +72,6 @@ def classify(
         return "out_of_memory", f"Out of memory, so use a smaller size. {message}"
     if isinstance(error, NotImplementedError) and not where and not _NOT_OFFERED.search(text):
         return "unsupported", text
-    if _NOT_OFFERED.search(text) and (not where or isinstance(error, NotImplementedError)):
+    if _NOT_OFFERED.search(text) and (isinstance(error, NotImplementedError) or (not where and _from_framework(error))):
         return "unsupported", f"This backend cannot do that, so try another dtype or backend. {message}"
     return "error", message

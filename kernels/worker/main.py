@@ -15,13 +15,15 @@ from .. import frameworks
 from ..framework import Adapter
 from ..model.cases import as_value
 from ..model.messages import Clock, Job, WorkerSetup
-from . import compiling, failures
+from . import compiling, failures, own_modules
 from .bench import Bench
 from .ceilings import measure_ceilings
 from .clocks import Built, looped, time_calls
 from .device_checks import check_device
+from .process_state import ProcessWatch
+from .workload import WrongResult
 
-_MAY_COMPILE = ("load", "build", "first_call", "rehearse")
+_MAY_COMPILE = ("load", "build", "first_call", "check", "refine_reference", "rehearse")
 
 
 def open_adapter(setup: WorkerSetup) -> Adapter:
@@ -37,6 +39,7 @@ class Commands:
         self._adapter: Adapter
         self.bench: Bench | None = None
         self.scratch: Path | None = None
+        self._watch: ProcessWatch | None = None
 
     def hello(self) -> dict[str, Any]:
         """Open the backend, and prove it with a small real computation."""
@@ -64,14 +67,25 @@ class Commands:
         calls = 200 if clock == "batch" else 20
         return min(time_calls(self._adapter, nothing, calls, clock) for _ in range(5)) / calls
 
-    def load(self, params: dict[str, Any], **job: Any) -> None:
+    def load(self, params: dict[str, Any], **fields: Any) -> None:
         self.unload()
-        self.scratch = Path(job["scratch"])
-        self.bench = Bench(self._adapter, Job(params={axis: as_value(value) for axis, value in params.items()}, **job))
+        job = Job(params={axis: as_value(value) for axis, value in params.items()}, **fields)
+        self.scratch = Path(job.scratch)
+        if job.folder:
+            own_modules.start_from(job.folder)
+            self._watch = self._watch or ProcessWatch(str(self.scratch.parent))
+        with self._watch.accepting() if self._watch else contextlib.nullcontext():
+            self.bench = Bench(self._adapter, job)
+
+    def changes(self) -> dict[str, Any]:
+        assert self._watch
+        return self._watch.report() | {"modules": own_modules.recorded()}
 
     def unload(self) -> None:
         self.bench = None
         self._adapter.notes.clear()
+        for library in frameworks.loaded().values():
+            library.forget_compiled()
         gc.collect()
         self._adapter.release()
 
@@ -92,7 +106,14 @@ class Commands:
             refusals = self.bench.workload.refusals if self.bench else {}
             outcome, reason = failures.classify(error, self.scratch, refusals, getattr(self, "_adapter", None))
             trace = traceback.format_exc()[-20_000:]
-            return {"outcome": outcome, "reason": reason, "spoilt": failures.spoils_worker(error), "trace": trace}
+            size = error.error if isinstance(error, WrongResult) else None
+            return {
+                "outcome": outcome,
+                "reason": reason,
+                "error": size,
+                "spoilt": failures.spoils_worker(error),
+                "trace": trace,
+            }
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:

@@ -1,30 +1,30 @@
-"""Moves inputs to a device and results back, whatever lists, tuples or dicts they are in."""
+"""Moves inputs to a device, gives each variant its own, and sees whether they were changed."""
 
-from collections.abc import Callable, Iterator
+import copy
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..draw import cast
 from ..framework import Adapter, Extent, array_extent
+from .answers import is_scipy_sparse
+from .trees import leaves, map_leaves
+
+_SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic)
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An input array on the device, which variants share through aliases."""
+
+    tensor: Any
 
 
 def map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return function(value)
-    if type(value) in (list, tuple):
-        return type(value)(map_arrays(function, item) for item in value)
-    if type(value) is dict:
-        return {key: map_arrays(function, item) for key, item in value.items()}
-    return value
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
+    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, np.ndarray) else leaf, value)
 
 
 def _underlying(array: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -39,9 +39,11 @@ def _underlying(array: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
 def in_dtype(array: np.ndarray, dtype: str) -> np.ndarray:
     """A user's array in the chosen dtype, with its layout kept."""
     whole = dtype.startswith("int")
-    if array.dtype.kind == "f" and whole:
+    if array.dtype.kind in "fc" and whole:
         raise NotImplementedError(f"The inputs hold floats, which {dtype} would cut off. Use rng.integers.")
-    if array.dtype.kind != ("i" if whole else "f"):
+    if array.dtype.kind == "c":
+        dtype = "complex128" if dtype == "float64" else "complex64"
+    elif array.dtype.kind != ("i" if whole else "f"):
         return array
     if array.flags.c_contiguous:
         return cast(array, dtype)
@@ -60,20 +62,51 @@ def place(adapter: Adapter, array: np.ndarray, dtype: str) -> Any:
     return adapter.strided(adapter.upload(flat, name), array.shape, strides)
 
 
-def _plain_numbers(value: Any) -> bool:
-    return isinstance(value, list) and all(type(leaf) in (bool, int, float) for leaf in leaves(value))
+def own_copy(adapter: Adapter, value: Any, copies: dict[int, Any], dtype: str | None) -> Any:
+    """Arrays as new objects on the same memory, and everything else as a copy, cast to `dtype` unless that is None.
+
+    `copies` is shared between a variant's inputs, so that an optimiser still belongs to its module.
+    """
+
+    def own(leaf: Any) -> Any:
+        if isinstance(leaf, (*_SCALARS, types.ModuleType)):
+            return leaf
+        if isinstance(leaf, np.ndarray):
+            return leaf.view()
+        if isinstance(leaf, Placed):
+            return adapter.alias(leaf.tensor)
+        try:
+            copied = copy.deepcopy(leaf, copies)
+        except (TypeError, RuntimeError):  # Such as an open file, which the variants then share.
+            return leaf
+        return adapter.adopt(copied, dtype) if dtype else copied
+
+    return map_leaves(own, value)
 
 
-def to_host(adapter: Adapter, result: Any) -> Any:
-    """A result as a NumPy array, or as a list of them."""
-    if isinstance(result, adapter.tensor_types):
-        return adapter.download(result)
-    if isinstance(result, list | tuple | dict) and not _plain_numbers(result):
-        return [to_host(adapter, item) for item in (result.values() if isinstance(result, dict) else result)]
-    array = np.asarray(result)
-    if array.dtype == object:
-        raise TypeError(f"The result holds a {type(result).__name__}. End with a tensor, a number or a tuple of them.")
-    return array
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray)
+
+
+def copier(adapter: Adapter, source: Any, target: Any) -> Callable[[], object]:
+    return (lambda: np.copyto(target, source)) if is_array(target) else adapter.copier(source, target)
+
+
+def holds_only_own_memory(adapter: Adapter, result: Any) -> bool:
+    """Whether the backend's count of memory covers a result, which another library's buffers would escape."""
+
+    def is_counted(leaf: Any) -> bool:
+        while isinstance(leaf, np.ndarray) and leaf.base is not None:
+            leaf = leaf.base
+        if isinstance(leaf, (np.ndarray, np.generic, *adapter.tensor_types)) or is_scipy_sparse(leaf):
+            return True
+        return not hasattr(leaf, "shape")
+
+    return all(map(is_counted, leaves(result)))
+
+
+def on_host(adapter: Adapter, tensor: Any) -> np.ndarray:
+    return tensor if isinstance(tensor, np.ndarray) else adapter.download(tensor)
 
 
 def tensors_in(adapter: Adapter, value: Any) -> list[Any]:
@@ -85,20 +118,40 @@ def extents(adapter: Adapter, value: Any) -> list[Extent]:
     return [array_extent(tensor) if isinstance(tensor, np.ndarray) else adapter.extent(tensor) for tensor in tensors]
 
 
-def changed_inputs(adapter: Adapter, placed: Any, originals: Any) -> list[Any]:
+def pairs_of_arrays(placed: Any, drawn: Any) -> list[tuple[Any, np.ndarray]]:
+    """Each input that stands for an array, with that array. The two must have one structure."""
+    pairs = zip(leaves(placed), leaves(drawn), strict=True)
+    return [(tensor, array) for tensor, array in pairs if isinstance(array, np.ndarray)]
+
+
+def snapshot(adapter: Adapter, inputs: Any) -> Any:
+    """The inputs as they are now, on the host."""
+    kinds = (np.ndarray, *adapter.tensor_types)
+
+    def copied(leaf: Any) -> Any:
+        is_dense = isinstance(leaf, kinds) and "sparse" not in str(getattr(leaf, "layout", ""))
+        return on_host(adapter, leaf).copy() if is_dense else leaf
+
+    return map_leaves(copied, inputs)
+
+
+def changed_inputs(adapter: Adapter, placed: Any, drawn: Any) -> list[Any]:
     """The placed inputs that no longer equal what was drawn."""
-    if isinstance(originals, np.ndarray):
-        now = to_host(adapter, placed)
-        same = np.array_equal(now, originals) or (now.dtype.kind in "fc" and np.array_equal(now, originals, True))
-        return [] if same else [placed]
-    if type(originals) in (list, tuple, dict):
-        if len(placed) != len(originals) or (type(originals) is dict and placed.keys() != originals.keys()):
+    if isinstance(drawn, np.ndarray):
+        if not isinstance(placed, (np.ndarray, *adapter.tensor_types)):
             return [placed]
-        keys = originals if type(originals) is dict else range(len(originals))
-        changed = []
-        for key in keys:
-            if not isinstance(originals[key], np.ndarray | list | tuple | dict) and placed[key] is not originals[key]:
-                return [placed]
-            changed += changed_inputs(adapter, placed[key], originals[key])
-        return changed
-    return []
+        now = on_host(adapter, placed)
+        same = np.array_equal(now, drawn) or (now.dtype.kind in "fc" and np.array_equal(now, drawn, True))
+        return [] if same else [placed]
+    if not isinstance(drawn, list | tuple | dict):
+        return []
+    if type(placed) is not type(drawn) or len(placed) != len(drawn):
+        return [placed]
+    if isinstance(drawn, dict) and set(placed) != set(drawn):
+        return [placed]
+    changed = []
+    for key in drawn if isinstance(drawn, dict) else range(len(drawn)):
+        if isinstance(drawn[key], _SCALARS) and placed[key] is not drawn[key]:
+            return [placed]
+        changed += changed_inputs(adapter, placed[key], drawn[key])
+    return changed

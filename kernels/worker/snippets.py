@@ -9,6 +9,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from . import own_modules
+
 _TEMPLATE = """
 def _kr_once():
     pass
@@ -47,7 +49,7 @@ def returning_result(body: list[ast.stmt]) -> list[ast.stmt]:
 
 
 class CompiledSnippet:
-    """One variant at one size. `bind` runs its setup again on freshly placed inputs."""
+    """One variant at one case. Its setup runs again whenever the inputs are placed afresh."""
 
     def __init__(self, setup: str, code: str, folder: Path) -> None:
         self._setup = compile_part(setup, "setup", folder)
@@ -57,10 +59,19 @@ class CompiledSnippet:
         # torch.compile ties its cache to this dict and to the code objects, so both outlive a rebind.
         self._names: dict[str, Any] = {"__name__": "__snippet__", "_kr_repeat": itertools.repeat}
 
-    def bind(self, names: dict[str, Any]) -> tuple[Any, Any]:
-        """Return a function that makes one call and gives its result, and one that makes n calls."""
-        self._names.update(names)
+    def set_up(self, offered: dict[str, Any]) -> None:
+        self._names.update(offered)
         exec(self._setup, self._names)
+
+    def names(self) -> dict[str, Any]:
+        """What the code sees."""
+        return {name: value for name, value in self._names.items() if not name.startswith(("__", "_kr_"))}
+
+    def rebind(self, names: dict[str, Any]) -> None:
+        self._names.update(names)
+
+    def functions(self) -> tuple[Any, Any]:
+        """After the setup: a function that makes one call and gives its result, and one that makes n calls."""
         # `x = x.T` must start from the same x in every call.
         rebound = sorted(assigned_names(self._tree) & self._names.keys())
         self._names.update({f"_kr_first_{name}": self._names[name] for name in rebound})
@@ -88,7 +99,8 @@ def users_line(error: BaseException, folder: Path) -> str | None:
     places += [(name, int(number)) for name, number in re.findall(r'File "(.+)", line (\d+)', str(error))]
     for filename, number in reversed(places):
         path = Path(filename)
-        if folder in path.parents and number:
-            lines = path.read_text(encoding="utf-8").split("\n")
-            return f"line {number} of {path.stem} ({lines[min(number, len(lines)) - 1].strip()[:120]})"
+        if (folder in path.parents or filename in own_modules.hashes) and number:
+            part = path.stem if folder in path.parents else path.name
+            lines = path.read_text(encoding="utf-8", errors="replace").split("\n")
+            return f"line {number} of {part} ({lines[min(number, len(lines)) - 1].strip()[:120]})"
     return None

@@ -1,42 +1,106 @@
-"""A subject at one case, as a worker sees it. Each kind of subject has a module here whose `workload` is its class."""
+"""A subject at one case, as a worker sees it. Each kind has a module here whose `workload` is its class."""
 
+import dataclasses
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from ..experiment import Inputs
 from ..framework import Adapter
+from ..model import units
 from ..model.messages import Job
-from .clocks import Built
+from . import placement
+from .answers import Called
+from .clocks import Built, looped
+from .passes import Passes
 
 Facts = dict[str, Any]
-"""The fields of records.ResultFacts."""
+"""The fields of records.ResultFacts, and `error`."""
 
 
 class WrongResult(Exception):
-    pass
+    def __init__(self, reason: str, error: float | None = None) -> None:
+        super().__init__(reason)
+        self.error = error
+
+
+def told_wrong(problem: str, error: float | None, reference: str, remedy: str = "") -> str:
+    size = "" if error is None else f"Its relative error is {units.error(error)}."
+    return " ".join(filter(None, [problem, size, f"The reference is {reference}.", remedy]))
+
+
+def call(built: Built) -> Called:
+    """One untimed call."""
+    if built.before:
+        built.before()
+    return Called(built.once(), built.gradients())
 
 
 class Workload(ABC):
     originals: Inputs
     """The inputs as they were drawn."""
-    on_host: tuple[str, ...] = ()
+    on_host: Sequence[str] = ()
     refusals: Mapping[str, str] = {}
     """Parts of error messages that are the answer rather than a fault, each with its reason."""
-    depends_on_values = False
-    """Whether a call's time may depend on what an earlier call wrote into the inputs."""
+    own_code = False
+    """A user's code may do anything: change its inputs in a setup, return early, or keep its answer."""
 
-    def __init__(self, adapter: Adapter, job: Job) -> None:
+    def __init__(self, adapter: Adapter, job: Job, differentiated: Sequence[str] | None = None) -> None:
         self.adapter, self.job = adapter, job
         self.framework = adapter.framework.variants_of or adapter.framework.name
+        self.passes = Passes(adapter, job, differentiated)
+
+    def placed(self, dtype: str = "") -> Inputs:
+        """The inputs in new buffers, which `own` hands to variants."""
+
+        def on_device(array: np.ndarray) -> Any:
+            tensor = placement.place(self.adapter, array, dtype or self.job.dtype)
+            return tensor if isinstance(tensor, np.ndarray) else placement.Placed(tensor)
+
+        return {
+            name: placement.map_arrays((lambda array: array.copy("K")) if name in self.on_host else on_device, value)
+            for name, value in self.originals.items()
+        }
+
+    def own(self, placed: Inputs) -> Inputs:
+        copies: dict[int, Any] = {}
+        inputs = {
+            name: placement.own_copy(self.adapter, value, copies, None if name in self.on_host else self.job.dtype)
+            for name, value in placed.items()
+        }
+        self.passes.track({name: () if name in self.on_host else value for name, value in inputs.items()})
+        return inputs
+
+    def prepare(self, variant: str, inputs: Inputs) -> Built:
+        """A variant as it is timed: built, compiled if the backend does that, and made into its pass."""
+        try:
+            built = self.build(variant, inputs)
+        finally:
+            self.adapter.require_intact()
+        if compiled := self.adapter.compiled(built.once):
+            built = dataclasses.replace(built, once=compiled, loop=looped(compiled))
+        return self.passes.wrap(variant, built, inputs)
 
     @abstractmethod
     def build(self, variant: str, inputs: Inputs) -> Built: ...
 
     @abstractmethod
-    def verify(self, variant: str, result: Any, is_reference: bool) -> Facts:
-        """Raises WrongResult."""
+    def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
+        """Raises WrongResult. `again` makes another call, on the same inputs."""
+
+    @abstractmethod
+    def recheck(self, variant: str, later: Called) -> WrongResult | None:
+        """What is wrong with the answer of a variant that has passed once."""
+
+    def seed(self) -> None:
+        return
+
+    def refine_reference(self, variant: str) -> Facts:
+        """After the reference has been verified. If this fails, the reference stands as it is."""
+        return {}
 
     def free_reference(self) -> None:
         return

@@ -9,6 +9,7 @@ from kernels.model import typed, units
 from kernels.model.axes import LARGEST_SIZE, Axis, Choice, Share, Size, between, with_odd_sizes, without_odd_sizes
 from kernels.model.cases import CASE
 from kernels.model.errors import Refused
+from kernels.model.messages import PASS, PASSES
 from kernels.model.request import MAX_VALUES, Request
 from kernels.model.units import Value
 from kernels.report import text
@@ -16,6 +17,7 @@ from kernels.subjects import Subject
 from pages.parts.controls import Change
 from pages.parts.widgets import bound
 
+_AS_WRITTEN = "as written"
 _FIRST_DTYPES = ("float32", "float64")
 
 
@@ -94,6 +96,18 @@ def _swept(axis: Axis, values: list[Any], key: str, change: Callable[[list[Value
         )
 
 
+def _pass(request: Request, key: str, change: Change) -> None:
+    def choose(which: str) -> None:
+        others = {name: value for name, value in request.fixed.items() if name != PASS}
+        change(fixed=others if which == _AS_WRITTEN else others | {PASS: which})
+
+    about = (
+        "forward records no gradients, backward times that pass alone, and both times the two. Gradients are checked."
+    )
+    chosen = request.fixed.get(PASS, _AS_WRITTEN)
+    bound(st.selectbox, f"**{PASS}**", f"{key}-pass", chosen, choose, options=[_AS_WRITTEN, *PASSES], help=about)
+
+
 def show(axes: Mapping[str, Axis], subject: Subject, request: Request, key: str, change: Change) -> None:
     """`axes` are the subject's, each of the kind that its control should have."""
     named, always = subject.named_cases(), subject.held([])
@@ -106,7 +120,8 @@ def show(axes: Mapping[str, Axis], subject: Subject, request: Request, key: str,
         cases = named if CASE in [*names, *always] else {}
         in_cases = next(iter(cases.values()), {})
         sweep = {name: request.sweep.get(name) or first_values(name) for name in names if name not in in_cases}
-        held = [name for name in always if name not in sweep and name not in in_cases]
+        kept = [*always, PASS] if PASS in request.fixed else always
+        held = [name for name in kept if name not in sweep and name not in in_cases]
         change(
             sweep=sweep, fixed={name: request.fixed.get(name, axes[name].default) for name in held}, named_cases=cases
         )
@@ -131,5 +146,9 @@ def show(axes: Mapping[str, Axis], subject: Subject, request: Request, key: str,
     )
     for name, values in request.sweep.items():
         _swept(axes[name], values, f"{key}-{type(axes[name]).__name__}-{name}-swept", set_values("sweep", name))
+    is_optional = PASS in axes and PASS not in [*always, *request.sweep, *in_cases]
     for name, value in request.fixed.items():
-        _held(axes[name], value, f"{key}-{type(axes[name]).__name__}-{name}", set_values("fixed", name))
+        if name != PASS or not is_optional:
+            _held(axes[name], value, f"{key}-{type(axes[name]).__name__}-{name}", set_values("fixed", name))
+    if is_optional:
+        _pass(request, key, change)

@@ -1,5 +1,6 @@
 """The Playground's editor. It changes a Draft and runs nothing."""
 
+import ast
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,11 @@ from pydantic import BaseModel
 
 from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.comparison_rules import FRAMEWORKS
+from kernels.worker.snippets import assigned_names
 from pages.parts import widgets
+
+_CHECKS = {True: "Values", "any-order": "Values, in any order", "shape": "Shapes only", False: "Off"}
+_WEIGHTS_ONLY = "none: only modules' weights"
 
 
 def field(widget: Callable[..., Any], label: str, owner: BaseModel, name: str, key: str, **options: Any) -> None:
@@ -47,6 +52,78 @@ def _variant(draft: Draft, position: int) -> None:
         )
         with st.expander("Setup, not timed", expanded=bool(variant.setup)):
             field(st.text_area, "Setup", variant, "setup", key, height="content", label_visibility="collapsed")
+        with st.expander("A worker of its own", expanded=bool(variant.threads or variant.env or variant.isolate)):
+            about = "A setup that changes threads, flags or the environment gets one by itself."
+            field(st.checkbox, "Isolate", variant, "isolate", key, help=about)
+            field(
+                st.number_input,
+                "Threads",
+                variant,
+                "threads",
+                key,
+                min_value=1,
+                max_value=1024,
+                placeholder="The run's",
+            )
+            field(st.text_area, "Environment", variant, "env", key, height="content", placeholder="NAME=value")
+
+
+def _input_names(draft: Draft) -> list[str]:
+    try:
+        return sorted(assigned_names(ast.parse(draft.inputs)))
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _checks(draft: Draft, key: str) -> None:
+    def set_grad(names: list[str]) -> None:
+        draft.grad = [name for name in names if name != _WEIGHTS_ONLY] if names else None
+
+    with st.container(horizontal=True):
+        field(
+            st.selectbox,
+            "Check against the first variant",
+            draft,
+            "check",
+            key,
+            options=list(_CHECKS),
+            format_func=_CHECKS.get,
+        )
+        limits = {"min_value": 0.0, "max_value": 1e6, "step": 0.001, "format": "%g"}
+        about = "How far a value may be off, relative to its size. Every display says so."
+        field(
+            st.number_input,
+            "Tolerance",
+            draft,
+            "tolerance",
+            key,
+            placeholder="The dtype's",
+            width=140,
+            help=about,
+            **limits,
+        )
+    names, chosen = _input_names(draft), [] if draft.grad is None else draft.grad or [_WEIGHTS_ONLY]
+    widgets.bound(
+        st.multiselect,
+        "Inputs to differentiate",
+        f"{key}-grad",
+        chosen,
+        set_grad,
+        options=list(dict.fromkeys([*names, *chosen, _WEIGHTS_ONLY])),
+        placeholder="Every floating array",
+        help="For the backward pass, which the sidebar turns on. A module's weights always get gradients.",
+    )
+    options, about = list(dict.fromkeys([*names, *draft.host])), "They are neither moved, cast nor made into tensors."
+    field(
+        st.multiselect,
+        "Inputs that stay as they are",
+        draft,
+        "host",
+        key,
+        options=options,
+        placeholder="None",
+        help=about,
+    )
 
 
 def show(draft: Draft) -> None:
@@ -57,7 +134,7 @@ def show(draft: Draft) -> None:
     with left:
         field(st.text_input, "Title", draft, "title", key, max_chars=500)
         about_inputs = (
-            "NumPy code that sees np, rng and the axes. Each array reaches a variant as its own kind of tensor."
+            "Code that sees np, rng and the axes. Each array or tensor reaches a variant as its own kind of tensor."
         )
         field(st.text_area, "Inputs", draft, "inputs", key, height="content", help=about_inputs)
         about_axes = "One per line, such as n = [16, 256] or shape = [[8, 64], [64, 8]]. The sidebar sweeps them."
@@ -65,7 +142,7 @@ def show(draft: Draft) -> None:
         example = '"small" = { tokens = 512, hidden = 768 }'
         about_cases = "Values that belong together, such as the shapes of a model's layers. One case a line."
         field(st.text_area, "Named cases", draft, "cases", key, height="content", help=about_cases, placeholder=example)
-        field(st.checkbox, "Check results against the first variant", draft, "check", key)
+        _checks(draft, key)
     with right:
         for position in range(len(draft.variants)):
             _variant(draft, position)

@@ -6,6 +6,7 @@ from kernels.model.axes import LARGEST_SIZE, Axis, Choice, Size
 from kernels.model.cases import CASE, Sweep
 from kernels.model.comparison import Comparison
 from kernels.model.errors import Refused
+from kernels.model.messages import PASS
 from kernels.model.request import Request
 from kernels.model.units import Value
 from kernels.storage.drafts import Draft
@@ -32,7 +33,8 @@ def written(draft: Draft) -> tuple[Comparison, dict[str, Axis]]:
         equation = parse_equation(draft.equation)
         axes = {name: Size(name, _INDEX_SIZE, 2**16, "") for name in map(axis_name, equation.indices)}
         comparison = equation_comparison(equation, dict.fromkeys(axes, _INDEX_SWEEP))
-    axes.setdefault("dtype", ComparisonSubject(comparison).axis("dtype"))
+    for name in ("dtype", PASS):
+        axes.setdefault(name, ComparisonSubject(comparison).axis(name))
     return comparison, axes
 
 
@@ -56,6 +58,8 @@ def fitted(settings: Request, subject: ComparisonSubject, axes: dict[str, Axis],
     sweep = {name: still(name, settings.sweep.get(name, [])) or subject.usual_values(name) for name in swept}
     held = {name: [settings.fixed[name]] if name in settings.fixed else [] for name in listed if name not in sweep}
     fixed = {name: (still(name, value) or [axes[name].default])[0] for name, value in held.items()}
+    if PASS in settings.fixed and PASS not in [*listed, *seen, *sweep, *next(iter(named.values()), {})]:
+        fixed[PASS] = settings.fixed[PASS]
     return settings.changed(sweep=sweep, fixed=fixed, named_cases=named)
 
 
@@ -64,7 +68,7 @@ def with_sliders(comparison: Comparison, settings: Request, keep_listed: bool) -
     axes, listed = dict(settings.sweep), ComparisonSubject(comparison).listed()
     for name, value in settings.fixed.items():
         # A file sweeps its first axis unless it names others, so with none swept it may list only one value.
-        others = listed[name] if keep_listed and settings.sweep else []
+        others = listed.get(name, []) if keep_listed and settings.sweep else []
         axes[name] = list(dict.fromkeys([value, *others]))
     names = axes.pop(CASE) if comparison.cases else []
     cases = [case for name in names for case in comparison.cases if case["name"] == name]

@@ -26,7 +26,7 @@ def _why(folder: store.RunFolder, result: Result, case: int) -> None:
             st.button(
                 "Explain this run", icon=":material/troubleshoot:", on_click=runs.explain, args=[folder], disabled=busy
             )
-            about = "An untimed pass finds operators, hidden copies and peak memory, and measures the device's limits."
+            about = "An untimed pass finds operators and hidden copies, and measures the device's limits."
             widgets.caption(
                 "Explaining…" if explaining.active else explaining.message if explaining.status == "failed" else about
             )

@@ -15,7 +15,7 @@ from pages.parts import result_details, runs, widgets
 from pages.parts.chart import chart
 
 _ENDINGS = {"stopped": "Stopped.", "interrupted": "Interrupted.", "failed": "The run failed."}
-_UNTIMED_FIELDS = {"budget", "timeout", "stop_early", "explain", "baseline"}
+_UNTIMED_FIELDS = {"budget", "timeout", "stop_early", "explain", "baseline", "folder"}
 
 
 def same_race(one: Request, other: Request) -> bool:
@@ -66,9 +66,10 @@ def _toolbar(folder: store.RunFolder, result: Result, lines: dict[str, str]) -> 
     current = "@".join(result.baseline or ())
     with widgets.row():
         view = _choice(st.segmented_control, "View", "view", views, views[0], required=True, format_func=text.markdown)
-        # A grid's views take up most of the row, so its menus share what is left.
-        widths = ("stretch", "stretch") if len(result.grid.axes) > 1 else (220, 280)
-        if len(result.grid.axes) < 2:
+        # Many views take up most of the row, so the menus share what is left.
+        is_crowded = len(views) > 5
+        widths = ("stretch", "stretch") if is_crowded else (220, 280)
+        if not is_crowded:
             st.space("stretch")
         case = cases[-1]
         if result.grid.axes:

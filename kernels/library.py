@@ -1,0 +1,98 @@
+"""The optional parts of a framework's file: what a user's code needs of it, and its automatic differentiation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .experiment import Tensor
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A sparse result on the host, which may be too large to fill in."""
+
+    shape: tuple[int, ...]
+    positions: np.ndarray
+    """In the flattened array, each once."""
+    values: np.ndarray
+
+    @property
+    def nbytes(self) -> int:
+        return self.positions.nbytes + self.values.nbytes
+
+
+class Library(ABC):
+    """A framework as anyone's code may import it, also in another framework's worker."""
+
+    tensor_type: type
+
+    @abstractmethod
+    def seed(self, seed: int) -> None: ...
+
+    @abstractmethod
+    def settings(self) -> dict[str, object]:
+        """Its state that holds for the whole process."""
+
+    @abstractmethod
+    def to_host(self, tensor: Tensor) -> np.ndarray | Sparse | list[np.ndarray]: ...
+
+    @abstractmethod
+    def as_input(self, tensor: Tensor) -> tuple[np.ndarray, bool] | None:
+        """An array with its layout, and whether it asks for gradients. None if no array can stand for it."""
+
+    @abstractmethod
+    def device_of(self, tensor: Tensor) -> str: ...
+
+    def arrays_in(self, value: Any) -> Iterator[np.ndarray]:
+        """The weights of a module."""
+        return iter(())
+
+    def as_started(self) -> AbstractContextManager:
+        """Sets aside the settings that would change what the inputs draw."""
+        return nullcontext()
+
+    def compiling_strictly(self, notes: list[str]) -> AbstractContextManager:
+        """Around a variant's setup and first call. Raises if its compiler falls back to eager."""
+        return nullcontext()
+
+    def prepare_compiler(self) -> None:
+        """After each setup, which may have imported it."""
+        return
+
+    def uncompiled(self) -> AbstractContextManager:
+        return nullcontext()
+
+    def forget_compiled(self) -> None:
+        return
+
+
+class Autograd(ABC):
+    """Tensors keep their gradient in `grad`, and say in `requires_grad` whether they take part."""
+
+    @abstractmethod
+    def track(self, tensor: Tensor) -> None: ...
+
+    @abstractmethod
+    def is_floating(self, value: Any) -> bool: ...
+
+    @abstractmethod
+    def parameters(self, value: Any) -> Iterator[tuple[str, Tensor]]:
+        """What gets a gradient in a module or a tensor, each with its name within it."""
+
+    @abstractmethod
+    def is_derived(self, value: Any) -> bool:
+        """Whether it is a tensor that hangs on a graph."""
+
+    @abstractmethod
+    def switched_off(self) -> AbstractContextManager: ...
+
+    @abstractmethod
+    def like(self, tensor: Tensor, values: np.ndarray) -> Tensor:
+        """These values with that tensor's device, dtype and layout."""
+
+    @abstractmethod
+    def backward(self, outputs: Sequence[Tensor], gradients: Sequence[Tensor], keep_graph: bool) -> None: ...

@@ -1,0 +1,140 @@
+"""The answer that others are held against, and the judgement of one of them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..library import Sparse
+from . import check
+from .answers import Answer, Part, filled
+
+# A gradient this far below the largest is zero in theory, and what a variant computes for it is rounding alone.
+_VANISHING = 1e-10
+
+
+class Rules(NamedTuple):
+    tolerance: float
+    mode: str = "values"
+    """values, any-order or shape."""
+    integers_too: bool = False
+
+
+class Judgement(NamedTuple):
+    problem: str | None
+    error: float | None
+    remedy: str = ""
+    order_kept: bool | None = None
+
+
+def _as_arrays(got: Part, expected: Part) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(got, Sparse) and isinstance(expected, Sparse):
+        held = np.union1d(got.positions, expected.positions)
+        got, expected = (
+            Sparse(held.shape, np.searchsorted(held, each.positions), each.values) for each in (got, expected)
+        )
+    one, other = (filled(each) if isinstance(each, Sparse) else each for each in (got, expected))
+    return one, other
+
+
+def _magnitude(part: Part) -> float:
+    return check.mean_magnitude(part.values if isinstance(part, Sparse) else part)
+
+
+def _against(got: Part, expected: Part, rules: Rules, scale: float | None) -> Judgement:
+    have, want = _as_arrays(got, expected)
+    if rules.integers_too and want.dtype.kind in "iu":
+        want = want.astype(np.float64)
+    problem = check.values_differ(have, want, rules.tolerance, scale)
+    order_kept = problem is None if rules.mode == "any-order" else None
+    remedy = ""
+    if problem:
+        in_order = check.reordered(have, want, rules.tolerance)
+        if rules.mode == "any-order":
+            have, want = in_order
+            problem = check.values_differ(have, want, rules.tolerance, scale)
+        elif not check.values_differ(*in_order, rules.tolerance):
+            remedy = 'Only the order differs. If that does not matter, set check = "any-order".'
+    if problem and not remedy and (enough := check.admitting_tolerance(have, want)):
+        remedy = f"If it is meant as an approximation, tolerance = {enough:g} would admit it."
+    return Judgement(problem, check.relative_error(have, want, scale), remedy, order_kept)
+
+
+def _part(got: Part, native: Part, exact: Part | None, rules: Rules, scale: float | None = None) -> Judgement:
+    if got.shape != native.shape:
+        return Judgement(f"The result has shape {got.shape}, and the reference has {native.shape}.", None)
+    if rules.mode == "shape":
+        return Judgement(None, None)
+    if exact is None:
+        return _against(got, native, rules, scale)
+    judged = _against(got, exact, rules, scale)
+    if judged.problem and not (natively := _against(got, native, rules, scale)).problem:
+        return natively._replace(error=judged.error)
+    return judged
+
+
+@dataclass
+class Reference:
+    native: Answer
+    exact: Answer | None = None
+    """The same code's answer in float64. A result passes if it agrees with either, and its error is against this."""
+
+    def _judge_parts(self, got: Answer, rules: Rules) -> list[tuple[str, Judgement]]:
+        names = list(self.native.parts)
+        # Dicts with the same keys are matched by key, and anything else by position.
+        parts = [got.parts[name] for name in names] if got.parts.keys() == set(names) else list(got.parts.values())
+        return [
+            (
+                name and f"result{name}",
+                _part(part, self.native.parts[name], self.exact.parts[name] if self.exact else None, rules),
+            )
+            for name, part in zip(names, parts, strict=True)
+        ]
+
+    def _judge_gradients(self, got: Answer, rules: Rules) -> list[tuple[str, Judgement]]:
+        sizes = {key: _magnitude(part) for key, (_, part) in (self.exact or self.native).gradients.items()}
+        largest, judged = max(sizes.values(), default=0), []
+        in_place = rules._replace(mode="values") if rules.mode == "any-order" else rules
+        for key, (name, native) in self.native.gradients.items():
+            if key in got.gradients:
+                scale = largest if sizes[key] < _VANISHING * largest else None
+                exact = self.exact.gradients[key][1] if self.exact else None
+                found = _part(got.gradients[key][1], native, exact, in_place, scale)
+                judged.append((f"the gradient of {name}", found))
+        return judged
+
+    def judge(self, got: Answer, rules: Rules) -> Judgement:
+        if len(got.parts) != len(self.native.parts):
+            counts = len(got.parts), len(self.native.parts)
+            return Judgement("The result has {} parts, and the reference has {}.".format(*counts), None)
+        judged = self._judge_parts(got, rules) + self._judge_gradients(got, rules)
+        errors = [each.error for _, each in judged]
+        error = max((each for each in errors if each is not None), default=None)
+        if failed := [(name, each) for name, each in judged if each.problem]:
+            name, worst = failed[0]
+            problem = str(worst.problem)
+            if name:
+                problem = f"In {name}, {problem[0].lower()}{problem[1:]}"
+            # One part's remedy is none for the whole, unless every part that failed has one.
+            remedies = [each.remedy for _, each in failed]
+            remedy = max(failed, key=lambda pair: pair[1].error or 0)[1].remedy if all(remedies) else ""
+            return Judgement(problem, error if all(each.error is not None for _, each in failed) else None, remedy)
+        orders = [each.order_kept for _, each in judged if each.order_kept is not None]
+        return Judgement(None, error, order_kept=all(orders) if orders else None)
+
+    def agrees(self, array: np.ndarray, rules: Rules) -> bool:
+        """Whether this array would pass as the one part of the result."""
+        (part,) = self.native.parts.values()
+        have, want = _as_arrays(array, part)
+        if rules.mode == "any-order":
+            have, want = check.reordered(have, want, rules.tolerance)
+        return not check.values_differ(have, want, rules.tolerance)
+
+    def accepts_as_exact(self, wide: Answer) -> bool:
+        """Code that reads bits or asks for its dtype's limits may do something else in float64."""
+
+        def outline(answer: Answer) -> object:
+            gradients = {key: part.shape for key, (_, part) in answer.gradients.items()}
+            return {name: part.shape for name, part in answer.parts.items()}, gradients
+
+        return outline(wide) == outline(self.native)
