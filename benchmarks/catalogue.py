@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from benchmarks.common import ROOT, family, import_torch_seconds, report, report_ratio, resident_bytes, scratch_store
 from kernels import experiments
@@ -10,11 +11,11 @@ from kernels import experiments
 GB = 1e9
 
 
-def command(*arguments: str) -> tuple[float, int]:
+def command(*arguments: str, folder: Path = ROOT) -> tuple[float, int]:
     """Seconds, and the peak resident memory of the runner and its workers together."""
     start, peak, processes = time.perf_counter(), 0, []
     process = subprocess.Popen(
-        [sys.executable, "-m", "kernels", *arguments, "--json"], cwd=ROOT, stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "kernels", *arguments, "--json"], cwd=folder, stdout=subprocess.DEVNULL
     )
     for tick in range(10**6):
         if process.poll() is not None:

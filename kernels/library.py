@@ -63,6 +63,10 @@ class Library(ABC):
         """After each setup, which may have imported it."""
         return
 
+    def relax_compiler(self) -> bool:
+        """After a setup has failed: whether it may succeed now that what `prepare_compiler` set has given way."""
+        return False
+
     def uncompiled(self) -> AbstractContextManager:
         return nullcontext()
 

@@ -75,6 +75,14 @@ def comparison(*variants, inputs="a = rng.random(n)", axes=None, **fields):
     return Comparison(inputs=inputs, axes={"n": [100]} if axes is None else axes, variants=snippets, **fields)
 
 
+def on_torch(code, setup="", **fields):
+    return {"framework": "torch", "setup": setup, "code": code, **fields}
+
+
+def reasons(result):
+    return [point.reason for point in result.points]
+
+
 def comparison_file(folder, *variants, **fields):
     path = folder / "comparison.toml"
     path.write_text(write_comparison(comparison(*variants, **fields)), encoding="utf-8")

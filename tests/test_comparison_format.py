@@ -55,6 +55,13 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ("n = [4, 8]", "n = [4, 8]\ncheck = false", "Move it to the top"),
         ("n = [4, 8]", '"a b" = [4]', "free Python name"),
         ("n = [4, 8]", "n = [4,", "line"),
+        ("n = [4, 8]", 'pass = ["backwards"]', "Did you mean 'backward'"),
+        ("inputs", 'check = "any order"\ninputs', "Did you mean 'any-order'"),
+        ("inputs", "tolerance = -1\ninputs", "tolerance"),
+        ("inputs", 'host = "b"\ngrad = ["b"]\ninputs', "both host and grad"),
+        ('name = "é"', 'name = "é"\nthreads = 0', "threads"),
+        ('name = "é"', 'name = "é"\nenv = { "A=B" = "c" }', "environment variable"),
+        ('name = "é"', 'name = "é"\ntolerance = 0.1', "Move it to the top"),
     ],
 )
 def test_a_mistake_in_a_file_is_named(old, new, told):
@@ -75,6 +82,12 @@ def test_a_draft_is_stored_and_gives_back_its_comparison(example):
     drafts.save(draft := drafts.Draft.of(example))
     assert drafts.load(draft.id).comparison() == example
     assert drafts.load(f"../drafts/{draft.id}") is None
+
+
+def test_every_key_survives_a_draft_and_a_download():
+    variant = {"code": "a", "threads": 1, "env": {"A": "b=c", "N": 2}, "isolate": True}
+    written = comparison(variant, check="any-order", tolerance=0.01, grad=[], host=["a"])
+    assert read_comparison(write_comparison(drafts.Draft.of(written).comparison()).encode()) == written
 
 
 def test_a_file_in_a_legacy_code_page_is_refused_with_its_line():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernels.analysis.cautions import cautions
 from kernels.analysis.finding import finding
 from kernels.model.errors import Refused
 from kernels.model.request import Request
@@ -37,6 +38,20 @@ def test_a_rebound_input_starts_afresh_in_every_call(tmp_path):
     once, loop = functions("", "x = x + 1\nseen.append(x)\nx", tmp_path, x=0, seen=seen)
     loop(2)
     assert (once(), seen) == (1, [1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("code", "result"),
+    [
+        ("with memoryview(b''):\n    y = x + 1", 2),
+        ("with memoryview(b''):\n    x + 2", 3),
+        ("if x:\n    y = 5\nelse:\n    6", 5),
+        ("y = [0, 0]\nfor i in range(2):\n    y[i] = x", [1, 1]),
+        ("for i in range(2):\n    x + 1", None),
+    ],
+)
+def test_the_result_is_found_on_the_last_line_inside_a_block_too(tmp_path, code, result):
+    assert functions("", code, tmp_path, x=1)[0]() == result
 
 
 def test_four_frameworks_are_checked_against_the_first_variant(pool):
@@ -149,10 +164,12 @@ def test_axes_may_name_a_layout_or_a_dtype(pool):
     assert [point.reason for point in race(pool, comparison=written).points] == [None] * 4
 
 
-def test_the_shipped_examples_run(pool):
-    for example in examples().values():
-        axis, values = next(iter(example.axes.items()))
-        assert outcomes(race(pool, comparison=example, fixed={axis: values[0]}, backends=["torch:cpu"])) == ["ok", "ok"]
+@pytest.mark.parametrize("example", examples().values(), ids=lambda each: each.title[:12])
+def test_the_shipped_examples_run(pool, example):
+    fixed = {axis: values[-1] if axis == "pass" else values[0] for axis, values in example.axes.items()}
+    result = race(pool, comparison=example, fixed=fixed, backends=["torch:cpu"])
+    assert [point.reason for point in result.points] == [None] * len(example.variants)
+    assert not {caution.kind for caution in cautions(result)} & {"weak_check", "reused_answer", "answer_changes"}
 
 
 @pytest.mark.parametrize("address", [None, "", "0.0.0.0", "::", "example.test"])
@@ -167,12 +184,3 @@ def test_a_server_that_others_can_reach_starts_no_code_unless_allowed(address, m
 @pytest.mark.parametrize("address", ["127.0.0.1", "localhost", "::1"])
 def test_a_loopback_server_runs_code(address):
     assert code_refusal(address) is None
-
-
-@pytest.mark.parametrize("setup", ["torch.set_num_threads(7)", "torch.backends.cuda.matmul.fp32_precision = 'tf32'"])
-def test_a_setup_cannot_change_the_settings_that_others_run_with(pool, setup):
-    checks = "assert torch.get_num_threads() == 1 and not torch.backends.cuda.matmul.allow_tf32\na"
-    variants = {"framework": "torch", "setup": setup, "code": "a"}, {"framework": "torch", "code": checks}
-    result = race(pool, comparison=comparison(*variants), threads=1)
-    assert outcomes(result) == ["ok", "ok"]
-    assert "undone" in result.points[0].measured.notes[0]

@@ -14,7 +14,19 @@ from benchmarks.common import family
 from kernels.analysis.result import Result
 from kernels.report.exports import export
 from kernels.storage import store
-from tests.support import DATA, KERNELS, ROOT, comparison, comparison_file, missing, race, require_installed, wait_for
+from kernels.subjects.comparison_file import read_comparison
+from tests.support import (
+    DATA,
+    KERNELS,
+    ROOT,
+    comparison,
+    comparison_file,
+    missing,
+    on_torch,
+    race,
+    require_installed,
+    wait_for,
+)
 
 expect.set_options(timeout=90_000)
 PLOT = "document.querySelector('.js-plotly-plot')"
@@ -308,3 +320,31 @@ def test_the_playground_races_named_cases_by_dtype_and_gives_back_the_same_file(
     cell_count(page, 6)
     expect(page.locator(".ytick")).to_have_text(["small, one", "large", "wide"])
     expect(page.get_by_text("Geometric-mean speed-up over v0")).to_be_visible()
+
+
+def test_the_playground_has_a_control_for_each_key_and_shows_error_and_memory(page, tmp_path):
+    variants = on_torch("(a * w).exp()"), on_torch("(a * w.detach()).exp() * 1.001")
+    page.goto("/playground")
+    upload(
+        page, comparison_file(tmp_path, *variants, inputs="a = rng.random(n)\nw = rng.random(n)", title="Keys"), "Keys"
+    )
+    for label, option in (("pass", "both"), ("Inputs to differentiate", "a")):
+        page.get_by_role("combobox", name=label).click()
+        page.get_by_role("option", name=option, exact=True).click()
+        page.keyboard.press("Escape")
+    fill(page.get_by_label("Tolerance", exact=True), "0.01")
+    page.get_by_text("A worker of its own").nth(1).click()
+    fill(page.get_by_label("Environment", exact=True).nth(1), "MY_FLAG=1")
+    button(page, "Run").click(delay=100)
+    expect(page.get_by_role("heading").filter(has_text="(tolerance 0.01)")).to_be_visible()
+    expect(page.get_by_role("cell", name="MY_FLAG = 1")).to_be_visible()
+    until_idle(page)
+    written = read_comparison(downloaded(page, "Download"))
+    assert (written.axes["pass"], written.grad, written.tolerance) == (["both"], ["a"], 0.01)
+    for view, title in (
+        ("Memory", "peak memory"),
+        ("Error", "error against the reference"),
+        ("Trade-off", "against time"),
+    ):
+        page.get_by_role("radio", name=view).click()
+        expect(page.locator(".gtitle")).to_contain_text(title)

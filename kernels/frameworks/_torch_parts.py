@@ -50,6 +50,7 @@ _COMPILER_CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._f
 # By default torch.compile goes back to eager in silence, after an error or eight compiles of one function.
 _STRICT = {"suppress_errors": False, "fail_on_recompile_limit_hit": True}
 _USUAL_RECOMPILES, _MOST_RECOMPILES = 8, 64
+_OURS = _STRICT | {"recompile_limit": _MOST_RECOMPILES, "compile_threads": 1}
 _IN_NUMPY = (torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
 
 
@@ -81,6 +82,11 @@ def moved(value: Any, device: str, dtype: Any) -> Any:
     return value
 
 
+def _refill(tensor: Tensor, data: Tensor, grad: Tensor) -> None:
+    tensor.grad, tensor.data = None, data
+    tensor.grad = grad
+
+
 def widened(value: Any, undo: list[Call]) -> Any:
     """In place where it can be, so that closures, optimisers and bound methods see it too."""
     owner = getattr(value, "__self__", value)
@@ -90,9 +96,9 @@ def widened(value: Any, undo: list[Call]) -> Any:
     elif isinstance(value, torch.Tensor):
         if value.layout != torch.strided or value.grad_fn:
             return _cast(value, torch.float64)
-        undo.append(functools.partial(setattr, value, "data", value.data))
-        undo.append(functools.partial(setattr, value, "grad", None))
-        value.grad, value.data = None, _cast(value.data, torch.float64)
+        data, grad = value.data, value.grad
+        undo.append(lambda: _refill(value, data, grad))
+        _refill(value, _cast(data, torch.float64), None if grad is None else _cast(grad, torch.float64))
     return value
 
 
@@ -108,21 +114,13 @@ def _read(path: str) -> object:
 
 def _compiler_settings() -> dict[str, object]:
     """Those that differ from torch's defaults, other than ours."""
-    configs = (sys.modules[name] for name in _COMPILER_CONFIGS if name in sys.modules)
-    changed = dict(
-        line.split(" = ", 1) for each in configs for line in each.codegen_config().splitlines() if " = " in line
-    )
-    ours = {
-        f"torch._dynamo.config.{name}": str(value)
-        for name, value in (_STRICT | {"recompile_limit": _MOST_RECOMPILES}).items()
-    }
-    ours |= {
-        "torch._dynamo.config.cache_size_limit": str(_MOST_RECOMPILES),
-        "torch._inductor.config.compile_threads": "1",
-    }
-    found: dict[str, object] = {
-        name.removeprefix("torch._"): value for name, value in changed.items() if ours.get(name) != value
-    }
+    found: dict[str, object] = {}
+    for module in (name for name in _COMPILER_CONFIGS if name in sys.modules):
+        config = sys.modules[module]
+        for line in config.codegen_config().splitlines():  # It also lists what a compile set and then put back.
+            name, _, value = line.removeprefix(f"{module}.").partition(" = ")
+            if name in config._config and value not in (repr(config._config[name].default), repr(_OURS.get(name))):
+                found[f"{module.removeprefix('torch._')}.{name}"] = value
     frames = sys.modules.get("torch._dynamo.eval_frame")
     if frames and frames._stance.stance != "default":
         found["compiler stance"] = frames._stance.stance
@@ -180,6 +178,14 @@ class TorchLibrary(Library):
                 setattr(config, name, value)
             if config.recompile_limit == _USUAL_RECOMPILES:
                 config.recompile_limit = _MOST_RECOMPILES
+
+    def relax_compiler(self) -> bool:
+        """torch.compile refuses our setting beside suppress_errors, which many scripts turn on out of habit."""
+        config: Any = sys.modules.get("torch._dynamo.config")
+        if not (config and config.suppress_errors and config.fail_on_recompile_limit_hit):
+            return False
+        config.fail_on_recompile_limit_hit = False
+        return True
 
     @contextlib.contextmanager
     def compiling_strictly(self, notes: list[str]) -> Iterator[None]:

@@ -1,4 +1,5 @@
 import contextlib
+import copy
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class PaddleLibrary(Library):
             "default dtype": paddle.get_default_dtype(),
             "device": paddle.get_device(),
             "dynamic mode": paddle.in_dynamic_mode(),
-            "autocast level": paddle.base.core._get_amp_level(),
+            "autocast level": paddle.base.core._get_amp_attrs()._amp_level,
             **{name: flags[name] for name in flags.keys() if flags.is_public(name)},  # noqa: SIM118
         }
 
@@ -111,6 +112,8 @@ class PaddleAdapter(Adapter):
         return value
 
     def widen(self, value: Any, undo: list[Call]) -> Any:
+        if isinstance(value, self.paddle.nn.Layer):
+            return copy.deepcopy(value).to(dtype="float64")
         is_float = isinstance(value, self.paddle.Tensor) and value.is_floating_point()
         return value.astype("float64") if is_float else value
 

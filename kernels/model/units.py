@@ -35,7 +35,11 @@ def memory(size: float) -> str:
 
 
 def error(relative: float) -> str:
-    return f"{relative:.2g}" if relative >= 0.01 or not relative else f"{relative:.1e}".replace("e-0", "e-")
+    return (
+        f"{relative:.2g}"
+        if relative >= 0.01 or not relative
+        else f"{relative:.1e}".replace("e-0", "e-").replace(".0e", "e")
+    )
 
 
 def bandwidth(bytes_per_second: float) -> str:

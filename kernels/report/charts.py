@@ -86,7 +86,7 @@ def _plain_figures(
 
 
 def peak_memory(result: Result, case: int | None = None) -> Chart:
-    scale = Scale("peak memory", units.memory)
+    scale = Scale("peak memory", units.memory, binary=True)
     return _plain_figures(result, "peak memory of one call", scale, lambda point: point.peak_bytes, case)
 
 

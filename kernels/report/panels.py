@@ -33,6 +33,8 @@ class Scale(NamedTuple):
     title: str
     show: Callable[[float], str] = units.three_digits
     guide: float | None = None
+    binary: bool = False
+    """Its ticks are at powers of two."""
     zero: float | None = None
     """Where zeros are drawn, which have no place on a log axis."""
 
@@ -95,7 +97,7 @@ def draw(grid: Grid, along: str, lines: list[Plotted], scale: Scale, focus: Para
             shown += [y.value for y in ys]
 
     x_axis = plotting.size_axis("" if along == CASE and grid.by_name else along, values, max(4, 11 // columns))
-    y_axis = plotting.log_axis(scale.title, shown, scale.show, sparse=rows > 1, zero=scale.zero)
+    y_axis = plotting.log_axis(scale.title, shown, scale.show, sparse=rows > 1, zero=scale.zero, binary=scale.binary)
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
     for position, (panel, (across, down)) in enumerate(zip(panels, places, strict=True)):
         number = numbers[panel]

@@ -114,6 +114,7 @@ def log_axis(
     show: Callable[[float], str] = units.three_digits,
     sparse: bool = False,
     zero: float | None = None,
+    binary: bool = False,
 ) -> dict[str, Any]:
     """Ticks are spelt out, because plotly leaves the unit off a log axis's minor ones."""
     low, high = min(values, default=1), max(values, default=1)
@@ -121,8 +122,11 @@ def log_axis(
     steps = (1,) if span > 100 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7) if span > 2 else _FINE_STEPS
     decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
     ticks = [step * 10.0**decade for decade in decades for step in steps]
-    if show is units.memory:
-        ticks = [2.0**power for power in range(0, 50, 1 if span < 20 else 2 if span < 1000 else 5)]
+    if binary:
+        steps = (1,) if span > 4 else (1, 1.5) if span > 1.5 else (1, 1.25, 1.5, 1.75)
+        ticks = [
+            step * 2.0**power for power in range(0, 50, 1 if span < 20 else 2 if span < 1000 else 5) for step in steps
+        ]
     if zero is not None:
         ticks = [zero, *(tick for tick in ticks if tick > 3 * zero)]
     return {

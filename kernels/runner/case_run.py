@@ -185,8 +185,9 @@ class CaseRun:
         if entry.facts.changes_inputs or entry.facts.setup_changes_inputs or entry.facts.returns_early:
             self._held[self._setup(line)].block = None
         if is_reference:
+            about = {"variant": line.variant, "writes_in_place": entry.facts.changes_inputs or entry.facts.preallocated}
             with contextlib.suppress(Failed):  # Not all code runs in float64.
-                self._take(line, self._ask(line, "refine_reference", self._check_limit(line), variant=line.variant))
+                self._take(line, self._ask(line, "refine_reference", self._check_limit(line), **about))
 
     def _check_limit(self, line: Line) -> float:
         """A check of a user's code may call it again."""

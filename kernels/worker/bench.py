@@ -43,7 +43,9 @@ class Bench:
         self._adapter, self._job = adapter, job
         adapter.dtype(job.dtype)  # Refuses a dtype that the backend lacks.
         self.workload = open_workload(adapter, job)
-        self._input_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in trees.leaves(self.workload.originals))
+        self._input_bytes = sum(
+            leaf.nbytes for leaf in trees.leaves(self.workload.originals) if placement.is_array(leaf)
+        )
         self._shared: Inputs = {}
         self._ready: dict[str, _Ready] = {}
         self._first: tuple[Called, Inputs] | None = None
@@ -115,6 +117,8 @@ class Bench:
         if self.workload.own_code and len(sys.modules) != modules:
             if self._changed(variant, self.workload.originals):
                 self._shared = self.workload.placed()
+            for library in frameworks.loaded().values():
+                library.forget_compiled()  # What it compiled before the compiler was made strict.
             self.build(variant, {})
 
     def first_call(self, variant: str) -> float:
@@ -184,8 +188,8 @@ class Bench:
 
         return facts | self.workload.verify(variant, first, again, is_reference)
 
-    def refine_reference(self, variant: str) -> Facts:
-        return self.workload.refine_reference(variant)
+    def refine_reference(self, variant: str, writes_in_place: bool) -> Facts:
+        return self.workload.refine_reference(variant, writes_in_place)
 
     def free_reference(self) -> None:
         self.workload.free_reference()

@@ -10,6 +10,7 @@ from ..experiment import Expect
 # Of |expected| plus the mean magnitude of the reference, so that sums that cancel are judged by their terms.
 # Each is a few rounding steps for the half types, and leaves room for another order of summation in the others.
 TOLERANCES = {"bfloat16": 2e-2, "float16": 3e-3, "tf32": 3e-3, "float32": 5e-5, "complex64": 5e-5, "float64": 1e-11}
+NARROW = TOLERANCES.keys() - {"float64"}
 _CHUNK = 2**16
 _ROUND_TOLERANCES = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 3e-2, 1e-1)
 

@@ -77,10 +77,20 @@ class ComparisonWorkload(Workload):
         """Returns what the setup defined."""
         modules = {name: module for name, module in self.adapter.names.items() if name != "xp"}
         offered = {"device": self.adapter.device, **modules, **inputs}
-        drawing.seed_all(self.job.seed + 1)  # Not the inputs' seed, or a setup would draw their values again.
-        snippet.set_up(offered)
-        for library in frameworks.loaded().values():
-            library.prepare_compiler()
+
+        def run() -> None:
+            drawing.seed_all(self.job.seed + 1)  # Not the inputs' seed, or a setup would draw their values again.
+            snippet.set_up(offered)
+
+        try:
+            run()
+        except AssertionError:
+            if not any(library.relax_compiler() for library in frameworks.loaded().values()):
+                raise
+            run()
+        finally:
+            for library in frameworks.loaded().values():
+                library.prepare_compiler()
         return {name: value for name, value in snippet.names().items() if value is not offered.get(name)}
 
     def build(self, variant: str, inputs: Inputs) -> Built:
@@ -165,6 +175,8 @@ class ComparisonWorkload(Workload):
         if first.result is None:
             if about:
                 raise WrongResult("The code gave no result. End it with a line that names the output, such as out.")
+            if is_reference:
+                self.adapter.notes.append("It gives no result to check against. End it with a line that names one.")
             return facts
         answer = self._read(first)
         facts["output_bytes"] = sum(part.nbytes for part in answer.parts.values())
@@ -217,24 +229,20 @@ class ComparisonWorkload(Workload):
                 for step in reversed(undo):
                     step()
 
-    def refine_reference(self, variant: str) -> Facts:
+    def refine_reference(self, variant: str, writes_in_place: bool) -> Facts:
         about, reference = self._stored("about"), Reference(self._stored("native"))
         if not about or self._check == "shape":
             return {}
-        is_exact = not about.dtypes & {*check.TOLERANCES} - {"float64"} and self.job.dtype in (
-            "float64",
-            "int32",
-            "int64",
-        )
-        if about.repeats and not is_exact and reference.accepts_as_exact(wide := self._in_float64(variant)):
-            reference.exact = wide
-            self._store("exact", wide)
-        if not (reference.exact or is_exact):
+        if not check.NARROW & {*about.dtypes, *self._dtypes}:
+            return {"error": 0.0, "error_against": "reference"}
+        if not about.repeats or not reference.accepts_as_exact(wide := self._in_float64(variant)):
             return {}
-        return {
-            "error": reference.judge(reference.native, self._rules(*about.dtypes)).error,
-            "error_against": "float64",
-        }
+        judged = Reference(wide).judge(reference.native, self._rules(*about.dtypes))
+        # Widening parts tensors that shared memory, so a write through one may not have reached the other.
+        if writes_in_place and judged.problem:
+            return {}
+        self._store("exact", wide)
+        return {"error": judged.error, "error_against": "float64"}
 
 
 workload = ComparisonWorkload

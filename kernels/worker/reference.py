@@ -131,10 +131,13 @@ class Reference:
         return not check.values_differ(have, want, rules.tolerance)
 
     def accepts_as_exact(self, wide: Answer) -> bool:
-        """Code that reads bits or asks for its dtype's limits may do something else in float64."""
+        """Not if the code did something else in float64, as code that reads bits does, or never saw float64."""
 
         def outline(answer: Answer) -> object:
             gradients = {key: part.shape for key, (_, part) in answer.gradients.items()}
             return {name: part.shape for name, part in answer.parts.items()}, gradients
 
-        return outline(wide) == outline(self.native)
+        if outline(wide) != outline(self.native):
+            return False
+        stayed_narrow = wide.dtypes & check.NARROW and not wide.dtypes & {"float64", "complex128"}
+        return not (stayed_narrow and Reference(wide).judge(self.native, Rules(0)).error == 0)

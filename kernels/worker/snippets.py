@@ -33,19 +33,30 @@ def assigned_names(tree: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
+def _assigned(statement: ast.stmt) -> ast.expr | None:
+    """What the last line of a statement assigns to, or into."""
+    if isinstance(statement, ast.For | ast.While | ast.With):
+        return _assigned(statement.body[-1])
+    if not isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        return None
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return ast.parse(ast.unparse(target), mode="eval").body
+
+
 def returning_result(body: list[ast.stmt]) -> list[ast.stmt]:
     """The statements, then a return of the last expression or of what the last line assigned to."""
-    body = copy.deepcopy(body) or [ast.Pass()]
-    last = body[-1]
+    *start, last = copy.deepcopy(body) or [ast.Pass()]
     if isinstance(last, ast.Expr):
-        return [*body[:-1], ast.copy_location(ast.Return(last.value), last)]
-    if isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign):
-        target = last.targets[0] if isinstance(last, ast.Assign) else last.target
-        while isinstance(target, ast.Subscript):
-            target = target.value
-        result = ast.parse(ast.unparse(target), mode="eval").body
-        return [*body, ast.copy_location(ast.Return(result), last)]
-    return body
+        return [*start, ast.copy_location(ast.Return(last.value), last)]
+    if isinstance(last, ast.With):
+        last.body = returning_result(last.body)
+    elif isinstance(last, ast.If) and last.orelse:
+        last.body, last.orelse = returning_result(last.body), returning_result(last.orelse)
+    elif result := _assigned(last):
+        return [*start, last, ast.copy_location(ast.Return(result), last)]
+    return [*start, last]
 
 
 class CompiledSnippet:

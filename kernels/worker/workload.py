@@ -98,7 +98,7 @@ class Workload(ABC):
     def seed(self) -> None:
         return
 
-    def refine_reference(self, variant: str) -> Facts:
+    def refine_reference(self, variant: str, writes_in_place: bool) -> Facts:
         """After the reference has been verified. If this fails, the reference stands as it is."""
         return {}
 

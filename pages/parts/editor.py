@@ -97,7 +97,7 @@ def _checks(draft: Draft, key: str) -> None:
             draft,
             "tolerance",
             key,
-            placeholder="The dtype's",
+            placeholder="Usual",
             width=140,
             help=about,
             **limits,

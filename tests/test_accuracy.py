@@ -1,0 +1,161 @@
+"""Accuracy as a figure, the reference, and answers that change."""
+
+import numpy as np
+import pytest
+
+from kernels.analysis.cautions import cautions
+from kernels.analysis.finding import finding
+from kernels.report import charts, figures, tables
+from kernels.report.exports import export
+from kernels.report.summary import summary
+from kernels.worker import check, failures
+from tests.support import comparison, on_torch, outcomes, race, reasons
+
+
+def kinds(result):
+    return {caution.kind for caution in cautions(result)}
+
+
+@pytest.mark.parametrize("offset", [100, 10_000])
+def test_code_that_is_more_exact_than_the_reference_passes_and_has_the_smaller_error(pool, offset):
+    variants = "(a * a).mean(1) - a.mean(1) ** 2", "a.astype(np.float64).var(1)", "a.std(1) * 2"
+    result = race(pool, comparison=comparison(*variants, inputs=f"a = {offset} + rng.standard_normal((8, 1000))"))
+    assert outcomes(result) == ["ok", "ok", "wrong"]
+    sloppy, exact, wrong = (point["error"] for point in summary(result)["points"])
+    assert exact < 1e-7 < 1e-4 < sloppy
+    assert wrong == pytest.approx(1, abs=0.05)
+    assert "The reference is v0. Errors are against the same code in float64." in tables.remarks(result)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_the_error_is_the_ratio_of_norms_at_any_scale(scale):
+    expected = np.array([3, 4, np.inf, np.nan]) * scale
+    assert check.relative_error(expected + np.array([0, 1, 0, 0]) * scale, expected) == pytest.approx(0.2)
+    assert check.relative_error(np.array([np.nan, 4, np.inf, np.nan]), expected) is None
+
+
+def test_a_reference_that_cannot_be_widened_soundly_stands_as_it_is(pool):
+    through_a_view = {"setup": "out = np.zeros(n, a.dtype)\nflat = out.ravel()", "code": "flat[:] = a * 2\nout"}
+    bits = "a.view(np.int32) >> 23"
+    for variants in ((through_a_view, "a + a", "np.zeros_like(a)"), (bits, bits + " + 0", bits + " + 1")):
+        result = race(pool, comparison=comparison(*variants))
+        assert outcomes(result) == ["ok", "ok", "wrong"]
+        assert result.ok[1].measured.facts.error_against == "reference"
+
+
+def test_an_optimiser_step_is_widened_with_its_gradients(pool):
+    setup = "p = torch.nn.Parameter(a)\np.grad = a.flip(0)\nopt = torch.optim.SGD([p], lr={})"
+    result = race(
+        pool, comparison=comparison(*(on_torch("opt.step()\np", setup.format(rate)) for rate in (0.1, 0.1, 0)))
+    )
+    assert outcomes(result) == ["ok", "ok", "wrong"]
+    assert 0 < result.ok[0].measured.error < 1e-6
+
+
+@pytest.mark.parametrize("chosen", [{"variants": ["v1", "v2"]}, {"backends": ["numpy"]}])
+def test_leaving_the_first_variant_out_does_not_move_the_reference(pool, chosen):
+    first = on_torch("a * 2") if "backends" in chosen else "a * 2"
+    result = race(pool, comparison=comparison(first, "a * 3", "a + a"), **chosen)
+    assert outcomes(result)[:2] == ["wrong", "ok"]
+    assert "The reference is v0" in result.points[0].reason
+    assert summary(result)["reference"]["variant"] == "v0"
+
+
+def test_a_wrong_reason_gives_the_error_and_the_remedy_that_fits(pool):
+    variants = "np.sort(a)", "a", "np.sort(a) * 1.005", "np.random.default_rng().random(n)", "-a"
+    _, order, near, random, other = reasons(race(pool, comparison=comparison(*variants)))
+    assert 'check = "any-order"' in order
+    assert "error is 5e-3" in near
+    assert "tolerance = 0.01" in near
+    assert 'check = "shape"' in random
+    assert other.endswith("The reference is v0, also run in float64.")
+
+
+@pytest.mark.parametrize(
+    ("fields", "variants", "remark"),
+    [
+        (
+            {"check": "any-order"},
+            ["np.sort(a.reshape(4, -1))", "a.reshape(4, -1)[:, ::-1]", "np.sort(a).reshape(4, -1)"],
+            "checked in any order",
+        ),
+        ({"check": "shape"}, ["rng.random(n)", "np.random.rand(n)", "rng.random(3)"], "only shapes checked"),
+        ({"tolerance": 0.01}, ["a * 2", "a * 2.01", "a * 2.2"], "tolerance 0.01"),
+        ({"tolerance": 0}, ["a * 2", "a + a", "a * 2.00001"], "tolerance 0"),
+    ],
+)
+def test_another_check_admits_what_it_should_and_every_display_says_so(pool, fields, variants, remark):
+    result = race(pool, comparison=comparison(*variants, **fields))
+    assert outcomes(result) == ["ok", "ok", "wrong"]
+    assert remark in finding(result)
+    assert remark in charts.opening(result)["layout"]["title"]["subtitle"]["text"]
+    assert remark.encode() in export(result.run, "markdown")
+
+
+def test_an_answer_that_changes_is_wrong_unless_the_references_does_too(pool):
+    adds_up = {"setup": "total = np.zeros_like(a)", "code": "total += a * 2"}
+    later = {"setup": "import itertools\ncalls = itertools.count()", "code": "a * 2 if next(calls) < 100 else a"}
+    result = race(pool, comparison=comparison("a * 2", adds_up, later), budget=0.1, stop_early=False)
+    assert outcomes(result) == ["ok", "wrong", "wrong"]
+    assert "a later one was not" in result.points[2].reason
+    both = race(pool, comparison=comparison(adds_up, adds_up))
+    assert outcomes(both) == ["ok", "ok"]
+    assert "answer_changes" in kinds(both)
+
+
+def test_the_finding_doubts_an_answer_that_was_computed_before_the_call(pool):
+    kept = "y = np.sort(a)"
+    cached = "import functools\nf = functools.cache(lambda: np.sort(a))"
+    honest = [
+        "np.sort(a)",
+        {"setup": "out = np.sort(a)", "code": "out[:] = a\nout.sort()\nout"},
+        {"setup": "b = a[::-1].copy()", "code": "np.sort(b)"},
+    ]
+    reusing = [{"setup": kept, "code": "y"}, {"setup": kept, "code": "y.copy()"}, {"setup": cached, "code": "f()"}]
+    result = race(pool, comparison=comparison(*honest, *reusing))
+    assert [point.measured.facts.reuses_answer for point in result.ok] == [False] * 3 + [True] * 3
+    assert "v3, v4 and v5 return answers computed before the timed call" in finding(result)
+    numbers = race(pool, comparison=comparison("a.sum()", {"setup": "total = a.sum()", "code": "total"}))
+    assert [point.measured.facts.reuses_answer for point in numbers.ok] == [False, True]
+
+
+def test_inputs_that_would_pass_unchanged_draw_a_warning(pool):
+    assert "weak_check" in kinds(race(pool, comparison=comparison("np.abs(a)", "a.copy()")))
+    assert "weak_check" not in kinds(race(pool, comparison=comparison("np.abs(a - 0.5)")))
+
+
+def test_error_and_peak_memory_reach_the_table_the_exports_and_the_charts(pool):
+    variants = (
+        on_torch("(a + 1) * 3"),
+        on_torch("(a + 1).mul_(3)"),
+        "np.float32(3) * a + 3",
+        on_torch("a.add_(1).mul_(3)"),
+    )
+    result = race(pool, comparison=comparison(*variants, axes={"n": [1000, 30_000]}))
+    peaks = [point["peak_bytes"] / (4 * 30_000) for point in summary(result)["points"][4:]]
+    assert peaks == pytest.approx([2, 1, 2, 0], abs=0.05)
+    assert all(0 < point["error"] < 1e-6 for point in summary(result)["points"])
+    assert {"Peak memory", "Error"} <= tables.timings(result, 0)[0].keys()
+    assert b"error,peak_bytes" in export(result.run, "csv")
+    assert b"| Peak memory | Error |" in export(result.run, "markdown")
+    assert all(figures.figure(result, name).data for name in ("memory", "error", "trade-off"))
+
+
+def test_an_experiments_points_have_both_figures_too(pool):
+    result = race(
+        pool, experiment="softmax", variants=["library", "composed"], backends=["torch:cpu"], fixed={"rows": 8}
+    )
+    assert all(0 < point.measured.error < 1e-6 for point in result.ok)
+    assert [point.peak_bytes // (8 * 1024 * 4) for point in result.ok] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [
+        (TypeError("'<' not supported between instances of 'str' and 'int'"), "error"),
+        (ValueError("this is not supported"), "error"),
+        (RuntimeError("\"addmm\" not implemented for 'Half'"), "unsupported"),
+    ],
+)
+def test_only_a_frameworks_own_refusal_counts_as_unsupported(error, outcome):
+    assert failures.classify(error, None, {}, None)[0] == outcome
