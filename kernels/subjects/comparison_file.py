@@ -72,7 +72,7 @@ def read_comparison(data: bytes) -> Comparison:
     try:
         comparison = Comparison.model_validate(table)
     except ValidationError as error:
-        raise Refused(f"In the comparison, {first_problem(error)}. See docs/command-line.md for the format.") from None
+        raise Refused(f"In the comparison, {first_problem(error)}. See docs/own-code.md for the format.") from None
     require_sound(comparison)
     return comparison
 
