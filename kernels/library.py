@@ -51,6 +51,10 @@ class Library(ABC):
         """The weights of a module."""
         return iter(())
 
+    def describe(self, value: Any) -> str | None:
+        """Of a module or a tensor: a text that changes when someone changes its mode, layout or weights."""
+        return None
+
     def as_started(self) -> AbstractContextManager:
         """Sets aside the settings that would change what the inputs draw."""
         return nullcontext()

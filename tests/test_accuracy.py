@@ -95,7 +95,7 @@ def test_another_check_admits_what_it_should_and_every_display_says_so(pool, fie
 def test_an_answer_that_changes_is_wrong_unless_the_references_does_too(pool):
     adds_up = {"setup": "total = np.zeros_like(a)", "code": "total += a * 2"}
     later = {"setup": "import itertools\ncalls = itertools.count()", "code": "a * 2 if next(calls) < 100 else a"}
-    result = race(pool, comparison=comparison("a * 2", adds_up, later), budget=0.1, stop_early=False)
+    result = race(pool, comparison=comparison("a * 2", adds_up, later))
     assert outcomes(result) == ["ok", "wrong", "wrong"]
     assert "a later one was not" in result.points[2].reason
     both = race(pool, comparison=comparison(adds_up, adds_up))
@@ -159,3 +159,12 @@ def test_an_experiments_points_have_both_figures_too(pool):
 )
 def test_only_a_frameworks_own_refusal_counts_as_unsupported(error, outcome):
     assert failures.classify(error, None, {}, None)[0] == outcome
+
+
+def test_a_reference_that_moves_by_less_than_the_tolerance_still_counts_as_changing(pool):
+    step = {"setup": "w = np.ones(n)", "code": "w *= 1 + 1e-6\nw * 2"}
+    assert outcomes(race(pool, comparison=comparison(step, step), variants=["v1"])) == ["ok"]
+
+
+def test_an_input_that_was_made_in_half_precision_is_not_cast_in_silence(pool):
+    assert "recast" in kinds(race(pool, comparison=comparison("h * 2", inputs="h = rng.random(n).astype(np.float16)")))

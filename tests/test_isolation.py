@@ -162,3 +162,29 @@ def test_paddles_layers_get_equal_weights_and_its_settings_a_worker(pool):
     ]
     assert result.ok[0].peak_bytes >= 400
     assert 0 < result.ok[0].measured.error < 1e-6
+
+
+def test_a_setup_that_reads_an_axis_gets_what_it_asks_for_at_each_case(pool):
+    setup = "import os, sys\nos.environ['OMP_NUM_THREADS'] = str(t)\nif t == 1: np.seterr(divide='ignore')"
+    threads = "sys.modules['_kernelrace.frameworks.numpy'].blas_threads()"
+    code = f"a + abs({threads} - t) + ((np.geterr()['divide'] == 'ignore') != (t == 1))"
+    written = comparison("a + 0", {"setup": setup, "code": code}, axes={"t": [1, 2], "n": [8]})
+    assert reasons(race(pool, comparison=written, threads=3)) == [None] * 4
+
+
+def test_a_model_in_the_users_module_and_the_inter_op_threads_are_state_too(pool, tmp_path):
+    (tmp_path / "model.py").write_text("import torch\nnet = torch.nn.Dropout(0.0)\n")
+    variants = [
+        on_torch("assert net.training\nnet(a) * 2", "from model import net"),
+        on_torch("net(a) * 2", "from model import net\nnet.eval()\ntorch.set_num_interop_threads(1)"),
+    ]
+    result = race(pool, comparison=comparison(*variants), folder=str(tmp_path))
+    assert reasons(result) == [None, None]
+    assert result.ok[1].measured.ran_with["model.net"] == "changed"
+
+
+def test_private_inputs_are_freed_with_their_block(pool):
+    setup = "import weakref\nnp.seen = [*getattr(np, 'seen', []), weakref.ref(a.base)]"
+    code = "assert sum(each() is not None for each in np.seen) <= 3\na += 1"
+    result = race(pool, comparison=comparison({"setup": "import gc\ngc.set_threshold(0)\n" + setup, "code": code}))
+    assert reasons(result) == [None]

@@ -88,3 +88,41 @@ def test_an_experiments_backward_pass_opens_on_torch_and_claims_no_bandwidth(poo
     result = race(pool, experiment="softmax", fixed={"rows": 4}, sweep=PASSES, backends=["torch:cpu", "numpy"])
     assert outcomes(result) == ["ok"] * 3 + ["ok", "ok", "unsupported"] * 2
     assert frame(result)["bytes_per_s"].notna().tolist() == [True] * 3 + [False] * 6
+
+
+def test_weights_may_be_copied_fused_or_defined_in_another_order_but_not_left_out(pool):
+    inputs = """
+import torch
+x = rng.standard_normal((6, 8), dtype=np.float32)
+left, right = torch.nn.Linear(8, 4, bias=False), torch.nn.Linear(8, 4, bias=False)
+
+def both(x):
+    return torch.cat([left(x), right(x)], 1)
+"""
+    norms = "{}, {} = torch.nn.LayerNorm(8), torch.nn.LayerNorm(8)\n"
+    usual, swapped = norms.format("first", "last"), norms.format("last", "first")
+    fused = usual + "w = torch.nn.Parameter(torch.cat([left.weight, right.weight]).detach())"
+    copies = "import copy\nleft, right = copy.deepcopy([left, right])\ny = x.detach().clone().requires_grad_()"
+    variants = [
+        on_torch("h = first(x)\nlast(torch.cat([left(h), right(h)], 1))", usual),
+        on_torch("last(both(first(x)))", swapped),
+        on_torch("h = first(y)\nlast(torch.cat([left(h), right(h)], 1))", usual + copies),
+        on_torch("last(first(x) @ w.T)", fused),
+        on_torch("last(first(x.detach()) @ w.T)", fused),
+        on_torch("last(first(x) @ w.detach().T)", fused),
+    ]
+    result = race(pool, comparison=comparison(*variants, inputs=inputs, axes={"pass": ["both"]}))
+    assert outcomes(result) == ["ok"] * 4 + ["wrong"] * 2, reasons(result)
+    assert [bool(point.measured.notes) for point in result.ok] == [False, False, False, True]
+
+
+def test_backward_passes_are_checked_against_the_first_variant_that_has_them_in_any_order_if_asked(pool):
+    held = "import dataclasses\nTop = dataclasses.make_dataclass('Top', ['values'])"
+    variants = [
+        "np.sort(a)[-9:]",
+        on_torch("a.sort().values[-9:]"),
+        on_torch("Top(a.topk(9).values)", held),
+        on_torch("a.topk(9).values.detach() + 0 * a[:9]"),
+    ]
+    written = comparison(*variants, axes={"pass": ["both"], "n": [50]}, check="any-order")
+    assert outcomes(race(pool, comparison=written)) == ["unsupported", "ok", "ok", "wrong"]

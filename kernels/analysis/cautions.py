@@ -67,6 +67,10 @@ def _about_the_check(result: Result) -> list[Caution]:
         message = f"These inputs make a weak check: {weak.measured.facts.passing_input}, unchanged, would pass it."
         remedy = "Unless the code only copies, draw inputs that it changes more, and read the errors."
         found.append(Caution("weak_check", message, remedy))
+    if recast := next((point for point in result.ok if point.measured.facts.recast_input), None):
+        name, dtype = recast.measured.facts.recast_input, result.request.dtype_at(recast.params)
+        message = f"{name} was made in half precision, but ran as {dtype} like every floating input."
+        found.append(Caution("recast", message, "Cast it in the variant's setup, or sweep dtype."))
     if result.header.check != "shape" and any(point.measured.facts.answer_changes for point in result.ok):
         message = "The reference's answer changes from call to call, so only first calls were compared."
         found.append(Caution("answer_changes", message, "If that is not meant, clear the state that it keeps."))

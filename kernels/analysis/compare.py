@@ -39,7 +39,7 @@ def _setup(result: Result) -> dict[str, str]:
     request, machine = result.request, result.header.machine
     return {
         "operation": result.header.title,
-        "dtype": ", ".join(sorted(result.dtypes())),
+        "dtype": ", ".join(sorted(request.dtypes())),
         "swept axis": ", ".join(sorted(request.sweep)),
         "other axes": units.settings({axis: value for axis, value in sorted(request.fixed.items()) if axis != "dtype"}),
         "clock": CLOCK_NAMES[request.clock],
@@ -59,7 +59,8 @@ def _setup(result: Result) -> dict[str, str]:
 def _changed_code(first: Result, second: Result) -> list[str]:
     before, after = ({(s.variant, s.framework): s for s in run.header.sources} for run in (first, second))
     changed = [key[0] for key in before if key in after and before[key] != after[key]]
-    if first.header.inputs_code != second.header.inputs_code:
+    inputs = [(run.header.inputs_code, run.header.on_host, run.header.differentiated) for run in (first, second)]
+    if inputs[0] != inputs[1]:
         changed.append("the inputs")
     changed += [name for name, digest in first.modules.items() if second.modules.get(name, digest) != digest]
     return list(dict.fromkeys(changed))

@@ -99,7 +99,8 @@ class Result:
         self._timed_backends = {point.line.backend for point in self.ok}
         listed = [line for record in records if isinstance(record, Lineup) for line in record.lines]
         self.lines = list(dict.fromkeys([*listed, *(point.line for point in self.points)]))
-        self.reference = next((record.reference for record in records if isinstance(record, Lineup)), None)
+        lineup = next((record for record in records if isinstance(record, Lineup)), Lineup(lines=[]))
+        self.reference, self.backward_reference = lineup.reference, lineup.backward_reference
         self.modules = {
             name: digest for each in records if isinstance(each, Modules) for name, digest in each.hashes.items()
         }

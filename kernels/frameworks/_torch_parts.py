@@ -130,6 +130,16 @@ def _compiler_settings() -> dict[str, object]:
 class TorchLibrary(Library):
     tensor_type = torch.Tensor
 
+    def __init__(self) -> None:
+        set_threads = torch.set_num_interop_threads
+
+        def set_unless_equal(threads: int) -> None:
+            """torch allows one call, and a setup runs many times."""
+            if threads != torch.get_num_interop_threads():
+                set_threads(threads)
+
+        torch.set_num_interop_threads = set_unless_equal
+
     def seed(self, seed: int) -> None:
         torch.manual_seed(seed)
 
@@ -158,6 +168,18 @@ class TorchLibrary(Library):
     def arrays_in(self, value: Any) -> Iterator[np.ndarray]:
         if isinstance(value, torch.nn.Module):
             yield from (as_array(each) for each in value.parameters() if not torch.nn.parameter.is_lazy(each))
+
+    def describe(self, value: Any) -> str | None:
+        def of(tensor: Tensor) -> object:
+            if tensor.layout != torch.strided or tensor.is_nested or torch.nn.parameter.is_lazy(tensor):
+                return None
+            version = None if tensor.is_inference() else tensor._version
+            return tensor.dtype, tensor.device, tensor.stride(), tensor.requires_grad, version
+
+        if isinstance(value, torch.nn.Module):
+            modes = [(type(each), each.training, each._compiled_call_impl is None) for each in value.modules()]
+            return str([modes, *map(of, value.parameters())])
+        return str(of(value)) if isinstance(value, torch.Tensor) else None
 
     @contextlib.contextmanager
     def as_started(self) -> Iterator[None]:

@@ -68,6 +68,7 @@ class Header(Stored):
     """The user's code that makes the inputs."""
     notes: list[str] = []
     check: Literal["values", "any-order", "shape"] = "values"
+    differentiated: list[str] | None = None
     tolerance: Amount | None = None
     """In place of the dtype's own."""
     on_host: list[str] = []
@@ -110,6 +111,8 @@ class Lineup(Stored):
     lines: list[Line]
     reference: Line | None = None
     """Whose result the others are checked against, whether or not it races. None where the subject has its own."""
+    backward_reference: Line | None = None
+    """The same in backward passes, which not every framework can run."""
 
 
 class ResultFacts(Stored):
@@ -131,6 +134,8 @@ class ResultFacts(Stored):
     error_against: Literal["float64", "reference"] | None = None
     passing_input: str | None = None
     """An input that would pass the check as it is."""
+    recast_input: str | None = None
+    """An input that was made in half precision, and cast to the run's dtype like the rest."""
     answer_changes: bool = False
     reuses_answer: bool = False
 

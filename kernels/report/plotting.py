@@ -123,9 +123,9 @@ def log_axis(
     decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
     ticks = [step * 10.0**decade for decade in decades for step in steps]
     if binary:
-        steps = (1,) if span > 4 else (1, 1.5) if span > 1.5 else (1, 1.25, 1.5, 1.75)
+        within = (1,) if span > 4 else (1, 1.5) if span > 1.5 else (1, 1.25, 1.5, 1.75)
         ticks = [
-            step * 2.0**power for power in range(0, 50, 1 if span < 20 else 2 if span < 1000 else 5) for step in steps
+            step * 2.0**power for power in range(0, 50, 1 if span < 20 else 2 if span < 1000 else 5) for step in within
         ]
     if zero is not None:
         ticks = [zero, *(tick for tick in ticks if tick > 3 * zero)]

@@ -103,6 +103,8 @@ def _about_the_reference(result: Result) -> list[str]:
     if not result.reference or not against - {None}:
         return []
     name = result.name(result.reference) + ("" if result.reference in result.lines else ", which did not race")
+    if result.backward_reference and result.backward_reference != result.reference:
+        name += f", and in backward passes {result.name(result.backward_reference)}"
     errors = {
         frozenset(["float64"]): "Errors are against the same code in float64.",
         frozenset(["reference"]): "Errors are against its own result, since it has no more exact form.",

@@ -128,6 +128,9 @@ class CaseRun:
             state.facts.reuses_answer = found["reuses_answer"]
 
     def sample(self, baseline: Line | None) -> list[Measured]:
+        if self._subject.own_code:  # Checking one variant may have made the compiler forget another.
+            for line in self._standing():
+                self._workers.place_afresh(line)
         for line in self._standing():
             self._workers.attempt(line, self._warm_up)
         series = {

@@ -141,7 +141,7 @@ class CaseWorkers:
         self.modules |= changes["modules"]
         self.states[line].changed = changes["ran_with"]
         needs_restart = changes["env"] if self.setup(line).only_for else changes["changed"]
-        if not needs_restart or self._isolation.was_found(line):
+        if not needs_restart or self._isolation.was_restarted(line):
             return False
         self._isolation.isolate(line, changes["env"])
         self.setup.cache_clear()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ..backend import Backend
 from ..model.messages import WorkerSetup
 from ..model.request import Line
+from ..model.units import Params
 from ..subjects import Subject
 from .pool import Pool
 from .remote import THREAD_VARIABLES
@@ -18,6 +19,18 @@ class Isolation:
     def __init__(self, pool: Pool, subject: Subject) -> None:
         self._pool, self._subject = pool, subject
         self._found: dict[Line, Mapping[str, str]] = {}
+        self._restarted: set[Line] = set()
+        self._params: Params = {}
+
+    def begin(self, params: Params) -> None:
+        """A setup that reads an axis may ask for something else at this case, so its worker must forget the last."""
+        moved = {axis for axis, value in self._params.items() if params.get(axis) != value}
+        self._params, self._restarted = params, set()
+        for setup in [each for each in self._pool.workers if each.only_for]:
+            if moved & self._subject.setup_reads((setup.only_for, Backend.parse(setup.backend).framework)):
+                self._pool.dismiss(setup)
+                if (line := Line(setup.only_for, setup.backend)) in self._found:
+                    self._found[line] = {}
 
     def _asked(self, line: Line) -> tuple[int | None, Mapping[str, str]] | None:
         return self._subject.own_worker((line.variant, Backend.parse(line.backend).framework))
@@ -36,11 +49,13 @@ class Isolation:
     def isolate(self, line: Line, env: Mapping[str, str]) -> None:
         """Its code changed the process. Variables that it set are there from the start, as most must be to count."""
         self._pool.dismiss(self.setup(line))
-        self._found[line] = env
+        self._found[line] = {**self._found.get(line, {}), **env}
+        self._restarted.add(line)
         self._pool.worker(self.setup(line))
 
-    def was_found(self, line: Line) -> bool:
-        return line in self._found
+    def was_restarted(self, line: Line) -> bool:
+        """At this case. Once is enough, or a variable that holds the time would restart it for ever."""
+        return line in self._restarted
 
     def ran_with(self, line: Line, changed: Mapping[str, str]) -> dict[str, str]:
         """What its worker was started with, beyond the run's settings, and then what its code `changed`."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from ..backend import Backend, pick_line
 from ..hardware import resources
 from ..model.errors import Refused
+from ..model.messages import runs_backward
 from ..model.records import BackendFacts, Ceilings, Explained, Lineup, Measured, Modules, Record, State, Status
 from ..model.request import Line
 from ..storage import store
@@ -91,6 +92,7 @@ class Runner:
 
     @contextlib.contextmanager
     def _case_run(self, case: int, lines: list[Line]) -> Iterator[CaseRun]:
+        self._isolation.begin(self._grid.cases[case])
         with contextlib.closing(CaseRun(self._pool, self._request, case, lines, self._isolation)) as case_run:
             yield case_run
             for line, failure in case_run.failures().items():
@@ -118,9 +120,9 @@ class Runner:
                     facts.empty_call_s = max(seconds, 1e-12)
         return {facts.name: facts for facts in found}
 
-    def _reference(self, backends: dict[str, BackendFacts]) -> Line | None:
+    def _reference(self, backends: dict[str, BackendFacts], backward: bool) -> Line | None:
         """The subject's own choice, whichever variants and backends race."""
-        if not (written := self._subject.reference()):
+        if not (written := self._subject.reference(backward)):
             return None
         variant, framework = written
         able = [
@@ -133,12 +135,16 @@ class Runner:
         request = self._request
         backends = self._start_backends()
         lines = plan.lineup(request, list(backends))
-        reference = self._reference(backends)
+        passes = {False, *map(runs_backward, self._grid.cases)}
+        references = {backward: self._reference(backends, backward) for backward in passes}
         for line in lines:  # Those that have workers of their own start side by side.
             if backends[line.backend].available:
                 self._pool.worker(self._isolation.setup(line))
         # Stored with the first points, so that no page is redrawn while those are timed.
-        opening: list[Record] = [*backends.values(), Lineup(lines=lines, reference=reference)]
+        opening: list[Record] = [
+            *backends.values(),
+            Lineup(lines=lines, reference=references[False], backward_reference=references.get(True)),
+        ]
         baseline = pick_line(lines, request.baseline) if request.baseline else None
         modules: dict[str, str] = {}
         dropouts = Dropouts(self._header)
@@ -153,8 +159,7 @@ class Runner:
                 elif reason := dropouts.reason(line, case):
                     points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)
             with self._case_run(case, [line for line in lines if line not in points]) as case_run:
-                can_check = reference and not plan.why_not(request, reference, params)
-                case_run.check(reference if can_check else None)
+                case_run.check(references[runs_backward(params)])
                 if case or request.budget > _HURRIED_BUDGET:
                     self._let_the_page_draw()
                 watch = Watch(self._pool)
@@ -165,7 +170,7 @@ class Runner:
             self._folder.append(*opening, watch.conditions(case), *(points[line] for line in lines))
             opening = []
             baseline = baseline or next((line for line in lines if points[line].outcome == "ok"), None)
-            dropouts.judge(case, list(points.values()), needed=[baseline, reference])
+            dropouts.judge(case, list(points.values()), needed=[baseline, *references.values()])
 
     def _let_the_page_draw(self) -> None:
         if self._waits_left and not wait_for_calm(self._pool, self._reported_at):

@@ -1,12 +1,15 @@
 """A user's comparison, as a subject."""
 
+import ast
+import contextlib
 from typing import Any
 
+from ..backend import Backend
 from ..experiment import DTYPES
 from ..model import units
 from ..model.axes import Axis, Choice, Listed
 from ..model.cases import CASE, Sweep
-from ..model.comparison import Comparison
+from ..model.comparison import Comparison, Snippet
 from ..model.messages import PASS, PASSES
 from ..model.records import Header, Source
 from ..model.request import Request
@@ -36,11 +39,23 @@ class ComparisonSubject(Subject):
     def variants(self) -> list[Written]:
         return [(snippet.name, snippet.framework) for snippet in self._comparison.variants]
 
-    def reference(self) -> Written | None:
-        return self.variants()[0] if self._comparison.check else None
+    def reference(self, backward: bool) -> Written | None:
+        able = (each for each in self.variants() if not backward or Backend.parse(each[1]).traits.differentiates)
+        return next(able, None) if self._comparison.check else None
+
+    def _snippet(self, variant: Written) -> Snippet | None:
+        return next((each for each in self._comparison.variants if (each.name, each.framework) == variant), None)
+
+    def setup_reads(self, variant: Written) -> set[str]:
+        snippet = self._snippet(variant)
+        with contextlib.suppress(SyntaxError, ValueError):
+            return {
+                node.id for node in ast.walk(ast.parse(snippet.setup if snippet else "")) if isinstance(node, ast.Name)
+            }
+        return set()
 
     def own_worker(self, variant: Written) -> tuple[int | None, dict[str, str]] | None:
-        snippet = next((each for each in self._comparison.variants if (each.name, each.framework) == variant), None)
+        snippet = self._snippet(variant)
         return (
             (snippet.threads, snippet.env) if snippet and (snippet.threads or snippet.env or snippet.isolate) else None
         )
@@ -106,6 +121,7 @@ class ComparisonSubject(Subject):
             "check": comparison.check if isinstance(comparison.check, str) else "values",
             "tolerance": comparison.tolerance,
             "on_host": comparison.host,
+            "differentiated": comparison.grad,
         }
 
     def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:

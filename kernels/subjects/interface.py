@@ -86,9 +86,13 @@ class Subject(ABC):
         """Raises Refused if it cannot be planned."""
         return
 
-    def reference(self) -> Written | None:
+    def reference(self, backward: bool) -> Written | None:
         """The variant that the others are checked against, unless the subject has a reference of its own."""
         return None
+
+    def setup_reads(self, variant: Written) -> set[str]:
+        """The names that a variant's setup uses."""
+        return set()
 
     def own_worker(self, variant: Written) -> tuple[int | None, Mapping[str, str]] | None:
         """The threads and the environment variables of a variant that asks for a worker of its own."""

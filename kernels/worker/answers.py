@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import frameworks
-from ..experiment import Tensor
 from ..framework import Adapter
 from ..library import Library, Sparse
 from . import trees
+from .clocks import Gradients
 
 Part = np.ndarray | Sparse
 _LARGEST_FILLED = 2**22
@@ -20,14 +20,14 @@ class Called(NamedTuple):
     """One call's result and gradients, as the framework holds them."""
 
     result: Any
-    gradients: dict[str, tuple[str, Tensor]]
+    gradients: Gradients
 
 
 @dataclass
 class Answer:
     parts: dict[str, Part] = field(default_factory=dict)
     """By what is written after the result to reach each."""
-    gradients: dict[str, tuple[str, Part]] = field(default_factory=dict)
+    gradients: dict[str, list[tuple[str, Part]]] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
 
 
@@ -79,6 +79,10 @@ def to_host(adapter: Adapter, result: Any) -> Any:
     return [to_host(adapter, item) for _, item in inner]
 
 
+def _kept(part: Part) -> Part:
+    return part.copy() if isinstance(part, np.ndarray) else part
+
+
 def read(adapter: Adapter, called: Called) -> Answer:
     """As copies, since the next call may write over the result."""
     answer = Answer()
@@ -92,10 +96,9 @@ def read(adapter: Adapter, called: Called) -> Answer:
                 answer.dtypes.add(adapter.dtype_name(value))
             found = _leaf(adapter, value)
             for step, part in trees.named_leaves(found) if isinstance(found, list) else [("", found)]:
-                answer.parts[name + step] = part.copy() if isinstance(part, np.ndarray) else part
+                answer.parts[name + step] = _kept(part)
 
     take("", called.result)
-    for key, (name, gradient) in called.gradients.items():
-        part = _leaf(adapter, gradient)
-        answer.gradients[key] = name, part.copy() if isinstance(part, np.ndarray) else part
+    for key, named in called.gradients.items():
+        answer.gradients[key] = [(name, _kept(_leaf(adapter, gradient))) for name, gradient in named]
     return answer

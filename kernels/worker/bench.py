@@ -27,14 +27,13 @@ _HOLD_OLD_BYTES = 2**25
 _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
 # A longer call has done some work, so it is spared the search for a reused answer.
 _SUSPECT_SECONDS = 0.05
+_EXTRA_SECONDS, _MOST_EXTRA_CALLS = 0.02, 1000
 
 
 @dataclass
 class _Ready:
     built: Built
     inputs: Inputs
-    needs: Facts
-    """What its first call showed that it needs: private inputs, or a wait."""
     restore: Callable[[], None] | None = None
 
 
@@ -61,18 +60,19 @@ class Bench:
         del held
 
     def build(self, variant: str, needs: Facts) -> None:
+        """`needs` is what its first call showed: that it changes its inputs, or returns early."""
         private = needs.get("changes_inputs") or needs.get("setup_changes_inputs")
         inputs = self.workload.own(self.workload.placed() if private else self._shared)
         built = self.workload.prepare(variant, inputs)
-        ready = _Ready(waiting.waited_for(built) if needs.get("returns_early") else built, inputs, needs)
+        ready = _Ready(waiting.waited_for(built) if needs.get("returns_early") else built, inputs)
         if needs.get("changes_inputs"):
-            ready.restore = self._restorer(variant, ready)
+            ready.restore = self._restorer(variant, inputs, needs)
         self._ready[variant] = ready
 
-    def _restorer(self, variant: str, ready: _Ready) -> Callable[[], None]:
+    def _restorer(self, variant: str, inputs: Inputs, needs: Facts) -> Callable[[], None]:
         """Puts the inputs back as the setup left them."""
-        adapter, inputs = self._adapter, ready.inputs
-        if ready.needs.get("setup_changes_inputs"):
+        adapter = self._adapter
+        if needs.get("setup_changes_inputs"):
             pairs = placement.pairs_of_arrays(inputs, placement.snapshot(adapter, inputs))
             copies = [
                 placement.copier(
@@ -103,7 +103,7 @@ class Bench:
                     copy()
             else:  # A list was changed or a tensor reshaped, which no copy undoes.
                 # A snippet reads its inputs from one namespace, so the call being timed sees the new ones.
-                self.build(variant, ready.needs)
+                self.build(variant, needs)
 
         return restore
 
@@ -197,6 +197,8 @@ class Bench:
 
     def review(self, variant: str, call_seconds: float) -> dict[str, Any]:
         """After its last timed batch: its peak memory, and whether its answer is still right and really computed."""
+        if self.workload.own_code and (calls := min(_MOST_EXTRA_CALLS, int(_EXTRA_SECONDS / call_seconds))):
+            self._time(variant, calls, "batch")  # A block alone may be too short for a count of calls to show.
         if restore := self._ready[variant].restore:
             restore()
         ready, results = self._ready[variant], []

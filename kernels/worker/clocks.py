@@ -12,6 +12,10 @@ from ..experiment import Call, Tensor
 from ..framework import Adapter, Loop
 from ..model.messages import Clock
 
+Gradients = dict[str, list[tuple[str, Tensor]]]
+"""After a call: names and gradients, under a key made from the values of the tensors that they belong to. Equal seeds
+make those equal in every variant, whatever it calls them. A tensor that got no gradient leaves its list empty."""
+
 
 @dataclass
 class Built:
@@ -23,8 +27,7 @@ class Built:
     """What a user's setup defined."""
     before: Call | None = None
     """Runs before every call, untimed."""
-    gradients: Callable[[], dict[str, tuple[str, Tensor]]] = dict
-    """After a call: each gradient with its name, under a key that is the same for every variant."""
+    gradients: Callable[[], Gradients] = dict
 
 
 def looped(call: Call) -> Loop:

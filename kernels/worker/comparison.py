@@ -28,7 +28,8 @@ class _About:
     """What is known of the reference without reading its answer."""
 
     name: str
-    inputs: int
+    inputs: np.ndarray
+    """Some of their values."""
     dtypes: set[str]
     layouts: list[tuple[tuple[int, ...], str]]
     repeats: bool = True
@@ -44,7 +45,7 @@ class ComparisonWorkload(Workload):
     own_code = True
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
-        super().__init__(adapter, job, job.subject["grad"])
+        super().__init__(adapter, job, job.subject["grad"], job.subject["check"] == "any-order")
         self._scratch, self._check, self._tolerance = Path(job.scratch), job.subject["check"], job.subject["tolerance"]
         self._snippets = {each["name"]: each for each in job.subject["variants"] if each["framework"] == self.framework}
         self._compiled: dict[str, CompiledSnippet] = {}
@@ -52,7 +53,7 @@ class ComparisonWorkload(Workload):
         self._code_folder = self._scratch / f"{self.framework}-{adapter.device}"
         self.on_host = job.subject["host"]
         code = compile_part(job.subject["inputs"], "inputs", self._code_folder)
-        self.originals = drawing.draw(code, job.params, job.seed, job.dtype, self.on_host)
+        self.originals, self._recast = drawing.draw(code, job.params, job.seed, job.dtype, self.on_host)
         for key in ("host", "grad"):
             if unknown := [name for name in job.subject[key] or () if name not in self.originals]:
                 raise NameError(f"{key} names {unknown[0]!r}, which the inputs do not define. Correct the name.")
@@ -64,7 +65,7 @@ class ComparisonWorkload(Workload):
             for tensor, array in placement.pairs_of_arrays(inputs, self.originals):
                 if isinstance(array, drawing.Tracked):
                     autograd.track(tensor)
-        return inputs
+        return drawing.with_own_functions(inputs)
 
     def seed(self) -> None:
         drawing.seed_all(self.job.seed + 2)
@@ -143,8 +144,8 @@ class ComparisonWorkload(Workload):
         )
         return reference.judge(answer, rules), reference, rules
 
-    def _repeats(self, first: Answer, again: Callable[[], Called]) -> bool:
-        return not Reference(first).judge(self._read(again()), self._rules(*first.dtypes)).problem
+    def _second_call(self, first: Answer, again: Callable[[], Called]) -> Judgement:
+        return Reference(first).judge(self._read(again()), self._rules(*first.dtypes))
 
     def _passing_input(self, reference: Reference, rules: Rules) -> str | None:
         shapes = [part.shape for part in reference.native.parts.values()]
@@ -159,16 +160,17 @@ class ComparisonWorkload(Workload):
         if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in arrays):
             raise WrongResult("The result is all NaN, so nothing can be checked against it.")
         layouts = [(part.shape, part.dtype.name) for part in arrays]
-        about = _About(
-            variant, drawing.fingerprint(self.originals), answer.dtypes, layouts, self._repeats(answer, again)
-        )
+        second = self._second_call(answer, again)
+        about = _About(variant, drawing.some_values(self.originals), answer.dtypes, layouts, not second.problem)
         self._store("native", answer)
         self._store("about", about)
         passing = self._passing_input(Reference(answer), self._rules(*answer.dtypes))
-        return {"check": "reference", "answer_changes": not about.repeats, "passing_input": passing}
+        # A training step may move by less than the tolerance. On a GPU, though, sums differ from call to call anyway.
+        changes = not about.repeats or (self.adapter.device == "cpu" and bool(second.error))
+        return {"check": "reference", "answer_changes": changes, "passing_input": passing}
 
     def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
-        facts: Facts = {"input_dtypes": self._dtypes}
+        facts: Facts = {"input_dtypes": self._dtypes, "recast_input": self._recast}
         if not self._check:
             return facts | {"check": "off"}
         about = self._stored("about")
@@ -184,17 +186,19 @@ class ComparisonWorkload(Workload):
             return facts | self._become_reference(variant, answer, again)
         if not about:
             return facts
-        if about.inputs != drawing.fingerprint(self.originals):
+        if not drawing.alike(drawing.some_values(self.originals), about.inputs, self.job.dtype):
             raise RuntimeError("The inputs came out differently in two workers. Draw them from rng.")
         judged, reference, rules = self._judge(answer, about)
         if judged.problem:
-            remedy = judged.remedy if about.repeats and self._repeats(answer, again) else _RANDOM
+            remedy = judged.remedy if about.repeats and not self._second_call(answer, again).problem else _RANDOM
             name = f"{about.name}, also run in float64" if reference.exact else about.name
             raise WrongResult(told_wrong(judged.problem, judged.error, name, remedy), judged.error)
         if rules.tolerance > self._rules().tolerance:
             self.adapter.notes.append(f"Checked at a lower precision than {self.job.dtype}, which a result has.")
-        if lacking := [name for key, (name, _) in reference.native.gradients.items() if key not in answer.gradients]:
-            self.adapter.notes.append(f"It has nothing that matches {lacking[0]}, so that gradient was not compared.")
+        if judged.unmatched:
+            self.adapter.notes.append(
+                f"It holds {judged.unmatched[0]} in another form, so that gradient was not compared."
+            )
         facts |= {"check": "properties" if rules.mode == "shape" else "passed", "order_kept": judged.order_kept}
         against = "float64" if reference.exact else "reference"
         return facts | {"error": judged.error, "error_against": None if judged.error is None else against}

@@ -2,7 +2,7 @@
 
 import random
 import sys
-import zlib
+import types
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -11,8 +11,11 @@ import numpy as np
 
 from .. import frameworks
 from ..experiment import Inputs
-from . import placement, trees
+from . import check, placement, trees
 from .answers import is_scipy_sparse, library_of
+
+_NAMESPACE = "__inputs__"
+_HALVES = {"float16", "bfloat16"}
 
 
 class Tracked(np.ndarray):
@@ -37,9 +40,18 @@ def _as_input(leaf: Any, dtype: str) -> Any:
     return leaf
 
 
-def draw(code: Any, params: dict[str, Any], seed: int, dtype: str, on_host: Sequence[str]) -> Inputs:
+def _is_half(value: Any, unless: str) -> bool:
+    is_module = not isinstance(value, type | types.ModuleType) and hasattr(value, "named_parameters")
+    leaves = value.parameters() if is_module else trees.leaves(value)
+    tensors = (leaf for leaf in leaves if isinstance(leaf, np.ndarray) or library_of(leaf))
+    return bool({str(tensor.dtype).rpartition(".")[2].lower() for tensor in tensors} & _HALVES - {unless})
+
+
+def draw(code: Any, params: dict[str, Any], seed: int, dtype: str, on_host: Sequence[str]) -> tuple[Inputs, str | None]:
+    """With the name of one that was made in half precision and then cast to another."""
+
     def run() -> dict[str, Any]:
-        names = {"__name__": "__inputs__", "np": np, "rng": np.random.default_rng(seed), **params}
+        names = {"__name__": _NAMESPACE, "np": np, "rng": np.random.default_rng(seed), **params}
         seed_all(seed)
         with ExitStack() as settings:
             for library in frameworks.loaded().values():
@@ -50,12 +62,13 @@ def draw(code: Any, params: dict[str, Any], seed: int, dtype: str, on_host: Sequ
     modules, names, inputs = len(sys.modules), run(), {}
     if len(sys.modules) != modules:  # An import may have drawn numbers, or brought a generator to seed.
         names = run()
+    recast = next((name for name, value in names.items() if name not in on_host and _is_half(value, dtype)), None)
     for name, value in list(names.items()):
         if name not in ("__builtins__", "__name__"):
             inputs[name] = value if name in on_host else trees.map_leaves(lambda leaf: _as_input(leaf, dtype), value)
             if isinstance(value, np.ndarray):
                 names[name] = inputs[name]  # Lets go of the array in its first dtype.
-    return inputs
+    return inputs, recast
 
 
 def _arrays(inputs: Inputs) -> list[np.ndarray]:
@@ -71,8 +84,34 @@ def _arrays(inputs: Inputs) -> list[np.ndarray]:
     return [array for array in found if array.dtype != object]
 
 
-def fingerprint(inputs: Inputs) -> int:
-    return sum(zlib.crc32(array.flat[:: array.size // 64 | 1].tobytes()) for array in _arrays(inputs))
+def some_values(inputs: Inputs) -> np.ndarray:
+    arrays = (array for array in _arrays(inputs) if array.dtype.kind in "biufc")
+    return np.concatenate([np.zeros(0), *(array.flat[:: array.size // 32 | 1] for array in arrays)])
+
+
+def alike(values: np.ndarray, others: np.ndarray, dtype: str) -> bool:
+    """Inputs that are computed may round differently in a worker with other threads."""
+    close = 10 * check.tolerance_for(dtype)
+    return values.shape == others.shape and np.allclose(values, others, close, close, equal_nan=True)
+
+
+def with_own_functions(inputs: Inputs) -> Inputs:
+    """A function that the inputs define gets this variant's copies of their modules and torch tensors."""
+    functions = {
+        name: value
+        for name, value in inputs.items()
+        if isinstance(value, types.FunctionType) and value.__globals__.get("__name__") == _NAMESPACE
+    }
+    names = next((dict(function.__globals__) for function in functions.values()), {})
+    libraries = frameworks.loaded().values()
+    copied = [name for name in inputs if any(library.describe(names.get(name)) for library in libraries)]
+    if not copied:
+        return inputs
+    for name, function in functions.items():
+        names[name] = types.FunctionType(function.__code__, names, name, function.__defaults__, function.__closure__)
+        names[name].__kwdefaults__ = function.__kwdefaults__
+    names.update({name: inputs[name] for name in copied})
+    return inputs | {name: names[name] for name in functions}
 
 
 def dtypes_of(inputs: Inputs, dtype: str, on_host: Sequence[str]) -> list[str]:

@@ -9,6 +9,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from .. import frameworks
+
 _OURS = Path(__file__).parents[1]
 _INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages(), str(_OURS))
 _MOST_RECORDED = 200
@@ -28,7 +30,7 @@ class _Loader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        _as_imported[self.name] = {name: value for name, value in vars(module).items() if type(value) in _PLAIN}
+        _as_imported[self.name] = _settings_of(vars(module))
 
 
 class _Finder:
@@ -76,12 +78,22 @@ def recorded() -> dict[str, str]:
     }
 
 
-def changed_constants() -> dict[str, object]:
-    """Plain values of the user's modules that have been set since their import."""
-    return {
-        f"{module}.{name}": now if type(now) in _PLAIN else type(now).__name__
-        for module, constants in _as_imported.items()
-        for name, then in constants.items()
-        if module in sys.modules
-        and (type(now := getattr(sys.modules[module], name, None)) is not type(then) or now is not then)
-    }
+def _settings_of(names: dict[str, object]) -> dict[str, object]:
+    """Plain values, and a description of each model or tensor."""
+    libraries, found = frameworks.loaded().values(), {}
+    for name, value in names.items():
+        if type(value) in _PLAIN:
+            found[name] = repr(value)
+        elif described := next(filter(None, (library.describe(value) for library in libraries)), None):
+            found[name] = described
+    return dict(found)
+
+
+def changed_since_import() -> dict[str, object]:
+    changed: dict[str, object] = {}
+    for module, before in _as_imported.items():
+        names = vars(sys.modules[module]) if module in sys.modules else {}
+        now = _settings_of({name: names.get(name) for name in before}) if names else before
+        for name in (name for name in before if now.get(name) != before[name]):
+            changed[f"{module}.{name}"] = names.get(name) if type(names.get(name)) in _PLAIN else "changed"
+    return changed

@@ -1,8 +1,8 @@
 """Turns a variant's call into its forward pass, its backward pass, or both."""
 
 import dataclasses
+import math
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +14,10 @@ from ..framework import Adapter
 from ..library import Autograd
 from ..model.messages import PASS, Job
 from . import trees
-from .clocks import Built, looped
+from .clocks import Built, Gradients, looped
+
+# Keeps these draws apart from the inputs', which start from the bare seed.
+_OWN_STREAM = 0x9E3779B9
 
 
 class NoGradient(Exception):
@@ -37,10 +40,26 @@ def _without_gradients(autograd: Autograd, built: Built) -> Built:
     return dataclasses.replace(built, once=once, loop=loop)
 
 
+def _parts(result: Any) -> list[Any]:
+    """In an order that does not depend on how a dict was written."""
+    named = list(trees.named_leaves(result))
+    return [part for _, part in (sorted(named, key=lambda each: each[0]) if isinstance(result, dict) else named)]
+
+
+def _differentiated(autograd: Autograd, *namespaces: Inputs) -> list[tuple[str, Tensor]]:
+    found: dict[int, tuple[str, Tensor]] = {}
+    for name, value in (each for names in namespaces for each in names.items()):
+        for path, leaf in trees.named_leaves(value, name):
+            for within, tensor in autograd.parameters(leaf):
+                found.setdefault(id(tensor), (path + within, tensor))
+    return list(found.values())
+
+
 class Passes:
-    def __init__(self, adapter: Adapter, job: Job, wanted: Sequence[str] | None) -> None:
+    def __init__(self, adapter: Adapter, job: Job, wanted: Sequence[str] | None, any_order: bool) -> None:
         """`wanted` names the inputs to differentiate. None is every floating array."""
         self._adapter, self._job, self._wanted = adapter, job, wanted
+        self._any_order, self._rounded_to = any_order, job.dtype if "float" in job.dtype else "float32"
         self._which = job.params.get(PASS)
         self._output_gradients: dict[object, Tensor] = {}
 
@@ -51,33 +70,19 @@ class Passes:
                 for leaf in filter(autograd.is_floating, trees.leaves(inputs[name])):
                     autograd.track(leaf)
 
-    def _differentiated(self, autograd: Autograd, inputs: Inputs, made: Inputs) -> dict[str, tuple[str, Tensor]]:
-        """An input is known by its name. What a setup makes is known by its values, which equal seeds make equal."""
-        found: dict[str, tuple[str, Tensor]] = {}
-        seen: set[int] = set()
-        counts: Counter[str] = Counter()
-        for names in (inputs, made):
-            leaves = (each for name, value in names.items() for each in trees.named_leaves(value, name))
-            for name, tensor in (
-                (name + within, each) for name, leaf in leaves for within, each in autograd.parameters(leaf)
-            ):
-                if id(tensor) not in seen:
-                    seen.add(id(tensor))
-                    key = name
-                    if names is made:
-                        values = self._adapter.download(tensor).flat[:64].astype(np.complex64)
-                        key = f"{tuple(tensor.shape)} {zlib.crc32(values.tobytes())}"
-                    counts[key] += 1
-                    found[f"{key} {counts[key]}"] = name, tensor
-        return found
+    def _key(self, tensor: Tensor) -> str:
+        values = self._adapter.download(tensor)
+        return f"{values.shape} {zlib.crc32(values.flat[:: values.size // 64 | 1].astype(np.complex64).tobytes())}"
 
     def _output_gradient(self, autograd: Autograd, variant: str, position: int, output: Tensor) -> Tensor:
         """Random, since a gradient of ones hides mistakes: that of a softmax is zero."""
         key = variant, position, tuple(output.shape), output.dtype
         if key not in self._output_gradients:
-            values = np.random.default_rng([self._job.seed, position]).standard_normal(key[2], np.float32)
-            rounded = cast(np.asarray(values), self._job.dtype) if "float" in self._job.dtype else np.asarray(values)
-            self._output_gradients[key] = autograd.like(output, np.asarray(rounded))
+            rng = np.random.default_rng([self._job.seed, _OWN_STREAM, position])
+            values = cast(rng.standard_normal(math.prod(output.shape), np.float32), self._rounded_to)
+            if self._any_order:  # Each value gets the same gradient wherever it stands.
+                values = values[self._adapter.download(output).ravel().argsort().argsort()]
+            self._output_gradients[key] = autograd.like(output, values.reshape(key[2]))
         return self._output_gradients[key]
 
     def wrap(self, variant: str, built: Built, inputs: Inputs) -> Built:
@@ -89,13 +94,11 @@ class Passes:
         # The part of the graph that a setup made is walked again in every call.
         keep_graph = any(map(autograd.is_derived, trees.leaves(built.names)))
         held: list[Any] = []
-        differentiated = self._differentiated(autograd, inputs, built.names)
+        differentiated = _differentiated(autograd, inputs, built.names)
 
         def forward() -> None:
             result = built.once()
-            parts = trees.leaves(
-                dict(sorted(result.items(), key=lambda item: str(item[0]))) if isinstance(result, dict) else result
-            )
+            parts = [result] if hasattr(result, "requires_grad") else _parts(result)
             outputs = [(position, part) for position, part in enumerate(parts) if getattr(part, "requires_grad", False)]
             if not outputs:
                 raise NoGradient
@@ -113,17 +116,18 @@ class Passes:
             return backward()
 
         def before() -> None:
-            for _, tensor in differentiated.values():
+            for _, tensor in differentiated:
                 tensor.grad = None
             if self._which == "backward":
                 forward()
 
-        def gradients() -> dict[str, tuple[str, Tensor]]:
-            """No gradient counts as one of zeros."""
-            return {
-                key: (name, np.zeros(tuple(tensor.shape), np.float32) if tensor.grad is None else tensor.grad)
-                for key, (name, tensor) in differentiated.items()
-            }
+        def gradients() -> Gradients:
+            found: Gradients = {}
+            for name, tensor in differentiated:
+                named = found.setdefault(self._key(tensor), [])
+                if tensor.grad is not None:
+                    named.append((name, tensor.grad))
+            return found
 
         once = backward if self._which == "backward" else both
         return dataclasses.replace(built, once=once, loop=looped(once), before=before, gradients=gradients)

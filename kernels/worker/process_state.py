@@ -70,7 +70,7 @@ class ProcessWatch:
             "switch interval": sys.getswitchinterval(),
         }
         state[_ENVIRONMENT] = {name: value for name, value in os.environ.items() if name not in self._set_by_libraries}
-        state[_MODULES] = own_modules.changed_constants()
+        state[_MODULES] = own_modules.changed_since_import()
         return {owner: {name: str(value) for name, value in each.items()} for owner, each in state.items()}
 
     @contextmanager

@@ -1,5 +1,7 @@
 """The answer that others are held against, and the judgement of one of them."""
 
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +27,14 @@ class Judgement(NamedTuple):
     error: float | None
     remedy: str = ""
     order_kept: bool | None = None
+    unmatched: Sequence[str] = ()
+
+
+class _Paired(NamedTuple):
+    name: str
+    got: Part
+    native: Part
+    exact: Part | None
 
 
 def _as_arrays(got: Part, expected: Part) -> tuple[np.ndarray, np.ndarray]:
@@ -39,6 +49,19 @@ def _as_arrays(got: Part, expected: Part) -> tuple[np.ndarray, np.ndarray]:
 
 def _magnitude(part: Part) -> float:
     return check.mean_magnitude(part.values if isinstance(part, Sparse) else part)
+
+
+def _zeros_like(part: Part) -> Sparse:
+    return Sparse(part.shape, np.zeros(0, np.int64), np.zeros(0, np.float32))
+
+
+def _elements(parts: Iterable[Part]) -> int:
+    return sum(math.prod(part.shape) for part in parts)
+
+
+def _distance(got: Part, expected: Part) -> float:
+    error = check.relative_error(*_as_arrays(got, expected))
+    return math.inf if error is None else error
 
 
 def _against(got: Part, expected: Part, rules: Rules, scale: float | None) -> Judgement:
@@ -91,23 +114,45 @@ class Reference:
             for name, part in zip(names, parts, strict=True)
         ]
 
-    def _judge_gradients(self, got: Answer, rules: Rules) -> list[tuple[str, Judgement]]:
-        sizes = {key: _magnitude(part) for key, (_, part) in (self.exact or self.native).gradients.items()}
-        largest, judged = max(sizes.values(), default=0), []
-        in_place = rules._replace(mode="values") if rules.mode == "any-order" else rules
-        for key, (name, native) in self.native.gradients.items():
-            if key in got.gradients:
-                scale = largest if sizes[key] < _VANISHING * largest else None
-                exact = self.exact.gradients[key][1] if self.exact else None
-                found = _part(got.gradients[key][1], native, exact, in_place, scale)
-                judged.append((f"the gradient of {name}", found))
-        return judged
+    def _pair_gradients(self, got: Answer) -> tuple[list[_Paired], list[_Paired], list[tuple[str, str, Part]]]:
+        """Those with a match, the reference's without one, and the variant's without one, each with its key."""
+        paired, lacking = [], []
+        left = {key: list(named) for key, named in got.gradients.items()}
+        for key, named in self.native.gradients.items():
+            for position, (name, native) in enumerate(named):
+                exact = self.exact.gradients[key][position][1] if self.exact else None
+                if candidates := left.get(key):
+                    # Tensors with equal values, such as two norms' weights, may be defined in either order.
+                    errors = [_distance(part, native) for _, part in candidates] if len(candidates) > 1 else [0.0]
+                    paired.append(_Paired(name, candidates.pop(errors.index(min(errors)))[1], native, exact))
+                else:
+                    lacking.append(_Paired(name, _zeros_like(native), native, exact))
+        return paired, lacking, [(key, name, part) for key, named in left.items() for name, part in named]
+
+    def _judge_gradients(self, got: Answer, rules: Rules) -> tuple[list[tuple[str, Judgement]], list[str]]:
+        """With the names of those that could not be compared."""
+        paired, lacking, extra = self._pair_gradients(got)
+        unmatched = []
+        if lacking and _elements(each.native for each in lacking) <= _elements(part for *_, part in extra):
+            unmatched = [each.name for each in lacking]  # It holds them in another form, such as fused.
+        else:
+            paired += lacking
+            stopped = ((name, part) for key, name, part in extra if key in self.native.gradients)
+            paired += [_Paired(name, part, _zeros_like(part), None) for name, part in stopped]
+        sizes = [_magnitude(each.native if each.exact is None else each.exact) for each in paired]
+        in_place, judged = rules._replace(mode="values") if rules.mode == "any-order" else rules, []
+        largest = max(sizes, default=0)
+        for each, size in zip(paired, sizes, strict=True):
+            scale = largest if size < _VANISHING * largest else None
+            judged.append((f"the gradient of {each.name}", _part(each.got, each.native, each.exact, in_place, scale)))
+        return judged, unmatched
 
     def judge(self, got: Answer, rules: Rules) -> Judgement:
         if len(got.parts) != len(self.native.parts):
             counts = len(got.parts), len(self.native.parts)
             return Judgement("The result has {} parts, and the reference has {}.".format(*counts), None)
-        judged = self._judge_parts(got, rules) + self._judge_gradients(got, rules)
+        gradients, unmatched = self._judge_gradients(got, rules)
+        judged = self._judge_parts(got, rules) + gradients
         errors = [each.error for _, each in judged]
         error = max((each for each in errors if each is not None), default=None)
         if failed := [(name, each) for name, each in judged if each.problem]:
@@ -120,7 +165,7 @@ class Reference:
             remedy = max(failed, key=lambda pair: pair[1].error or 0)[1].remedy if all(remedies) else ""
             return Judgement(problem, error if all(each.error is not None for _, each in failed) else None, remedy)
         orders = [each.order_kept for _, each in judged if each.order_kept is not None]
-        return Judgement(None, error, order_kept=all(orders) if orders else None)
+        return Judgement(None, error, order_kept=all(orders) if orders else None, unmatched=unmatched)
 
     def agrees(self, array: np.ndarray, rules: Rules) -> bool:
         """Whether this array would pass as the one part of the result."""
@@ -134,7 +179,7 @@ class Reference:
         """Not if the code did something else in float64, as code that reads bits does, or never saw float64."""
 
         def outline(answer: Answer) -> object:
-            gradients = {key: part.shape for key, (_, part) in answer.gradients.items()}
+            gradients = {key: len(named) for key, named in answer.gradients.items()}
             return {name: part.shape for name, part in answer.parts.items()}, gradients
 
         if outline(wide) != outline(self.native):

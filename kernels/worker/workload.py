@@ -48,10 +48,12 @@ class Workload(ABC):
     own_code = False
     """A user's code may do anything: change its inputs in a setup, return early, or keep its answer."""
 
-    def __init__(self, adapter: Adapter, job: Job, differentiated: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, adapter: Adapter, job: Job, differentiated: Sequence[str] | None = None, any_order: bool = False
+    ) -> None:
         self.adapter, self.job = adapter, job
         self.framework = adapter.framework.variants_of or adapter.framework.name
-        self.passes = Passes(adapter, job, differentiated)
+        self.passes = Passes(adapter, job, differentiated, any_order)
 
     def placed(self, dtype: str = "") -> Inputs:
         """The inputs in new buffers, which `own` hands to variants."""
