@@ -10,30 +10,43 @@ from ..model.request import Line
 # A line drops out when its next call would take this many budgets, and it is well behind the leader.
 _SLOW_BUDGETS = 5
 _SLOW_BEHIND = 3
+# A time is taken to grow with the bytes once it is beyond any launch cost, and has grown with them to this power.
+_BEYOND_LAUNCH_SECONDS = 0.001
+_PROPORTIONAL = 0.7
 
 
 class Dropouts:
     def __init__(self, header: Header) -> None:
         self._work, self._budget, self._grid = header.work, header.request.budget, header.request.grid()
         self._dropped: dict[int, dict[Line, str]] = defaultdict(dict)
+        self._earlier: dict[int, tuple[int, dict[Line, float]]] = {}
+        """For a case: the next smaller one, and the medians there."""
 
     def reason(self, line: Line, case: int) -> str | None:
         return self._dropped[case].get(line)
+
+    def _growth(self, line: Line, case: int, larger: int, seconds: float) -> float:
+        """A line that is still paying for its launch may hardly slow down at all, and go on to win."""
+        smaller, medians = self._earlier.get(case, (case, {}))
+        if not self._work or line not in medians or seconds < _BEYOND_LAUNCH_SECONDS:
+            return 1
+        before, now, after = (max(self._work[each].bytes_moved, 1) for each in (smaller, case, larger))
+        return max(1, after / now) if seconds / medians[line] > (now / before) ** _PROPORTIONAL > 1 else 1
 
     def judge(self, case: int, points: list[Measured], needed: list[Line | None]) -> None:
         """Decide for the next larger case. The lines that others are compared with are `needed`, and never drop out."""
         if (larger := self._grid.next_larger(case)) is None:
             return
         medians = {point.line: median.value for point in points if (median := stats.latency(point.samples))}
-        growth = 1.0
-        if self._work:
-            growth = max(1, self._work[larger].bytes_moved / max(self._work[case].bytes_moved, 1))
+        self._earlier[larger] = case, medians
         where, dropped = self._grid.name(case), dict(self._dropped[case])
         for point in points:
             seconds = medians.get(point.line, 0)
             if point.outcome == "timeout":
                 dropped[point.line] = f"Dropped out as too slow: it timed out at {where}."
-            elif seconds * growth > _SLOW_BUDGETS * self._budget and seconds > _SLOW_BEHIND * min(medians.values()):
+            elif seconds * self._growth(
+                point.line, case, larger, seconds
+            ) > _SLOW_BUDGETS * self._budget and seconds > _SLOW_BEHIND * min(medians.values()):
                 remedy = "Raise the budget, or race this size alone."
                 dropped[point.line] = f"Dropped out as too slow: {units.duration(seconds)} a call at {where}. {remedy}"
         self._dropped[larger] = {line: reason for line, reason in dropped.items() if line not in needed}
