@@ -80,3 +80,10 @@ def test_a_draft_of_format_1_keeps_its_code_and_its_sliders(home):
 def test_an_export_opens_however_a_shell_encoded_it(encoding):
     text = json.dumps(json.loads((COMPARISON / "export.json").read_bytes()), ensure_ascii=False)
     assert archive.import_run(text.encode(encoding))[0].notes().note == "Größe: two lines\nof note"
+
+
+def test_an_export_whose_keys_were_sorted_keeps_each_point_at_its_case():
+    document = json.loads((DATA / "format-2" / "export.json").read_bytes())
+    run = archive.import_run(json.dumps(document, sort_keys=True).encode())[0].read()
+    assert list(run.header.request.sweep) == ["pass", "case"]
+    assert_holds(json.loads(json.dumps(summary(Result(run))["points"])), document["points"])

@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
 
-from .cases import Grid
+from .cases import Grid, Sweep
 from .comparison import Comparison, StoredValue
 from .errors import Refused, first_problem
 from .messages import Clock
@@ -53,6 +53,17 @@ class Request(BaseModel):
     stop_early: bool = True
     explain: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @field_serializer("sweep", when_used="json")
+    def _sweep_as_pairs(self, sweep: Sweep) -> list[tuple[str, list]]:
+        """The axes' order numbers the cases, and tools feel free to sort the keys of a JSON object."""
+        return list(sweep.items())
+
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _sweep_from_pairs(cls, sweep: Any) -> Any:
+        is_pairs = isinstance(sweep, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in sweep)
+        return {str(axis): values for axis, values in sweep} if is_pairs else sweep
 
     @classmethod
     def of(cls, **fields: Any) -> "Request":

@@ -32,14 +32,26 @@ def _listed(axes: dict[str, Any]) -> dict[str, Any]:
     return {name: values if isinstance(values, list) else [values] for name, values in axes.items()}
 
 
+def _remedy_for(text: str) -> str:
+    """For the two ways in which text copied from a web page is not TOML."""
+    if text.lstrip().startswith("```"):
+        return "Remove the ``` lines around it, which are Markdown's."
+    if "\N{NO-BREAK SPACE}" in text:
+        line = text[: text.index("\N{NO-BREAK SPACE}")].count("\n") + 1
+        return f"Line {line} has a no-break space, as copied text often does. Replace those with plain spaces."
+    return "Correct it there."
+
+
 def _table(data: bytes) -> dict[str, Any]:
     try:
-        return tomllib.loads(decoded(data))
+        text = decoded(data)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise Refused(f"Line {line} of the comparison is not UTF-8 text. Save the file as UTF-8.") from None
+    try:
+        return {"variants": []} | tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Refused(f"The comparison is not valid TOML: {error}. Correct it there.") from None
+        raise Refused(f"The comparison is not valid TOML: {error}. {_remedy_for(text)}") from None
 
 
 def _tables(table: dict[str, Any], key: str) -> list[dict[str, Any]]:
