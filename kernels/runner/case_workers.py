@@ -152,9 +152,8 @@ class CaseWorkers:
         self.ask(line, "notes")  # Drops what a failed variant left.
         limit = self._first_call_limit(line)
         try:
-            # It covers the setup too, which has its own allowance.
             self.states[line].first_call_s = self.ask(
-                line, "first_call", self._untimed_limit(limit), variant=line.variant
+                line, "first_call", self._untimed_limit(limit), variant=line.variant, limit=limit
             )
         except Failed:
             if not self._moves_out(line):

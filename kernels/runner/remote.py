@@ -134,9 +134,11 @@ class Worker:
         while True:
             with contextlib.suppress(queue.Empty):
                 answer = self._answers.get(timeout=_POLL_SECONDS)
-                if answer is None or "compiling" not in answer:
+                if answer is None or not answer.keys() & {"compiling", "time_left"}:
                     break
-                deadline = min(time.monotonic() + _GRACE_SECONDS, began + _LONGEST_COMPILE_SECONDS) + timeout
+                timeout = answer.get("time_left", timeout)
+                grace = _GRACE_SECONDS if "compiling" in answer else 0
+                deadline = min(time.monotonic() + grace, began + _LONGEST_COMPILE_SECONDS) + timeout
             now = time.monotonic()
             if give_up is None and self._should_stop():
                 if starting:

@@ -121,7 +121,7 @@ class Bench:
                 library.forget_compiled()  # What it compiled before the compiler was made strict.
             self.build(variant, {})
 
-    def first_call(self, variant: str) -> float:
+    def first_call(self, variant: str, on_built: Callable[[], None]) -> float:
         """Build it and time one call. The variants that were built before may have to be built again."""
         adapter, before = self._adapter, self.workload.originals
         with ExitStack() as watching:
@@ -133,6 +133,7 @@ class Bench:
             if self.workload.own_code and self._changed(variant, before):
                 before = placement.snapshot(adapter, self._ready[variant].inputs)
             self.workload.seed()
+            on_built()
             adapter.wait()
             start = perf_counter()
             if built.before:  # Counted here, since the forward pass does the compiling.

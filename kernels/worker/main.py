@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -34,8 +35,8 @@ def open_adapter(setup: WorkerSetup) -> Adapter:
 class Commands:
     """The runner names a method of this class or of the loaded Bench."""
 
-    def __init__(self, setup: WorkerSetup) -> None:
-        self._setup = setup
+    def __init__(self, setup: WorkerSetup, send: Callable[..., None]) -> None:
+        self._setup, self._send = setup, send
         self._adapter: Adapter
         self.bench: Bench | None = None
         self.scratch: Path | None = None
@@ -76,6 +77,11 @@ class Commands:
             self._watch = self._watch or ProcessWatch(str(self.scratch.parent))
         with self._watch.accepting() if self._watch else contextlib.nullcontext():
             self.bench = Bench(self._adapter, job)
+
+    def first_call(self, variant: str, limit: float) -> float:
+        """The call has a limit of its own, which starts when the setup has ended."""
+        assert self.bench
+        return self.bench.first_call(variant, lambda: self._send(time_left=limit))
 
     def changes(self) -> dict[str, Any]:
         assert self._watch
@@ -129,12 +135,12 @@ def main() -> None:
     incoming, outgoing = _take_pipes()
     with contextlib.suppress(OSError):  # If Linux runs out of memory, it should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    commands = Commands(WorkerSetup(**json.loads(sys.argv[1])))
 
     def send(**message: Any) -> None:
         outgoing.write(b"\n" + json.dumps({"answer": message}).encode() + b"\n")
         outgoing.flush()
 
+    commands = Commands(WorkerSetup(**json.loads(sys.argv[1])), send)
     for line in incoming:
         command, arguments = json.loads(line)
         with compiling.reported(lambda: send(compiling=True)) if command in _MAY_COMPILE else contextlib.nullcontext():
