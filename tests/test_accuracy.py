@@ -30,8 +30,8 @@ def test_code_that_is_more_exact_than_the_reference_passes_and_has_the_smaller_e
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
 def test_the_error_is_the_ratio_of_norms_at_any_scale(scale):
     expected = np.array([3, 4, np.inf, np.nan]) * scale
-    assert check.relative_error(expected + np.array([0, 1, 0, 0]) * scale, expected) == pytest.approx(0.2)
-    assert check.relative_error(np.array([np.nan, 4, np.inf, np.nan]), expected) is None
+    assert check.compare(expected + np.array([0, 1, 0, 0]) * scale, expected, 0).error == pytest.approx(0.2)
+    assert check.compare(np.array([np.nan, 4, np.inf, np.nan]), expected, 0).error is None
 
 
 def test_a_reference_that_cannot_be_widened_soundly_stands_as_it_is(pool):

@@ -4,10 +4,14 @@ import torch
 
 from kernels.draw import Draw, cast
 from kernels.experiment import Expect
-from kernels.worker.check import difference, tolerance_for
+from kernels.worker.check import compare, tolerance_for
 
 EXPECTED = np.random.default_rng(0).standard_normal(200_000)
 FLOAT32 = tolerance_for("float32")
+
+
+def difference(got, expected, tolerance):
+    return compare(*got, *expected, tolerance).problem
 
 
 def spoiled(index, value):

@@ -1,7 +1,7 @@
 """Compares a result with its reference."""
 
 import math
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,12 @@ TOLERANCES = {"bfloat16": 2e-2, "float16": 3e-3, "tf32": 3e-3, "float32": 5e-5, 
 NARROW = TOLERANCES.keys() - {"float64"}
 _CHUNK = 2**16
 _ROUND_TOLERANCES = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 3e-2, 1e-1)
+
+
+class Compared(NamedTuple):
+    problem: str | None
+    error: float | None
+    """‖got - expected‖ / ‖expected‖"""
 
 
 def tolerance_for(*dtypes: str) -> float:
@@ -40,70 +46,62 @@ def mean_magnitude(expected: np.ndarray) -> float:
     return total / max(count, 1)
 
 
-def values_differ(got: np.ndarray, expected: np.ndarray, tolerance: float, scale: float | None = None) -> str | None:
-    """`scale` stands in for the reference's mean magnitude."""
-    if np.array_equal(got, expected):
-        return None
-    if not {got.dtype.kind, expected.dtype.kind} & set("fc") or not {got.dtype.kind, expected.dtype.kind} <= set(
-        "biufc"
-    ):
-        differs = got != expected
-        wrong, example = int(np.count_nonzero(differs)), (got[differs].flat[0], expected[differs].flat[0])
-    else:
-        floor = tolerance * (mean_magnitude(expected) if scale is None else scale)
-        wrong = 0
-        for have, want in _chunks(got, expected):
-            with np.errstate(invalid="ignore", over="ignore"):
-                close = np.abs(have - want) <= tolerance * np.abs(want) + floor
-            if close.all() and np.isfinite(want).all():
-                continue
-            differs = ~((close & np.isfinite(want)) | (have == want) | (np.isnan(have) & np.isnan(want)))
-            if not wrong and differs.any():
-                example = have[differs][0], want[differs][0]
-            wrong += int(differs.sum())
-    if not wrong:
-        return None
-    if got.size > 1 and got.dtype.kind in "iuf" and not got.any():
-        return "The result is all zeros, and the reference is not."
-    return f"{wrong:,} of {got.size:,} values differ from the reference, such as {example[0]} for {example[1]}."
-
-
-def difference(got: Sequence[np.ndarray], expected: Sequence[np.ndarray | Expect], tolerance: float) -> str | None:
-    """What is wrong with a result, or None."""
-    if len(got) != len(expected):
-        return f"The result has {len(got)} parts, and the reference has {len(expected)}."
-    for have, want in zip(got, expected, strict=True):
-        if have.shape != want.shape:
-            return f"The result has shape {have.shape}, and the reference has {want.shape}."
-        if isinstance(want, Expect):
-            if not want.holds(have):
-                return f"The result does not have {want.description}."
-        elif problem := values_differ(have, want, tolerance):
-            return problem
-    return None
-
-
 def _numeric(*arrays: np.ndarray) -> bool:
     return all(array.dtype.kind in "biufc" for array in arrays)
 
 
-def relative_error(got: np.ndarray, expected: np.ndarray, scale: float | None = None) -> float | None:
-    """‖got - expected‖ / ‖expected‖. Where both hold the same infinity or NaN, that value is left out."""
-    if got.shape != expected.shape or not _numeric(got, expected):
-        return None
+def _norm(sizes: np.ndarray) -> float:
+    """Not through BLAS, whose threads would still be spinning when the timing starts."""
+    norm = math.sqrt(np.einsum("i,i", sizes, sizes))
+    # Squares overflow or vanish at the far ends of float64.
+    return norm if 1e-150 < norm < 1e150 or not sizes.any() else float(np.hypot.reduce(sizes))
+
+
+def compare_values(got: np.ndarray, expected: np.ndarray, tolerance: float, scale: float | None = None) -> Compared:
+    """For arrays of one shape, in one pass. `scale` stands in for the reference's mean magnitude."""
+    is_numeric = _numeric(got, expected)
     if np.array_equal(got, expected):
-        return 0.0
-    off = size = 0.0
-    with np.errstate(all="ignore"):
-        for have, want in _chunks(got, expected):
-            norms = np.linalg.norm(have - want), np.linalg.norm(want)
-            if not (np.isfinite(norms).all() and all(norms)):  # Also where squares overflow or vanish.
-                kept = ~(((have == want) & np.isinf(want)) | (np.isnan(have) & np.isnan(want)))
-                norms = tuple(np.hypot.reduce(np.abs(part[kept]), initial=0) for part in (have - want, want))
-            off, size = math.hypot(off, norms[0]), math.hypot(size, norms[1])
-    # A reference of zeros has no size to measure by, so the error is then the difference itself.
-    error = off / ((size if scale is None else scale * math.sqrt(expected.size)) or 1)
-    return min(error, 1e30) if math.isfinite(error) else None
+        return Compared(None, 0.0 if is_numeric else None)
+    wrong, error = 0, None
+    if is_numeric:
+        floor = tolerance * (mean_magnitude(expected) if scale is None else scale)
+        off = size = 0.0
+        with np.errstate(all="ignore"):
+            for have, want in _chunks(got, expected):
+                distances, sizes = np.abs(have - want), np.abs(want)
+                differs = ~(distances <= tolerance * sizes + floor)
+                if not np.isfinite(want).all():  # Where both hold the same infinity or NaN, that value is left out.
+                    same = ~np.isfinite(want) & ((have == want) | (np.isnan(have) & np.isnan(want)))
+                    differs = (differs | ~np.isfinite(want)) & ~same
+                    distances, sizes = distances[~same], sizes[~same]
+                if not wrong and differs.any():
+                    example = have[differs][0], want[differs][0]
+                wrong += int(np.count_nonzero(differs))
+                off, size = math.hypot(off, _norm(distances)), math.hypot(size, _norm(sizes))
+        # A reference of zeros has no size to measure by, so the error is then the difference itself.
+        error = off / ((size if scale is None else scale * math.sqrt(expected.size)) or 1)
+        error = min(error, 1e30) if math.isfinite(error) else None
+    if not is_numeric or not {got.dtype.kind, expected.dtype.kind} & set("fc"):  # These must match exactly.
+        differs = got != expected
+        wrong, example = int(np.count_nonzero(differs)), (got[differs].flat[0], expected[differs].flat[0])
+    if not wrong:
+        return Compared(None, error)
+    if got.size > 1 and got.dtype.kind in "iuf" and not got.any():
+        return Compared("The result is all zeros, and the reference is not.", error)
+    told = f"{wrong:,} of {got.size:,} values differ from the reference, such as {example[0]} for {example[1]}."
+    return Compared(told, error)
+
+
+def values_differ(got: np.ndarray, expected: np.ndarray, tolerance: float) -> str | None:
+    return compare_values(got, expected, tolerance).problem
+
+
+def compare(got: np.ndarray, expected: np.ndarray | Expect, tolerance: float) -> Compared:
+    if got.shape != expected.shape:
+        return Compared(f"The result has shape {got.shape}, and the reference has {expected.shape}.", None)
+    if isinstance(expected, Expect):
+        return Compared(None if expected.holds(got) else f"The result does not have {expected.description}.", None)
+    return compare_values(got, expected, tolerance)
 
 
 def admitting_tolerance(got: np.ndarray, expected: np.ndarray) -> float | None:

@@ -84,7 +84,7 @@ class ExperimentWorkload(Workload):
     def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
         got, expected = self._got(first), self._expected()
         tolerance = 0 if self._experiment.exact else self._tolerance()
-        problem = check.difference([got], [expected], tolerance)
+        problem, error = check.compare(got, expected, tolerance)
         facts: Facts = {"check": "passed", "output_bytes": got.nbytes}
         if isinstance(expected, Expect):
             self.adapter.notes.append(f"Checked: {expected.description}.")
@@ -95,11 +95,9 @@ class ExperimentWorkload(Workload):
             facts["order_kept"] = problem is None
             self.adapter.notes.append("Checked: the values, in any order.")
             if problem:
-                got, expected = np.sort(got), np.sort(expected)
-                problem = check.difference([got], [expected], tolerance)
+                problem, error = check.compare(np.sort(got), np.sort(expected), tolerance)
         else:
             self._thinned = expected.shape, _thinned(expected)
-        error = 0.0 if self._experiment.exact and not problem else check.relative_error(got, expected)
         if problem:
             raise WrongResult(told_wrong(problem, error, "NumPy's"), error)
         if first.gradients:
@@ -118,8 +116,8 @@ class ExperimentWorkload(Workload):
         got, (shape, expected) = self._got(later), self._thinned
         if got.shape != shape:
             return WrongResult(f"The result has shape {got.shape}, and the reference has {shape}.")
-        problem = check.values_differ(_thinned(got), expected, 0 if self._experiment.exact else 2 * self._tolerance())
-        return WrongResult(problem, check.relative_error(_thinned(got), expected)) if problem else None
+        problem, error = check.compare(_thinned(got), expected, 0 if self._experiment.exact else 2 * self._tolerance())
+        return WrongResult(problem, error) if problem else None
 
     def free_reference(self) -> None:
         self._reference = self._gradient_reference = None

@@ -60,7 +60,7 @@ def _elements(parts: Iterable[Part]) -> int:
 
 
 def _distance(got: Part, expected: Part) -> float:
-    error = check.relative_error(*_as_arrays(got, expected))
+    error = check.compare_values(*_as_arrays(got, expected), 0).error
     return math.inf if error is None else error
 
 
@@ -68,19 +68,19 @@ def _against(got: Part, expected: Part, rules: Rules, scale: float | None) -> Ju
     have, want = _as_arrays(got, expected)
     if rules.integers_too and want.dtype.kind in "iu":
         want = want.astype(np.float64)
-    problem = check.values_differ(have, want, rules.tolerance, scale)
+    problem, error = check.compare_values(have, want, rules.tolerance, scale)
     order_kept = problem is None if rules.mode == "any-order" else None
     remedy = ""
     if problem:
         in_order = check.reordered(have, want, rules.tolerance)
         if rules.mode == "any-order":
             have, want = in_order
-            problem = check.values_differ(have, want, rules.tolerance, scale)
+            problem, error = check.compare_values(have, want, rules.tolerance, scale)
         elif not check.values_differ(*in_order, rules.tolerance):
             remedy = 'Only the order differs. If that does not matter, set check = "any-order".'
     if problem and not remedy and (enough := check.admitting_tolerance(have, want)):
         remedy = f"If it is meant as an approximation, tolerance = {enough:g} would admit it."
-    return Judgement(problem, check.relative_error(have, want, scale), remedy, order_kept)
+    return Judgement(problem, error, remedy, order_kept)
 
 
 def _part(got: Part, native: Part, exact: Part | None, rules: Rules, scale: float | None = None) -> Judgement:
