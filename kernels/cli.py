@@ -119,6 +119,7 @@ def run(
     seed: Annotated[int, typer.Option(help="Seeds the inputs and the order of rounds.")] = 0,
     label: Annotated[str, typer.Option(help="A name for History.")] = "",
     explain: Annotated[bool, typer.Option("--explain", help="Profile each point, and measure limits.")] = False,
+    crossover: Annotated[bool, typer.Option("--crossover", help="Narrow down each change of lead.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Race an experiment, or your own comparison."""
@@ -143,6 +144,7 @@ def run(
         stop_early=stop_early,
         seed=seed,
         explain=explain,
+        crossover=crossover,
     )
     folder = header.open_run(header.describe(flags.with_axes(request, fixed or [], sweep or [])), label=label)
     with Pool() as pool, terminal.progress_bar() as bar:
@@ -185,6 +187,7 @@ def compare(first: str, second: str, as_json: AsJson = False) -> None:
         return _print_json(compared.as_json())
     terminal.show_table(tables.differences(compared))
     terminal.show_table(tables.matches(compared))
+    terminal.show_table(tables.changed_outcomes(compared))
     terminal.say(compared.finding(), "bold")
 
 
@@ -243,6 +246,8 @@ def claims(
         terminal.say(f"\n{each['claim']}: {each['finding']}", "bold")
         terminal.say(f"{each['detail']}\nPublished: {each['published']}")
         terminal.show_table(each["table"])
+        for warning in each["warnings"]:
+            terminal.say(f"Warning: {warning}", "yellow")
 
 
 @app.command("selfcheck")

@@ -101,6 +101,8 @@ class Experiment:
     """Parts of error messages that are the answer rather than a fault, each with its reason."""
     avoid: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """Pairs of a backend and a dtype that must not even be tried, each with its reason."""
+    dtype_axis: str = ""
+    """An axis that gives the data's dtype, for an experiment whose variants make their own inputs."""
     variants: list[Variant] = field(default_factory=list)
 
     def variant(

@@ -65,7 +65,8 @@ def check_results(
     request = plan.complete(
         Request(experiment=experiment.name, variants=names, backends=[backend], fixed=params, dtype=dtype)
     )
-    with contextlib.closing(CaseRun(pool, request, 0, [Line(name, backend) for name in names])) as case_run:
+    lines = [Line(name, backend) for name in names]
+    with contextlib.closing(CaseRun(pool, request, request.grid().cases[0], lines)) as case_run:
         case_run.check(reference=None)
         return {name: case_run.failures().get(Line(name, backend)) for name in names}
 
@@ -97,9 +98,13 @@ def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "
     twins = [Snippet(name=name, framework=framework, setup=setup, code=code) for name in ("one", "other")]
     comparison = Comparison(inputs="a = rng.random(2**18)", variants=twins)
     request = plan.complete(Request(comparison=comparison, backends=[backend], budget=1))
-    with contextlib.closing(CaseRun(pool, request, 0, [Line(twin.name, backend) for twin in twins])) as case_run:
+    with contextlib.closing(CaseRun(pool, request, {}, [Line(twin.name, backend) for twin in twins])) as case_run:
         case_run.check(reference=Line("one", backend))
-        one, other = case_run.sample(baseline=None)
+        case_run.warm_up()
+        sampler = case_run.sampler(baseline=None)
+        while sampler.open_lines:
+            sampler.visit(case_run)
+        one, other = case_run.points(0, sampler)
     ratio = stats.paired_ratio(other.samples, one.samples)
     if ratio is None:
         return "fail", one.reason or other.reason or "It gave no samples."

@@ -14,6 +14,7 @@ _BADGES = {
     "holds": ":green-badge[:material/check: Holds]",
     "does not hold": ":red-badge[:material/close: Does not hold]",
     "depends": ":orange-badge[:material/alt_route: Depends]",
+    "unresolved": ":blue-badge[:material/question_mark: Too noisy to tell]",
     "cannot test here": ":gray-badge[:material/block: Cannot test here]",
 }
 
@@ -32,6 +33,7 @@ def _show_claim(number: int, claim: Claim, results: trials.Results, judgement: J
             if judgement:
                 st.markdown(f"{_BADGES[judgement.finding]} {widgets.prose(judgement.detail)}")
                 widgets.table(judgement.rows)
+                widgets.warnings(claim.warnings(results))
             with widgets.row(gap="xsmall"):
                 for name in claim.trials:
                     query = links.to_query(plan.complete(trials.TRIALS[name]))

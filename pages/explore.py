@@ -191,7 +191,7 @@ def render() -> None:
         if refusal:
             frame.show_refusal(refusal)
     if folder:
-        result_view.show(folder, _run, request)
+        result_view.show(folder, request)
     elif request:
         st.info(
             "Press **Run** to race these on this machine. Each result is checked before it is timed.",

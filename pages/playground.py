@@ -152,7 +152,7 @@ def render() -> None:
             _equation(draft, request)
         st.caption("This code runs on the server's machine, as the user who started it.")
     if folder:
-        result_view.show(folder, _run, request)
+        result_view.show(folder, request)
 
 
 if __name__ == "__main__":

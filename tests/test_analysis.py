@@ -2,14 +2,12 @@ import random
 
 import pytest
 
-from kernels.analysis.cautions import cautions
-from kernels.analysis.compare import Compared
+from kernels.analysis.cautions import asides, cautions, warnings
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
-from kernels.analysis.roofline import throughput
-from kernels.model.records import BackendFacts, Ceilings, Conditions
+from kernels.model.records import BackendFacts, Conditions
 from kernels.model.request import Request
-from tests.support import made_up
+from tests.support import comparison, made_up
 
 NOISY = [0.5, 2, 0.7, 1.5, 1, 1.1, 0.9, 1]
 
@@ -80,51 +78,22 @@ def test_each_warning_has_its_own_cause_and_a_remedy(times, record, kinds):
     assert all(each.remedy for each in found)
 
 
-def limit(experiment, fixed, seconds, **facts):
-    ceilings = Ceilings(
-        backend="numpy:cpu", launch_s=1e-6, copy_rates=[(2**19, 1e11), (2**28, 1e10)], flop_rates={"float32": 1e11}
-    )
-    result = made_up(
-        {"a": [seconds]}, ceilings, request=Request(experiment=experiment, fixed=fixed), facts={"a": facts}
-    )
-    return throughput(result, result.ok[0])
+def kinds(times, *records, **options):
+    result = made_up(times, *records, **options)
+    return [each.kind for each in warnings(result)], [each.kind for each in asides(result)]
 
 
-def test_a_point_is_held_against_the_limit_that_binds_it():
-    assert (found := limit("add", {"n": 4}, 2e-6)).bound == "launch"
-    assert found.share == pytest.approx(0.5)
-    assert (found := limit("add", {"n": 3 * 10**7}, 0.072)).bound == "memory"
-    assert found.share == pytest.approx(0.5)
-    assert limit("matmul", dict.fromkeys("mkn", 1024), 0.05).bound == "compute"
+def test_unsteady_times_warn_only_where_they_could_change_the_answer():
+    clusters, rising = jittered([1, 2] * 30), jittered([1 + step / 100 for step in range(60)])
+    assert kinds({"a": [clusters], "b": [[10] * 60]}) == ([], ["two_clusters"])
+    assert kinds({"a": [clusters], "b": [[2 * each for each in clusters]]}) == ([], ["two_clusters"])
+    assert kinds({"a": [jittered([1, 1, 1, 2] * 15)], "b": [[1.5] * 60]}) == (["two_clusters"], [])
+    assert kinds({"a": [rising], "b": [[10] * 60]}) == ([], ["drift"])
+    assert kinds({"a": [rising], "b": [[1.43] * 60]}) == (["drift"], [])
 
 
-def test_data_in_cache_is_held_against_the_cache_and_a_view_has_no_bandwidth():
-    cached = limit("add", {"n": 40_000}, 12 * 40_000 / 3e10)
-    assert cached.share == pytest.approx(0.3)
-    assert "cache" in cached.remark
-    assert limit("add", {"n": 10**7}, 1e-6, shares_input=True).bytes_per_s is None
-
-
-def run_of(seconds, **fields):
-    return made_up({"operator": [seconds]}, request=Request(experiment="add", fixed={"n": 8}, **fields))
-
-
-def test_between_runs_only_a_large_change_gets_a_verdict():
-    assert [Compared(run_of(1), run_of(time)).matches[0].verdict for time in (0.5, 1.1, 2)] == [
-        "faster",
-        "unresolved",
-        "slower",
-    ]
-
-
-def test_an_unsteady_run_widens_what_stays_unresolved_between_runs():
-    compared = Compared(run_of(jittered([1 + step / 100 for step in range(60)])), run_of(0.75))
-    assert compared.matches[0].verdict == "unresolved"
-    assert "unsteady" in compared.finding()
-
-
-def test_runs_that_are_not_alike_say_so():
-    assert Compared(run_of(1), run_of(2, clock="each")).matches == []
-    other_dtype = Compared(run_of(1), run_of(2, dtype="float64"))
-    assert other_dtype.matches[0].verdict is None
-    assert "dtype" in other_dtype.finding()
+def test_a_load_warns_unless_lines_of_one_thread_are_clearly_apart():
+    busy, times = Conditions(case=0, seconds=2, other_cpu_seconds=3), {"a": [1], "b": [2]}
+    asked = Request(comparison=comparison({"name": "a", "code": "a"}, {"name": "b", "code": "a"}))
+    assert kinds(times, busy, request=asked.changed(threads=1)) == ([], ["busy"])
+    assert kinds(times, busy, request=asked.changed(threads=2)) == (["busy"], [])

@@ -4,7 +4,7 @@ import pytest
 
 from kernels.claims import catalogue, trials
 from kernels.claims.trials import TRIALS
-from kernels.model.records import BackendFacts
+from kernels.model.records import BackendFacts, Conditions
 from kernels.runner import header
 from kernels.runner.runner import Runner
 from tests.support import made_up, require_installed
@@ -28,12 +28,17 @@ def test_the_einsum_claim(einsum, contiguous, finding):
     assert claim("einsum").judge(results, {}).finding == finding
 
 
-@pytest.mark.parametrize(
-    ("loop", "finding"), [(5, "holds"), (1.5, "does not hold"), ([1.5, 2.5] * 4, "cannot test here")]
-)
+@pytest.mark.parametrize(("loop", "finding"), [(5, "holds"), (1.5, "does not hold"), ([1.5, 2.5] * 4, "unresolved")])
 def test_the_loop_claim(loop, finding):
     results = trial("a loop over t", {"einsum": [1] * 2, "matmul": [1] * 2, "loop": [loop] * 2})
     assert claim("A Python loop").judge(results, {}).finding == finding
+
+
+def test_a_claim_carries_the_warnings_of_its_runs():
+    shared = Conditions(case=0, seconds=0, other_cpu_seconds=0, other_gpu_processes=1)
+    results = trial("a loop over t", {"einsum": [1] * 2, "matmul": [1] * 2, "loop": [5] * 2}, shared)
+    (warned,) = [each["warnings"] for each in catalogue.claims_json(results, {}) if each["warnings"]]
+    assert warned[0].startswith("In a loop over t: 1 other process(es) held the GPU.")
 
 
 def test_a_software_renderer_neither_confirms_nor_refutes_a_claim_about_gpus():

@@ -1,21 +1,27 @@
+import itertools
+import math
 import random
+from collections import Counter
+
+import pytest
 
 from kernels.analysis import stats
-from kernels.model.records import Measured
 from kernels.model.request import Line, Request
-from kernels.runner import header
-from kernels.runner.dropping import Dropouts
-from kernels.runner.sampler import Batch, Series, sample
-from tests.support import samples
+from kernels.runner.blocks import Batch, Series
+from kernels.runner.sampler import VISITS, Sampler
 
 
 class FakeExecutor:
-    """Its clock moves only when something runs on it."""
+    """Its clock moves only when something runs on it. A variant's worker is the first letter of its name.
 
-    def __init__(self, costs, seed=0, noise=0.0, placement=0.0, reallocate_cost=0.0, dies_after=None):
-        self.finished = []
-        self.costs, self.noise, self.placement, self.reallocate_cost = costs, noise, placement, reallocate_cost
-        self.rng, self.time, self.order, self.luck, self.dies_after = random.Random(seed), 0.0, [], {}, dies_after or {}
+    `drift` scales every line by a slow wave. Each visit moves each line by `mood`, and each new buffer by `placement`.
+    """
+
+    def __init__(self, costs, seed=0, noise=0, placement=0, mood=0, drift=0, reallocate_cost=0, dies_after=None):
+        self.costs, self.noise, self.placement, self.mood, self.drift = costs, noise, placement, mood, drift
+        self.reallocate_cost, self.dies_after = reallocate_cost, dies_after or {}
+        self.rng, self.order, self.turns, self.luck, self.moods = random.Random(seed), [], Counter(), {}, {}
+        self.time = self.rng.random()
 
     def reallocate(self, line, block):
         self.time += self.reallocate_cost
@@ -24,21 +30,26 @@ class FakeExecutor:
 
     def batch(self, line):
         self.order.append(line.variant)
-        if self.order.count(line.variant) > self.dies_after.get(line.variant, 1e9):
+        self.turns[line.variant] += 1
+        if self.turns[line.variant] > self.dies_after.get(line.variant, 1e9):
             return None
-        seconds = self.costs[line.variant] * self.luck[line] * self.rng.lognormvariate(0, self.noise)
+        seconds = self.costs[line.variant] * self.luck[line] * self.moods[line] * self.rng.lognormvariate(0, self.noise)
+        seconds *= math.exp(self.drift * math.sin(7 * (self.time + seconds / 2)))
         self.time += seconds
         return Batch(1, seconds, seconds)
 
     def batches(self, lines):
+        assert len({line.variant[0] for line in lines}) <= 1
         return [self.batch(line) for line in lines]
 
-    def finish(self, line):
-        self.finished.append((line.variant, self.order.count(line.variant)))
-
-    def race(self, **settings):
-        all_series = [Series(Line(name, "numpy:cpu"), cost) for name, cost in self.costs.items()]
-        sample(all_series, self, Request(**settings), None, self.rng, lambda: self.time)
+    def race(self, earlier=(), **settings):
+        all_series = [Series(Line(name, "numpy:cpu"), cost, name[0]) for name, cost in self.costs.items()]
+        for series, before in zip(all_series, earlier, strict=False):
+            series.samples = list(before.samples)
+        sampler, self.spare = Sampler(all_series, Request(**settings), None, self.rng, lambda: self.time), 0
+        while sampler.open_lines:
+            self.moods = {series.line: self.rng.lognormvariate(0, self.mood) for series in all_series}
+            self.spare += sampler.visit(self)
         return all_series
 
 
@@ -47,12 +58,16 @@ def verdict(executor, **settings):
     return stats.verdict(stats.paired_ratio(second.samples, first.samples), settings.get("margin", 0.03))
 
 
-def test_every_round_runs_each_variant_once_in_an_order_that_changes():
-    executor = FakeExecutor(dict.fromkeys("abc", 0.002))
-    executor.race(stop_early=False)
-    rounds = [tuple(executor.order[start : start + 3]) for start in range(0, len(executor.order), 3)]
-    assert all(sorted(each) == ["a", "b", "c"] for each in rounds)
-    assert len(set(rounds)) == 6
+def blocks(series):
+    return {sample.block for sample in series.samples}
+
+
+def test_the_order_of_turns_changes_and_a_workers_lines_stay_together():
+    executor = FakeExecutor(dict.fromkeys(["a1", "a2", "b"], 0.0001))
+    all_series = executor.race(stop_early=False)
+    orders = Counter(itertools.pairwise(executor.order))
+    assert orders["a1", "a2"] == pytest.approx(orders["a2", "a1"], rel=0.25)
+    assert orders["a1", "a2"] + orders["a2", "a1"] >= len(all_series[1].samples)
 
 
 def test_a_slow_variant_gets_six_blocks_whatever_the_budget_and_no_more():
@@ -61,22 +76,37 @@ def test_a_slow_variant_gets_six_blocks_whatever_the_budget_and_no_more():
     assert stats.paired_ratio(fast.samples, slow.samples)
 
 
-def test_each_variant_is_finished_once_and_only_after_its_last_batch():
-    executor = FakeExecutor({"fast": 0.002, "slow": 5.0})
-    fast, slow = executor.race(stop_early=False)
-    assert executor.finished == [("slow", len(slow.samples)), ("fast", len(fast.samples))]
+def test_a_slow_lines_turn_stands_in_the_middle_of_a_fast_lines():
+    fast, slow = FakeExecutor({"fast": 0.0002, "slow": 0.03}).race(stop_early=False)
+    assert blocks(slow) <= blocks(fast)
+    for turn in slow.samples[1:]:
+        around = [sample.round - turn.round for sample in fast.samples if sample.block == turn.block]
+        assert min(around) < 0 < max(around)
+
+
+def test_any_two_lines_share_the_blocks_that_a_ratio_needs():
+    all_series = FakeExecutor({"a": 0.0005, "b": 0.004, "c": 0.011, "d": 0.3}, noise=0.2).race()
+    assert all(stats.paired_ratio(one.samples, other.samples) for one, other in itertools.combinations(all_series, 2))
 
 
 def test_sampling_ends_with_the_budget_or_once_the_answer_is_settled():
-    unsettled, _ = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5).race(budget=1)
-    settled, _ = FakeExecutor({"a": 0.002, "b": 0.004}, noise=0.01).race(budget=1)
-    assert settled.spent < 0.5
-    assert 1 <= unsettled.spent < 1.1
+    noisy, clear = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5), FakeExecutor({"a": 0.002, "b": 0.004}, noise=0.01)
+    unsettled, settled = noisy.race(budget=1)[0], clear.race(budget=1)[0]
+    assert unsettled.spent == pytest.approx(1, rel=0.05)
+    assert {sample.visit for sample in unsettled.samples} == set(range(VISITS))
+    assert settled.spent == pytest.approx(0.5, rel=0.05)
+    assert (noisy.spare, clear.spare) == pytest.approx((0, 1), abs=0.05)
+
+
+def test_a_settled_lines_budget_goes_to_the_open_ones():
+    base, close, far = FakeExecutor({"a": 0.002, "b": 0.00206, "c": 0.01}, noise=0.03).race(budget=1)
+    assert far.spent < 0.5 < 1 < close.spent < base.spent
+    assert base.spent + close.spent + far.spent == pytest.approx(3, rel=0.05)
 
 
 def test_costly_buffers_are_drawn_six_times_only():
     only, _ = FakeExecutor({"a": 0.002, "b": 0.002}, reallocate_cost=1).race()
-    assert {each.block for each in only.samples} == set(range(6))
+    assert blocks(only) == set(range(6))
 
 
 def test_a_variant_that_fails_leaves_the_others_running():
@@ -85,12 +115,21 @@ def test_a_variant_that_fails_leaves_the_others_running():
     assert stats.latency(other.samples)
 
 
+def test_later_samples_get_blocks_and_visits_of_their_own():
+    before = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5).race()
+    after = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5).race(earlier=before)
+    old, new = before[0].samples, after[0].samples[len(before[0].samples) :]
+    assert after[0].samples[: len(old)] == old
+    assert new[0].block > old[-1].block
+    assert new[0].visit > old[-1].visit
+
+
 def test_stopping_early_does_not_inflate_false_verdicts_even_at_the_margin():
     # The hardest case: the truth is exactly the margin, so one look at 95% is wrong 2.5% of the time.
     verdicts = [
-        verdict(FakeExecutor({"a": 0.002, "b": 0.00206}, seed, noise=0.02, placement=0.01)) for seed in range(600)
+        verdict(FakeExecutor({"a": 0.002, "b": 0.00206}, seed, noise=0.02, placement=0.01)) for seed in range(400)
     ]
-    assert verdicts.count("slower") <= 0.035 * 600
+    assert verdicts.count("slower") <= 0.025 * 400
 
 
 def test_identical_code_is_not_told_apart_by_lucky_buffers():
@@ -107,19 +146,20 @@ def test_a_tenth_more_is_found():
     assert verdicts.count("slower") >= 95
 
 
-def dropped_after(sizes, times):
-    """Which lines leave the last size, given each one's times at those before it."""
-    dropouts = Dropouts(header.describe(Request(experiment="add", sweep={"n": sizes})))
-    lines = {name: Line(name, "numpy:cpu") for name in times}
-    for case in range(len(sizes) - 1):
-        points = [
-            Measured(line=lines[name], case=case, samples=samples([each[case]] * 6)) for name, each in times.items()
-        ]
-        dropouts.judge(case, points, needed=[])
-    return [name for name, line in lines.items() if dropouts.reason(line, len(sizes) - 1)]
-
-
-def test_a_launch_cost_is_not_multiplied_by_the_growth_in_bytes():
-    assert dropped_after([1, 10**6], {"quick": [2e-6], "launch": [2e-4]}) == []
-    assert dropped_after([1, 1000, 10**7], {"quick": [2e-6, 4e-6], "launch": [4e-3, 5e-3]}) == []
-    assert dropped_after([100, 1000, 10**6], {"quick": [2e-6, 4e-6], "loop": [1e-3, 1e-2]}) == ["loop"]
+@pytest.mark.parametrize(
+    ("machine", "least"),
+    [
+        ({"noise": 0.01, "placement": 0.02}, 0.95),
+        ({"noise": 0.05, "placement": 0.05, "drift": 0.3}, 0.95),
+        ({"noise": 0.1, "placement": 0.05, "drift": 0.3, "mood": 0.03}, 0.9),
+    ],
+    ids=["quiet, so it stops early", "drifting", "drifting, and each visit unlike the last"],
+)
+def test_intervals_hold_the_truth_with_unequal_rounds_in_several_workers(machine, least):
+    costs, held = {"a": 0.002, "b1": 0.0006, "b2": 0.0025, "c": 0.012}, []
+    for seed in range(60):
+        base, *others = FakeExecutor(costs, seed, **machine).race()
+        for other in others:
+            ratio = stats.paired_ratio(other.samples, base.samples)
+            held.append(ratio.low <= costs[other.line.variant] / costs["a"] <= ratio.high)
+    assert sum(held) >= least * len(held)

@@ -65,3 +65,23 @@ def test_the_interval_covers_the_truth_when_blocks_differ_more_than_rounds():
 )
 def test_a_verdict_needs_its_whole_interval(low, high, verdict):
     assert stats.verdict(stats.Estimate((low + high) / 2, low, high), 0.03) == verdict
+
+
+def test_a_slow_line_is_paired_with_the_fast_turns_on_both_sides_of_it():
+    fast = [Sample(block, number, 1, 1.1**number) for block in range(6) for number in range(9)]
+    slow = [Sample(block, 4, 1, 50 * 1.1**4) for block in range(6)]
+    fast[4] = fast[4]._replace(seconds=1.1**4 * 1.01)
+    assert stats.paired_ratio(slow, fast) == pytest.approx([50] * 3, rel=0.011)
+    assert stats.paired_ratio(fast, slow) == pytest.approx(stats.paired_ratio(slow, fast).inverse())
+
+
+def test_turns_at_the_start_of_a_block_pair_with_their_own_rounds_only():
+    fast = [Sample(block, number, 1, 1 + number) for block in range(6) for number in range(9)]
+    slow = [Sample(block, number, 1, 5 * (1 + number)) for block in range(6) for number in range(2)]
+    assert stats.paired_ratio(slow, fast) == pytest.approx([5] * 3)
+
+
+def test_an_interval_takes_in_a_visit_that_disagrees():
+    taken = [Sample(block, 0, 1, 2 if block >= 36 else 1, visit=block // 12) for block in range(48)]
+    assert stats.latency(taken) == pytest.approx((1, 1, 2))
+    assert stats.latency([sample._replace(visit=0) for sample in taken]) == pytest.approx((1, 1, 1))

@@ -1,4 +1,4 @@
-"""Signs that a run's figures deserve less trust, each with its remedy."""
+"""Signs that a run's figures deserve less trust, each with its remedy. Those that could change the answer warn."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from ..model import units
 from ..model.records import Sample
+from . import faults, stats
 from .result import Point, Result
+from .standing import Standing, standings
 from .stats import per_call
 
 # Half a core is more than the dashboard and a browser take while they wait.
-_BUSY_CORES = 0.5
+BUSY_CORES = 0.5
 # Both are well above the default margin, and above what a quiet machine shows.
 _DRIFT = 1.15
 _CLUSTER_GAP = 1.3
@@ -19,36 +21,80 @@ _CLUSTER_GAP = 1.3
 _NEAR_EMPTY = 5
 
 
+_GISTS = {
+    "reused_answer": "an answer was computed before the timed call",
+    "weak_check": "a weak check",
+    "recast": "an input was recast",
+    "answer_changes": "the reference's answer changes",
+    "busy": "a busy machine",
+    "gpu_shared": "a shared GPU",
+    "throttled": "a throttled GPU",
+    "drift": "drifting times",
+    "two_clusters": "times in two clusters",
+    "near_empty": "times near an empty call's",
+    "page_faults": "page faults decide the lead",
+    "damaged": "missing data",
+}
+
+Parts = tuple[Sequence[Sample], ...]
+
+
 class Caution(NamedTuple):
     kind: str
     message: str
     remedy: str
+    could_change_answer: bool = True
+
+    @property
+    def gist(self) -> str:
+        return _GISTS[self.kind]
 
 
-def drifts(samples: Sequence[Sample]) -> bool:
-    """The first and last thirds differ, and hardly overlap."""
-    third = len(samples) // 3
-    if third < 4:
-        return False
-    low, high = sorted((sorted(map(per_call, part)) for part in (samples[:third], samples[-third:])), key=median)
-    return median(high) / median(low) > _DRIFT and high[third // 4] > low[-1 - third // 4]
+def drifted_thirds(samples: Sequence[Sample]) -> Parts:
+    """The first and last thirds, if they differ and hardly overlap."""
+    if (third := len(samples) // 3) < 4:
+        return ()
+    parts = samples[:third], samples[-third:]
+    low, high = sorted((sorted(map(per_call, part)) for part in parts), key=median)
+    return parts if median(high) / median(low) > _DRIFT and high[third // 4] > low[-1 - third // 4] else ()
 
 
-def has_two_clusters(samples: Sequence[Sample]) -> bool:
+def two_clusters(samples: Sequence[Sample]) -> Parts:
     """Two tight groups, each a fifth or more of the samples, with next to nothing between them."""
-    logs = sorted(math.log(per_call(sample)) for sample in samples)
-    if len(logs) < 20:
-        return False
+    if len(samples) < 20:
+        return ()
+    ordered = sorted(samples, key=per_call)
+    logs = [math.log(per_call(sample)) for sample in ordered]
     cut = max(range(len(logs) // 5, len(logs) - len(logs) // 5), key=lambda index: logs[index] - logs[index - 1])
     low, high = median(logs[:cut]), median(logs[cut:])
     between = sum(low + (high - low) / 3 < value < high - (high - low) / 3 for value in logs)
-    return high - low > math.log(_CLUSTER_GAP) and between <= len(logs) // 25
+    is_split = high - low > math.log(_CLUSTER_GAP) and between <= len(logs) // 25
+    return (ordered[:cut], ordered[cut:]) if is_split else ()
 
 
-def _affected(result: Result, test: Callable[[Point], bool]) -> str:
-    points = [point for point in result.ok if test(point)]
-    if not points:
-        return ""
+def _differs_in_part(result: Result, lead: Standing, point: Point, parts: Parts) -> bool:
+    """Whether one part of this point's samples would, by itself, undo a win or a tie."""
+    if lead.kind in ("alone", "unresolved"):  # Alone, its time is the answer. Unresolved, there is none to undo.
+        return lead.kind == "alone"
+    (first, *rest), limit = result.ranked(lead.case), 1 + result.request.margin
+    for other in rest if point is first else [first]:
+        for part in parts:
+            if ratio := stats.paired_median(part, other.measured.samples):
+                behind = 1 / ratio if point is first else ratio
+                are_tied = point.line in lead.front and other.line in lead.front
+                if 1 / behind > limit or (are_tied and behind > limit):
+                    return True
+    return False
+
+
+def _leads_without_faults(result: Result, lead: Standing, point: Point) -> bool:
+    if point.line not in lead.beaten:
+        return False
+    mine, leaders = (1 - faults.share_of_time(result, each) for each in (point, result.ranked(lead.case)[0]))
+    return lead.beaten[point.line] * mine / leaders < 1
+
+
+def _named(result: Result, points: list[Point]) -> str:
     first = f"{result.name(points[0].line)} at {result.grid.name(points[0].case)}"
     return f"{first} and {units.counted(len(points) - 1, 'more point')}" if len(points) > 1 else first
 
@@ -60,13 +106,15 @@ def _near_empty(result: Result, point: Point) -> bool:
 
 def _about_the_check(result: Result) -> list[Caution]:
     found = []
-    if where := _affected(result, lambda point: point.measured.facts.reuses_answer):
+    if reusing := [point for point in result.ok if point.measured.facts.reuses_answer]:
+        where = _named(result, reusing)
         message = f"The answer of {where} was computed before the timed call, so its time leaves out the work."
         found.append(Caution("reused_answer", message, "Move the work from the setup or the cache into the code."))
-    if weak := next((point for point in result.ok if point.measured.facts.passing_input), None):
-        message = f"These inputs make a weak check: {weak.measured.facts.passing_input}, unchanged, would pass it."
+    if weak := [point for point in result.ok if point.measured.facts.passing_input]:
+        message = f"These inputs make a weak check: {weak[0].measured.facts.passing_input}, unchanged, would pass it."
         remedy = "Unless the code only copies, draw inputs that it changes more, and read the errors."
-        found.append(Caution("weak_check", message, remedy))
+        # Where every result is exact, the code only copies and the check has nothing more to find.
+        found.append(Caution("weak_check", message, remedy, any(point.measured.error for point in weak)))
     if recast := next((point for point in result.ok if point.measured.facts.recast_input), None):
         name, dtype = recast.measured.facts.recast_input, result.request.dtype_at(recast.params)
         message = f"{name} was made in half precision, but ran as {dtype} like every floating input."
@@ -77,13 +125,17 @@ def _about_the_check(result: Result) -> list[Caution]:
     return found
 
 
-def cautions(result: Result) -> list[Caution]:
-    found = _about_the_check(result)
+def _about_the_machine(result: Result, leads: dict[int, Standing]) -> list[Caution]:
+    found = []
     seconds = sum(each.seconds for each in result.conditions)
     # The system counts CPU time in ticks, which say little about less than half a second.
-    if seconds > 0.5 and (cores := sum(each.other_cpu_seconds for each in result.conditions) / seconds) > _BUSY_CORES:
-        message = f"Other programs kept {cores:.1f} cores busy. Ratios allow for that, but times may read high."
-        found.append(Caution("busy", message, "Close them, or lower the thread count, and run again."))
+    if seconds > 0.5 and (cores := sum(each.other_cpu_seconds for each in result.conditions) / seconds) > BUSY_CORES:
+        message = f"Other programs kept {cores:.1f} cores busy. Times may read high, most of all on several threads."
+        # Pairing evens out a load among lines of one thread. Several threads lose more, by waiting on each other.
+        is_threaded = result.request.threads != 1 or any(point.measured.ran_with for point in result.ok)
+        is_open = any(lead.kind in ("alone", "unresolved") for lead in leads.values())
+        remedy = "Close them, or lower the thread count, and run again."
+        found.append(Caution("busy", message, remedy, is_threaded or is_open))
     if others := max((each.other_gpu_processes for each in result.conditions), default=0):
         found.append(
             Caution("gpu_shared", f"{others} other process(es) held the GPU.", "Stop them, or pick another card.")
@@ -91,15 +143,62 @@ def cautions(result: Result) -> list[Caution]:
     if causes := sorted({cause for each in result.conditions for cause in each.throttled_by}):
         remedy = "Let it cool, plug the laptop in, or lock its clocks with nvidia-smi."
         found.append(Caution("throttled", f"The GPU was throttled by {units.joined(causes)}.", remedy))
-    if where := _affected(result, lambda point: drifts(point.measured.samples)):
-        found.append(Caution("drift", f"Times drifted for {where}.", "Let the machine settle, and take more samples."))
-    if where := _affected(result, lambda point: has_two_clusters(point.measured.samples)):
-        remedy = "Look at the distribution: the median shows only one of them. Fewer threads often helps."
-        found.append(Caution("two_clusters", f"Times fall in two clusters for {where}.", remedy))
-    if where := _affected(result, lambda point: _near_empty(result, point)):
-        remedy = "Read it as call overhead, or use a larger size."
-        found.append(Caution("near_empty", f"The time is near that of an empty call for {where}.", remedy))
+    return found
+
+
+def _about_the_samples(result: Result, leads: dict[int, Standing]) -> list[Caution]:
+    found = []
+
+    def add(
+        kind: str, told: str, remedy: str, has: Callable[[Point], object], matters: Callable[[Point], bool]
+    ) -> None:
+        points = list(filter(has, result.ok))
+        decisive = list(filter(matters, points))
+        if points:
+            found.append(Caution(kind, told.format(_named(result, decisive or points)), remedy, bool(decisive)))
+
+    def add_split(kind: str, told: str, remedy: str, split: Callable[[Sequence[Sample]], Parts]) -> None:
+        def parts(point: Point) -> Parts:
+            return split(point.measured.samples)
+
+        add(kind, told, remedy, parts, lambda point: _differs_in_part(result, leads[point.case], point, parts(point)))
+
+    add_split("drift", "Times drifted for {}.", "Let the machine settle, and take more samples.", drifted_thirds)
+    add_split(
+        "two_clusters",
+        "Times fall in two clusters for {}.",
+        "Look at the distribution: the median shows only one of them. Fewer threads often helps.",
+        two_clusters,
+    )
+    add(
+        "near_empty",
+        "The time is near that of an empty call for {}.",
+        "Read it as call overhead, or use a larger size.",
+        lambda point: _near_empty(result, point),
+        lambda point: leads[point.case].kind != "win" and point.line in leads[point.case].front,
+    )
+    add(
+        "page_faults",
+        "Page faults take a quarter or more of the time of {}.",
+        "A program that reuses its memory would not pay for them. Race a form with a preallocated output too.",
+        lambda point: faults.share_of_time(result, point) >= faults.TELLING,
+        lambda point: _leads_without_faults(result, leads[point.case], point),
+    )
+    return found
+
+
+def cautions(result: Result) -> list[Caution]:
+    leads = {lead.case: lead for lead in standings(result)}
+    found = _about_the_check(result) + _about_the_machine(result, leads) + _about_the_samples(result, leads)
     if result.run.unreadable_lines:
         message = f"{result.run.unreadable_lines} stored line(s) could not be read, so points may be missing."
         found.append(Caution("damaged", message, "Run it again for the whole sweep."))
     return found
+
+
+def warnings(result: Result) -> list[Caution]:
+    return [caution for caution in cautions(result) if caution.could_change_answer]
+
+
+def asides(result: Result) -> list[Caution]:
+    return [caution for caution in cautions(result) if not caution.could_change_answer]

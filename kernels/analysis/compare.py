@@ -16,6 +16,7 @@ BETWEEN_RUNS = 0.15
 # A machine that was unsteady within a run moves far more between two: a shared host, by nearly two times.
 BETWEEN_UNSTEADY_RUNS = 1.0
 _UNSTEADY = {"busy", "gpu_shared", "throttled", "drift", "two_clusters"}
+_MOST_NAMED = 4
 _TIMING = ("clock", "cache")
 _WORK = ("operation", "code", "dtype", "named cases", "swept axis", "other axes")
 
@@ -31,7 +32,9 @@ class Match:
     first: Point
     second: Point
     ratio: stats.Estimate
-    """The second run's time over the first's."""
+    """The second run's time over the first's, with the 95% interval of these two runs' samples."""
+    allowed: stats.Estimate
+    """The same, widened by the allowance for what changes between runs. The verdict rests on this."""
     verdict: str | None
 
 
@@ -40,6 +43,8 @@ def _setup(result: Result) -> dict[str, str]:
     return {
         "operation": result.header.title,
         "dtype": ", ".join(sorted(request.dtypes())),
+        "variants": ", ".join(sorted(request.variants)),
+        "backends": ", ".join(sorted({result.backend_label(line.backend) for line in result.lines})),
         "swept axis": ", ".join(sorted(request.sweep)),
         "other axes": units.settings({axis: value for axis, value in sorted(request.fixed.items()) if axis != "dtype"}),
         "clock": CLOCK_NAMES[request.clock],
@@ -48,6 +53,12 @@ def _setup(result: Result) -> dict[str, str]:
         "own settings": "; ".join(dict.fromkeys(f"{p.line.variant}: {p.ran_with}" for p in result.ok if p.ran_with)),
         "TF32": "on" if request.tf32 else "off",
         "result check": result.check_remark() or "on",
+        "seed": str(request.seed),
+        "sampling": f"{units.duration(request.budget)} a point{'' if request.stop_early else ', no early stop'}",
+        "timeout": units.duration(request.timeout),
+        "margin": f"{request.margin * 100:g}%",
+        "own modules": ", ".join(f"{name} ({digest[:12]})" for name, digest in sorted(result.modules.items())),
+        "memory": units.memory(machine.memory_bytes),
         "CPU": f"{machine.cpu}, {machine.cores} cores",
         "GPU": ", ".join(machine.gpus),
         "driver": machine.driver or "",
@@ -73,10 +84,47 @@ def _changed_cases(first: Result, second: Result) -> list[Difference]:
     return [Difference("named cases", *told)] if changed else []
 
 
-def unpaired_ratio(first: stats.Estimate, second: stats.Estimate, allowance: float) -> stats.Estimate:
+def _changed_sizes(first: Result, second: Result) -> list[Difference]:
+    before, after = first.grid.sweep, second.grid.sweep
+    return [
+        Difference(f"values of {axis}", *(", ".join(map(units.axis_value, sweep[axis])) for sweep in (before, after)))
+        for axis in before
+        if axis in after and set(before[axis]) != set(after[axis])
+    ]
+
+
+def _changed_devices(first: Result, second: Result) -> list[Difference]:
+    """Beyond a change of machine, which is named already."""
+    if (first.header.machine.cpu, first.header.machine.gpus) != (second.header.machine.cpu, second.header.machine.gpus):
+        return []
+    devices = (
+        (name, facts.device, second.backends[name].device)
+        for name, facts in first.backends.items()
+        if name in second.backends
+    )
+    return [
+        Difference(f"device of {name}", one or "none", other or "none") for name, one, other in devices if one != other
+    ]
+
+
+def unpaired_ratio(first: stats.Estimate, second: stats.Estimate, allowance: float = 0) -> stats.Estimate:
     width = math.exp(math.hypot(math.log1p(first.spread), math.log1p(second.spread)) + math.log1p(allowance))
     value = second.value / first.value
     return stats.Estimate(value, value / width, value * width)
+
+
+def _outcome_json(first: Point, second: Point) -> dict[str, Any]:
+    return {
+        "variant": first.line.variant,
+        "backends": [first.line.backend, second.line.backend],
+        "params": first.params,
+        "outcomes": [first.outcome, second.outcome],
+        "reason": second.reason or first.reason,
+    }
+
+
+def _does_not_work(point: Point) -> bool:
+    return point.outcome not in ("ok", "skipped")
 
 
 class Compared:
@@ -87,13 +135,18 @@ class Compared:
         self.differences = [Difference(what, one or "none", two or "none") for what, one, two in pairs if one != two]
         if before["operation"] == after["operation"] and (changed := _changed_code(first, second)):
             self.differences.append(Difference("code", "as it was", f"changed in {units.joined(changed)}"))
-        self.differences += _changed_cases(first, second)
+        self.differences += (
+            _changed_cases(first, second) + _changed_sizes(first, second) + _changed_devices(first, second)
+        )
         self.same_axes = first.request.sweep.keys() == second.request.sweep.keys()
         self.unlike = [each.what for each in self.differences if each.what in _TIMING + _WORK]
         self.same_timing = not set(self.unlike) & set(_TIMING)
         self.unsteady = any(each.kind in _UNSTEADY for run in (first, second) for each in cautions(run))
         self.allowance = BETWEEN_UNSTEADY_RUNS if self.unsteady else BETWEEN_RUNS
-        pairs_of_points = self._shared_points() if self.same_timing else []
+        shared = self._shared_points()
+        self.stopped_working = [pair for pair in shared if pair[0].latency and _does_not_work(pair[1])]
+        self.started_working = [pair for pair in shared if pair[1].latency and _does_not_work(pair[0])]
+        pairs_of_points = [pair for pair in shared if pair[0].latency and pair[1].latency and self.same_timing]
         if pairs_of_points:  # What the points were matched on is equal in them, whatever else each run covers.
             self.unlike = [what for what in self.unlike if what not in self._matched_on()]
         self.matches = [self._match(*pair) for pair in pairs_of_points]
@@ -113,18 +166,24 @@ class Compared:
 
     def _shared_points(self) -> list[tuple[Point, Point]]:
         others = defaultdict(list)
-        for other in self.second.ok:
+        for other in self.second.points:
             others[self._place(self.second, other)].append(other)
         pairs = []
-        for point in self.first.ok:
+        for point in self.first.points:
             similar = others[self._place(self.first, point)]
             # Across machines the same framework may have run on another device.
-            pairs += [(point, other) for other in [each for each in similar if each.line == point.line] or similar[:1]]
+            stand_ins = sorted(similar, key=lambda each: not each.latency)[:1]
+            pairs += [(point, other) for other in [each for each in similar if each.line == point.line] or stand_ins]
         return pairs
 
     def _match(self, point: Point, other: Point) -> Match:
-        ratio = unpaired_ratio(point.timing, other.timing, self.allowance)
-        return Match(point, other, ratio, None if self.unlike else stats.verdict(ratio, 0))
+        ratio, allowed = (unpaired_ratio(point.timing, other.timing, each) for each in (0, self.allowance))
+        return Match(point, other, ratio, allowed, None if self.unlike else stats.verdict(allowed, 0))
+
+    @property
+    def can_overlay(self) -> bool:
+        """Runs along the same axes fit one chart, even with no size in common."""
+        return bool(self.matches or (self.same_timing and self.same_axes and self.first.ok and self.second.ok))
 
     def label(self, match: Match) -> str:
         label, backend = self.first.label(match.first.line), match.second.line.backend
@@ -133,10 +192,17 @@ class Compared:
         return label
 
     def finding(self) -> str:
+        sentences = []
+        for pairs, what in ((self.stopped_working, "stopped working"), (self.started_working, "started working")):
+            if names := list(dict.fromkeys(self.first.name(point.line) for point, _ in pairs)):
+                sentences.append(f"{units.joined(names)} {what}, at {units.counted(len(pairs), 'point')}.")
+        return " ".join([*sentences, self._about_times()])
+
+    def _about_times(self) -> str:
         if not self.same_timing:
             return f"These runs differ in {units.joined(self.unlike)}, so their times are not compared."
         if not self.matches:
-            return "These runs share no variant at any size, so there is nothing to compare."
+            return "These runs timed no variant at the same size, so they get no ratios."
         if self.unlike:
             return f"These runs are not alike: they differ in {units.joined(self.unlike)}. Ratios get no verdict."
         verdicts = [match.verdict for match in self.matches]
@@ -144,8 +210,16 @@ class Compared:
         opening = f"The second run is {units.joined(counts)}" if counts else "No difference shows at any"
         unsteady = " and the machine was unsteady" if self.unsteady else ""
         same = ""
-        if counts and not self.differences:
-            same = " The set-ups are the same, so that is the machine's own doing."
+        if self.differences:
+            named = [each.what for each in self.differences]
+            listed = (
+                named
+                if len(named) <= _MOST_NAMED
+                else [*named[: _MOST_NAMED - 1], f"{len(named) - _MOST_NAMED + 1} more"]
+            )
+            same = f" The runs differ in {units.joined(listed)}."
+        elif counts:
+            same = " Nothing that a run records differs, so look to the machine's load, or to data that the code reads."
         return (
             f"{opening} of {len(verdicts)} shared points.{same} The samples are not paired{unsteady}, "
             f"so a change of less than about {units.factor(1 + self.allowance)} stays unresolved."
@@ -157,6 +231,9 @@ class Compared:
             "alike": not self.unlike,
             "finding": self.finding(),
             "differences": [difference._asdict() for difference in self.differences],
+            "allowance": self.allowance,
+            "stopped_working": [_outcome_json(*pair) for pair in self.stopped_working],
+            "started_working": [_outcome_json(*pair) for pair in self.started_working],
             "points": [
                 {
                     "variant": match.first.line.variant,
@@ -165,6 +242,7 @@ class Compared:
                     "medians_s": [match.first.timing.value, match.second.timing.value],
                     "ratio": match.ratio.value,
                     "ratio_ci": [match.ratio.low, match.ratio.high],
+                    "ratio_range": [match.allowed.low, match.allowed.high],
                     "verdict": match.verdict,
                 }
                 for match in self.matches

@@ -1,80 +1,56 @@
-"""Who wins where, by how much, and where the lead changes: the run in a sentence."""
-
-import itertools
-import math
+"""Who wins where, by how much, and where the lead changes: the whole answer, of which the headline is a part."""
 
 from ..model import units
-from ..model.cases import CASE, is_ordered
-from ..model.units import Value
+from .crossovers import crossovers
 from .means import mean_speed_ups
+from .places import where
 from .result import Result
-from .standing import Standing, standing
+from .standing import Standing, standings
 
 _MOST_NAMED = 3
-
-
-def _spans(result: Result, axis: str, chosen: set[Value]) -> str:
-    values, spans = result.grid.axes[axis], []
-    if axis == CASE and result.grid.by_name:
-        return units.joined([result.grid.setting(axis, value) for value in values if value in chosen])
-    for is_chosen, group in itertools.groupby(values, chosen.__contains__):
-        if is_chosen:
-            shown = list(map(units.axis_value, group))
-            spans += [f"{shown[0]} to {shown[-1]}"] if len(shown) > 2 and is_ordered(values) else shown
-    return f"{axis} = {units.joined(spans)}"
-
-
-def where(result: Result, cases: list[int]) -> str:
-    """These cases in words: by their values if they form a block of the grid, and else by their number."""
-    axes = result.grid.axes
-    chosen = {axis: {result.cases[case][axis] for case in cases} for axis in axes}
-    if len(axes) < 2:
-        return "".join(f"at {_spans(result, axis, values)}" for axis, values in chosen.items())
-    if len(cases) == len(result.cases):
-        return f"in all {len(cases)} cases"
-    if math.prod(map(len, chosen.values())) != len(cases):
-        return f"in {len(cases)} of {len(result.cases)} cases"
-    partly = [_spans(result, axis, values) for axis, values in chosen.items() if len(values) < len(axes[axis])]
-    return f"at {' with '.join(partly)}"
 
 
 def _from_to(shown: list[str]) -> str:
     return " to ".join(dict.fromkeys(shown))
 
 
+def grouped(leads: list[Standing]) -> list[list[Standing]]:
+    """Cases with the same outcome and the same lines in front, the wins first."""
+    groups: dict[object, list[Standing]] = {}
+    for each in leads:
+        groups.setdefault((each.kind, each.front), []).append(each)
+    return sorted(groups.values(), key=lambda group: group[0].kind != "win")
+
+
 def _clause(result: Result, group: list[Standing], is_first: bool) -> str:
-    front = sorted({line for each in group for line in each.front}, key=result.lines.index)
-    names, kind = units.joined([result.name(line) for line in front]), group[0].kind
+    names, kind = units.joined([result.name(line) for line in group[0].front]), group[0].kind
     place = f" {where(result, [each.case for each in group])}".rstrip()
-    leads = [min((lead for line, lead in each.beaten.items() if line not in front), default=0) for each in group]
+    leads = [min(each.beaten.values(), default=0) for each in group]
     by = _from_to([units.factor(min(leads)), units.factor(max(leads))])
     if kind == "win":
         return f"{names} is fastest{place}, by {by}{' over the runner-up' if is_first else ''}"
-    # The margin over the rest is the news only where the same few lead throughout most of the run.
-    mostly_ahead = all(leads) and 2 * len(group) > len(result.measured_cases)
-    ahead = f", the best of them {by} ahead of the rest" if mostly_ahead else ""
+    ahead = f", the best of them {by} ahead of the rest" if all(leads) else ""
     if kind == "tie":
         return f"{names} tie{place}{ahead}"
     if kind == "unresolved":
-        between = f" between {names}" if ahead or len(front) < 3 else ""
-        return f"{'The' if is_first else 'the'} lead is unresolved{between}{place}{ahead}"
+        opening = f"{'The' if is_first else 'the'} lead is unresolved"
+        is_one_front = len({each.front for each in group}) == 1
+        return f"{opening} between {names}{place}{ahead}" if is_one_front else f"{opening}{place}"
     times = [result.ranked(each.case)[0].timing.value for each in group]
     return f"{names} ran alone{place}, in {_from_to([units.duration(min(times)), units.duration(max(times))])}"
 
 
-def _lead_changes(result: Result, standings: list[Standing]) -> list[str]:
-    """Along one numeric axis. On a grid the map shows them."""
-    values, *others = list(result.grid.axes.values()) or [[]]
-    if others or not is_ordered(values):
-        return []
-    wins = [each for each in standings if each.kind == "win"]
-    timed = {(point.line, point.case) for point in result.ok}
-    return [
-        f"between {units.axis_value(values[before.case])} and {units.axis_value(values[after.case])}"
-        for before, after in itertools.pairwise(wins)
-        # A leader that stopped running was not overtaken.
-        if before.front != after.front and (before.front[0], after.case) in timed
-    ]
+def _clauses(result: Result) -> list[str]:
+    leads = standings(result)
+    groups = grouped(leads)
+    if sum(group[0].kind == "unresolved" for group in groups) > _MOST_NAMED:
+        groups = [group for group in groups if group[0].kind != "unresolved"]
+        groups.append([each for each in leads if each.kind == "unresolved"])
+    clauses = [_clause(result, group, position == 0) for position, group in enumerate(groups)]
+    ends = ((result.cases[each.low][each.axis], result.cases[each.high][each.axis]) for each in crossovers(result))
+    if changes := [f"between {units.axis_value(low)} and {units.axis_value(high)}" for low, high in ends]:
+        clauses.append(f"the lead changes {units.joined(changes)}")
+    return clauses
 
 
 def _on_average(result: Result) -> str:
@@ -86,18 +62,12 @@ def _on_average(result: Result) -> str:
 
 
 def finding(result: Result) -> str:
-    standings = [each for case in result.measured_cases if (each := standing(result, case))]
-    groups: dict[object, list[Standing]] = {}
-    for each in standings:
-        groups.setdefault((each.kind, each.kind != "unresolved" and each.front), []).append(each)
-    ordered = sorted(groups.values(), key=lambda group: group[0].kind != "win")
-    clauses = [_clause(result, group, position == 0) for position, group in enumerate(ordered)]
-    if changes := _lead_changes(result, standings):
-        clauses.append(f"the lead changes {units.joined(changes)}")
     nothing = "No point has been measured yet" if result.run.state.active else "Nothing was timed"
-    sentences = ["; ".join(clauses) or nothing, _on_average(result)]
+    sentences = ["; ".join(_clauses(result)) or nothing, _on_average(result)]
     if wrong := list(dict.fromkeys(result.name(point.line) for point in result.points if point.outcome == "wrong")):
         sentences.append(f"{units.joined(wrong)} gave a wrong result")
+    if failed := list(dict.fromkeys(result.name(point.line) for point in result.points if point.has_failed)):
+        sentences.append(f"{units.joined(failed)} failed to run")
     if reusing := list(dict.fromkeys(result.name(p.line) for p in result.ok if p.measured.facts.reuses_answer)):
         returns = "returns an answer" if len(reusing) == 1 else "return answers"
         sentences.insert(

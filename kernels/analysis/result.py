@@ -1,22 +1,27 @@
 """A stored run, read as points with medians, ratios and verdicts."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..backend import pick_line
 from ..model import units
-from ..model.cases import CASE
+from ..model.cases import CASE, Grid
 from ..model.messages import runs_backward
 from ..model.records import (
+    AddedCase,
     BackendFacts,
+    CaseWork,
     Ceilings,
     Conditions,
     Explained,
     Lineup,
     Measured,
     Modules,
+    MoreSamples,
+    NoCeilings,
     Outcome,
     Profile,
+    Record,
     Run,
 )
 from ..model.request import CLOCK_NAMES, Line
@@ -24,22 +29,22 @@ from ..model.units import Params
 from . import stats
 
 
-@dataclass
+@dataclass(eq=False)
 class Point:
     measured: Measured
+    case: int
+    """Its place among the result's cases, where added ones stand in order. `measured` has the stored number."""
     params: Params
     latency: stats.Estimate | None
     profile: Profile | None
     ratio: stats.Estimate | None = None
     verdict: str | None = None
+    ratios: dict[Line, stats.Estimate | None] = field(default_factory=dict, repr=False)
+    """Those to other lines that have been asked for, since a page asks for each many times."""
 
     @property
     def line(self) -> Line:
         return self.measured.line
-
-    @property
-    def case(self) -> int:
-        return self.measured.case
 
     @property
     def outcome(self) -> Outcome:
@@ -48,6 +53,11 @@ class Point:
     @property
     def reason(self) -> str | None:
         return None if self.latency else self.measured.reason or "It has too few samples for an interval."
+
+    @property
+    def has_failed(self) -> bool:
+        """It was tried, and gave no result."""
+        return self.outcome in ("error", "crashed", "timeout", "out_of_memory")
 
     @property
     def timing(self) -> stats.Estimate:
@@ -72,26 +82,59 @@ class Point:
         return bool(facts.shares_input) and not facts.changes_inputs and not runs_backward(self.params)
 
 
+def _points(records: list[Record]) -> list[Measured]:
+    """Each with the samples of all its visits."""
+    points: dict[tuple[Line, int], Measured] = {}
+    for record in records:
+        if isinstance(record, Measured):
+            points[record.line, record.case] = record
+        elif isinstance(record, MoreSamples) and (point := points.get((record.line, record.case))):
+            points[point.line, point.case] = point.model_copy(update={"samples": point.samples + record.samples})
+    return list(points.values())
+
+
+def _cases(run: Run) -> tuple[Grid, list[int], list[CaseWork]]:
+    """The grid with the cases that were added to it, then each case's stored number, and its work if that is known."""
+    grid, work = run.header.request.grid(), run.header.work
+    added = [each for each in run.records if isinstance(each, AddedCase) and each.case >= grid.count]
+    if not added or not (axis := grid.numeric_axis):
+        return grid, list(range(grid.count)), work
+    numbers = {each.value: each.case for each in added} | {value: n for n, value in enumerate(grid.sweep[axis])}
+    values, works = sorted(numbers), dict(enumerate(work)) | {each.case: each.work for each in added if each.work}
+    order = [numbers[value] for value in values]
+    grid = Grid(grid.sweep | {axis: values}, grid.fixed, grid.named)
+    return grid, order, [works[number] for number in order] if works.keys() >= set(order) else []
+
+
 class Result:
     def __init__(self, run: Run, baseline: str = "") -> None:
         self.run, self.header, self.request = run, run.header, run.header.request
-        self.grid = self.request.grid()
+        self.grid, numbers, self.work = _cases(run)
         self.cases = self.grid.cases
         records = run.records
         self.backends = {record.name: record for record in records if isinstance(record, BackendFacts)}
         self.ceilings = {record.backend: record for record in records if isinstance(record, Ceilings)}
+        self.no_ceilings = {
+            each.backend: each.reason
+            for each in records
+            if isinstance(each, NoCeilings) and each.backend not in self.ceilings
+        }
         self.conditions = [record for record in records if isinstance(record, Conditions)]
         profiles = {(record.line, record.case): record.profile for record in records if isinstance(record, Explained)}
+        places = {number: place for place, number in enumerate(numbers)}
         self.points = [
             Point(
                 record,
-                self.cases[record.case],
+                places[record.case],
+                self.cases[places[record.case]],
                 stats.latency(record.samples) if record.outcome == "ok" else None,
                 profiles.get((record.line, record.case)),
             )
-            for record in records
-            if isinstance(record, Measured) and record.case < len(self.cases)
+            for record in _points(records)
+            if record.case in places
         ]
+        self.points.sort(key=lambda point: point.case)
+        self._ranked: dict[int, list[Point]] = {}
         self.ok = [point for point in self.points if point.latency]
         self._at: dict[int, list[Point]] = defaultdict(list)
         for point in self.points:
@@ -118,7 +161,10 @@ class Result:
 
     @staticmethod
     def ratio(point: Point, other: Point) -> stats.Estimate | None:
-        return stats.paired_ratio(point.measured.samples, other.measured.samples)
+        """Of two points at one case."""
+        if other.line not in point.ratios:
+            point.ratios[other.line] = stats.paired_ratio(point.measured.samples, other.measured.samples)
+        return point.ratios[other.line]
 
     @property
     def title(self) -> str:
@@ -132,7 +178,12 @@ class Result:
         return self._at.get(case, [])
 
     def ranked(self, case: int) -> list[Point]:
-        return sorted((point for point in self.at(case) if point.latency), key=lambda point: point.timing.value)
+        """Fastest first, by the paired ratios. Winner, verdicts and tables all follow this order."""
+        if case not in self._ranked:
+            timed = [point for point in self.at(case) if point.latency]
+            anchor = next((place for place, point in enumerate(timed) if point.line == self.baseline), 0)
+            self._ranked[case] = [timed[place] for place in stats.ranking([p.measured.samples for p in timed], anchor)]
+        return self._ranked[case]
 
     def is_software(self, backend: str) -> bool:
         return backend in self.backends and self.backends[backend].software
@@ -150,6 +201,8 @@ class Result:
         return f"{line.variant} on {self.backend_label(line.backend)}"
 
     def _input_dtypes(self, case: int) -> list[str]:
+        if self.header.dtype_axis in self.cases[case]:
+            return [str(self.cases[case][self.header.dtype_axis])]
         found = (point.measured.facts.input_dtypes for point in self.at(case))
         return next(filter(None, found), [self.request.dtype_at(self.cases[case])])
 
@@ -161,6 +214,8 @@ class Result:
         return list(dict.fromkeys(self.dtype_at(point.case) for point in self.ok)) or self.request.dtypes()
 
     def _dtype_remark(self) -> str:
+        if self.header.dtype_axis:  # The caption has that axis already.
+            return ""
         main = self.dtypes()
         others = [name for case in self.measured_cases for name in self._input_dtypes(case)[1:] if name not in main]
         return units.joined(main) + (f", with {units.joined(list(dict.fromkeys(others)))}" if others else "")
@@ -183,7 +238,7 @@ class Result:
         if case is None:
             case = self.points[-1].case if self.points else len(self.cases) - 1
         parts, held = [], dict(self.grid.held)
-        if self.header.work and (shapes := self.header.work[case].shapes):
+        if self.work and (shapes := self.work[case].shapes):
             parts.append(f"inputs {shapes} at {self.grid.name(case)}" if len(self.cases) > 1 else f"inputs {shapes}")
         held.pop("dtype", None)
         parts += [units.settings(held), self._dtype_remark(), self.check_remark()]

@@ -10,6 +10,15 @@ from .result import Point, Result
 
 # A copy this much faster than main memory's is being served from a cache.
 _CACHE_ADVANTAGE = 1.2
+# A limit is one measurement too, so a time may pass it by this much and only have reached it.
+_LEEWAY = 1.05
+# Below this share, something other than the limit decides the time.
+_BINDING = 0.5
+_BEATEN = {
+    "launch": "the run has a call that is lighter than the smallest one measured",
+    "memory": "the run beats a plain copy, as code may that only reads or touches part of its input",
+    "compute": "the run beats the measured matrix product",
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,26 @@ class Throughput:
     bound: str | None = None
     """launch, memory or compute: whichever limit alone would take the longest."""
     share: float | None = None
+    """None where the run has beaten that limit, which is then no limit."""
     remark: str = ""
+
+    @property
+    def beats_limit(self) -> bool:
+        return self.bound is not None and self.share is None
+
+    @property
+    def is_bound(self) -> bool:
+        return (self.share or 0) >= _BINDING
+
+
+def best_of(one: Ceilings, other: Ceilings) -> Ceilings:
+    """Whatever disturbs a measurement only ever slows it."""
+    return Ceilings(
+        backend=one.backend,
+        launch_s=min(one.launch_s, other.launch_s),
+        copy_rates=sorted(dict(sorted(one.copy_rates + other.copy_rates)).items()),
+        flop_rates=dict(sorted([*one.flop_rates.items(), *other.flop_rates.items()])),
+    )
 
 
 def device_ceilings(result: Result, backend: str) -> list[Ceilings]:
@@ -45,8 +73,8 @@ def work_of(result: Result, point: Point) -> tuple[float, float]:
     """Bytes and FLOPs. For a user's code, all of its inputs and its result are taken to move once."""
     if runs_backward(point.params):  # Only the forward pass's work is known.
         return 0, 0
-    if result.header.work:
-        return result.header.work[point.case].bytes_moved, result.header.work[point.case].flops
+    if result.work:
+        return result.work[point.case].bytes_moved, result.work[point.case].flops
     return point.measured.facts.input_bytes + point.measured.facts.output_bytes, 0
 
 
@@ -71,13 +99,22 @@ def throughput(result: Result, point: Point) -> Throughput:
         "compute": flops / peak if peak else 0,
     }
     bound = max(floors, key=floors.__getitem__)
-    share, remark = floors[bound] / seconds, ""
-    if bound == "memory" and bandwidth > _CACHE_ADVANTAGE * copy_rate(ceilings):
-        remark = "the limit allows for data in cache"
-    if share > 1.05:
-        remark = {
-            "launch": "lighter than the smallest operation that was measured",
-            "memory": "above a copy's rate: it only reads, only writes, or touches less than its whole input",
-            "compute": "above the measured matrix product",
-        }[bound]
-    return Throughput(*rates, bound, share, remark)
+    # The lines of a device share its limits, and those of a backend its launch.
+    kin = {point.line.backend} if bound == "launch" else {each.backend for each in ceilings}
+    rivals = [each for each in result.ranked(point.case) if each.line.backend in kin and not each.is_view]
+    if floors[bound] > _LEEWAY * min(each.timing.value for each in rivals):
+        return Throughput(*rates, bound, remark=f"no {bound} limit is given: {_BEATEN[bound]}")
+    in_cache = bound == "memory" and bandwidth > _CACHE_ADVANTAGE * copy_rate(ceilings)
+    remark = "the limit allows for data in cache" if in_cache else ""
+    return Throughput(*rates, bound, min(1, floors[bound] / seconds), remark)
+
+
+def beaten_limits(result: Result, backend: str) -> set[str]:
+    """Those of this backend's limits that the run has beaten, and that are therefore not quoted."""
+    kin = {each.backend for each in device_ceilings(result, backend)}
+    limits = ((point, throughput(result, point)) for point in result.ok if point.line.backend in kin)
+    return {
+        str(limit.bound)
+        for point, limit in limits
+        if limit.beats_limit and (limit.bound != "launch" or point.line.backend == backend)
+    }

@@ -1,11 +1,11 @@
-"""Who leads at one case. The finding and the map both read it."""
+"""Who leads at one case. The headline, the finding, the strip and the map all read it."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from ..model.request import Line
 from . import stats
-from .result import Result
+from .result import Point, Result
 
 Kind = Literal["win", "tie", "unresolved", "alone"]
 
@@ -14,19 +14,63 @@ Kind = Literal["win", "tie", "unresolved", "alone"]
 class Standing:
     case: int
     kind: Kind
+    leader: Line
+    """The first in the ranking."""
     front: tuple[Line, ...]
+    """The leader, and every line that it is not known to beat."""
     beaten: dict[Line, float]
-    """Each line that is behind the front, with its time over the lowest."""
+    """Each line that is behind the front, with its time over the leader's."""
+
+
+def lead_over(result: Result, point: Point, other: Point) -> float | None:
+    """The other's time over this one's, if it is known to be slower."""
+    margin, direct = result.request.margin, result.ratio(other, point)
+    if direct and stats.verdict(direct, margin) == "slower":
+        return direct.value
+    # Two lines may share few blocks, and still be far apart in the table.
+    if point.ratio and other.ratio and other.ratio.low / point.ratio.high > 1 + margin:
+        return other.ratio.value / point.ratio.value if stats.verdict(direct, margin) == "unresolved" else None
+    return None
 
 
 def standing(result: Result, case: int) -> Standing | None:
-    """A line wins only if it is faster than every other, each in its own paired rounds."""
-    ranked = result.ranked(case)
-    if len(ranked) < 2:
-        return Standing(case, "alone", (ranked[0].line,), {}) if ranked else None
-    ratios = {point.line: result.ratio(point, ranked[0]) for point in ranked[1:]}
-    verdicts = {line: stats.verdict(ratio, result.request.margin) for line, ratio in ratios.items()}
-    level = [line for line, verdict in verdicts.items() if verdict != "slower"]
-    beaten = {line: ratio.value for line, ratio in ratios.items() if ratio and line not in level}
-    kind: Kind = "win" if not level else "tie" if all(verdicts[line] == "tie" for line in level) else "unresolved"
-    return Standing(case, kind, tuple(sorted([ranked[0].line, *level], key=result.lines.index)), beaten)
+    """A line wins only if it is faster than every other."""
+    if not (ranked := result.ranked(case)):
+        return None
+    first, *rest = ranked
+    beaten = {point.line: lead for point in rest if (lead := lead_over(result, first, point))}
+    level = [point for point in rest if point.line not in beaten]
+    kind: Kind = "win" if rest else "alone"
+    if level:
+        ties = (stats.verdict(result.ratio(point, first), result.request.margin) == "tie" for point in level)
+        kind = "tie" if all(ties) else "unresolved"
+    front = sorted((point.line for point in [first, *level]), key=result.lines.index)
+    return Standing(case, kind, first.line, tuple(front), beaten)
+
+
+def standings(result: Result) -> list[Standing]:
+    return [each for case in result.measured_cases if (each := standing(result, case))]
+
+
+def lead_of_the_front(result: Result, lead: Standing) -> float | None:
+    """The least by which every line in the front beats every other line, if they all do."""
+    points = {point.line: point for point in result.ranked(lead.case)}
+    leads = [lead_over(result, points[line], points[other]) for line in lead.front for other in lead.beaten]
+    return min(filter(None, leads)) if leads and all(leads) else None
+
+
+def open_lines(result: Result) -> dict[int, list[Line]]:
+    """Where more samples would tell most: at the unresolved verdicts, or if there are none, at the wide intervals.
+    With each come the baseline and the lines in front, since it is judged against those."""
+    unresolved, wide = {}, {}
+    for lead in standings(result):
+        points, needed = result.ranked(lead.case), {result.baseline, *lead.front}
+        doubtful = {point.line for point in points if point.verdict == "unresolved"}
+        if doubtful or lead.kind == "unresolved":
+            unresolved[lead.case] = [
+                line for line in result.lines if line in (doubtful | needed) & {p.line for p in points}
+            ]
+        figures = {point.line: point.ratio if point.ratio and len(points) > 1 else point.timing for point in points}
+        if loose := {line for line, figure in figures.items() if figure.spread > result.request.margin}:
+            wide[lead.case] = [line for line in result.lines if line in (loose | needed) & figures.keys()]
+    return unresolved or wide

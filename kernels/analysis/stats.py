@@ -1,13 +1,16 @@
 """Medians, paired ratios and verdicts.
 
 The unit of evidence is the block: rounds within one block share their buffers, so they are not
-independent. Intervals come from the order of the blocks' medians and assume no distribution.
+independent. Intervals come from the order of the blocks' medians and assume no distribution. Blocks of one visit may
+share a state of the machine, so an interval also takes in each visit's own median.
 """
 
+import bisect
 import functools
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -16,6 +19,10 @@ from ..model.records import Sample
 Verdict = Literal["faster", "slower", "tie", "unresolved"]
 # The fewest values whose range is a 95% interval for their median.
 MIN_BLOCKS = 6
+# The median of fewer is too easily one stray block's.
+_LEAST_BLOCKS_OF_A_VISIT = 3
+
+Figures = Iterable[tuple[Sample, float]]
 
 
 class Estimate(NamedTuple):
@@ -44,13 +51,23 @@ def trimmed(count: int, confidence: float) -> int | None:
     return cut
 
 
-def _over_blocks(values: Iterable[tuple[int, float]], confidence: float) -> Estimate | None:
-    blocks = defaultdict(list)
-    for block, value in values:
-        blocks[block].append(math.log(value))  # In logs, so that swapping a pair inverts its ratio exactly.
-    medians = sorted(map(median, blocks.values()))
-    cut = trimmed(len(medians), confidence)
-    return None if cut is None else Estimate(*map(math.exp, (median(medians), medians[cut], medians[-1 - cut])))
+def _block_medians(figures: Figures) -> dict[int, list[float]]:
+    """By visit. In logs, so that swapping a pair inverts its ratio exactly."""
+    blocks, visits = defaultdict(list), defaultdict(list)
+    for sample, value in figures:
+        blocks[sample.visit, sample.block].append(math.log(value))
+    for (visit, _), values in blocks.items():
+        visits[visit].append(median(values))
+    return visits
+
+
+def _over_blocks(figures: Figures, confidence: float) -> Estimate | None:
+    visits = _block_medians(figures).values()
+    medians = sorted(itertools.chain(*visits))
+    if (cut := trimmed(len(medians), confidence)) is None:
+        return None
+    ends = [medians[cut], medians[-1 - cut], *(median(own) for own in visits if len(own) >= _LEAST_BLOCKS_OF_A_VISIT)]
+    return Estimate(*map(math.exp, (median(medians), min(ends), max(ends))))
 
 
 def per_call(sample: Sample) -> float:
@@ -59,14 +76,50 @@ def per_call(sample: Sample) -> float:
 
 def latency(samples: Sequence[Sample], confidence: float = 0.95) -> Estimate | None:
     """None when there are too few blocks for this confidence."""
-    return _over_blocks(((sample.block, per_call(sample)) for sample in samples), confidence)
+    return _over_blocks(((sample, per_call(sample)) for sample in samples), confidence)
+
+
+def _by_block(samples: Sequence[Sample]) -> dict[int, list[Sample]]:
+    blocks = defaultdict(list)
+    for sample in sorted(samples):
+        blocks[sample.block].append(sample)
+    return blocks
+
+
+def _block_ratios(few: list[Sample], many: list[Sample]) -> list[float]:
+    """Each turn of the line with fewer, over the other line's turns around it. Those reach as far before it as
+    after it, so that a steady drift cancels."""
+    if len(few) > len(many):
+        return [1 / ratio for ratio in _block_ratios(many, few)]
+    if len(few) == len(many):
+        return [per_call(one) / per_call(other) for one, other in zip(few, many, strict=True)]
+    rounds = [-1 - few[0].round, *(sample.round for sample in few), 2 * many[-1].round + 1 - few[-1].round]
+    theirs, ratios = [sample.round for sample in many], []
+    for before, sample, after in zip(rounds, few, rounds[2:], strict=False):
+        place = bisect.bisect(theirs, sample.round)
+        nearest = min(abs(each - sample.round) for each in theirs[max(0, place - 1) : place + 1])
+        reach = max(nearest, min(sample.round - before, after - sample.round) / 2)
+        around = many[bisect.bisect_left(theirs, sample.round - reach) : bisect.bisect(theirs, sample.round + reach)]
+        ratios.append(per_call(sample) / math.exp(median(math.log(per_call(other)) for other in around)))
+    return ratios
+
+
+def _ratios(samples: Sequence[Sample], baseline: Sequence[Sample]) -> Iterator[tuple[Sample, float]]:
+    theirs = _by_block(baseline)
+    for block, ours in _by_block(samples).items():
+        if block in theirs:
+            yield from ((ours[0], ratio) for ratio in _block_ratios(ours, theirs[block]))
 
 
 def paired_ratio(samples: Sequence[Sample], baseline: Sequence[Sample], confidence: float = 0.95) -> Estimate | None:
-    """Time over the baseline's, from the rounds in which both ran."""
-    theirs = {(sample.block, sample.round): per_call(sample) for sample in baseline}
-    pairs = ((s.block, per_call(s) / theirs[s.block, s.round]) for s in samples if (s.block, s.round) in theirs)
-    return _over_blocks(pairs, confidence)
+    """Time over the baseline's, from the blocks in which both ran."""
+    return _over_blocks(_ratios(samples, baseline), confidence)
+
+
+def paired_median(samples: Sequence[Sample], baseline: Sequence[Sample]) -> float | None:
+    """The same without an interval, from however few blocks."""
+    medians = list(itertools.chain(*_block_medians(_ratios(samples, baseline)).values()))
+    return math.exp(median(medians)) if medians else None
 
 
 def verdict(ratio: Estimate | None, margin: float) -> Verdict:
@@ -78,3 +131,14 @@ def verdict(ratio: Estimate | None, margin: float) -> Verdict:
     if ratio.high < 1 / (1 + margin):
         return "faster"
     return "tie" if ratio.low >= 1 / (1 + margin) and ratio.high <= 1 + margin else "unresolved"
+
+
+def ranking(samples: Sequence[Sequence[Sample]], anchor: int) -> list[int]:
+    """The lines' positions, fastest first, by their paired ratios to one of them. Medians are not paired, so on a
+    machine whose speed shifts they can put two lines in the wrong order."""
+
+    def relative_time(position: int) -> float:
+        own, other = samples[position], samples[anchor]
+        return paired_median(own, other) or median(map(per_call, own)) / median(map(per_call, other))
+
+    return sorted(range(len(samples)), key=relative_time)

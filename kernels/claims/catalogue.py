@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..analysis.cautions import warnings
 from ..analysis.result import Result
 from ..report import charts
 from ..report.document import Section, to_html
@@ -27,6 +28,10 @@ class Claim:
 
     def results(self, results: Results) -> Results:
         return {name: results[name] for name in self.trials if name in results}
+
+    def warnings(self, results: Results) -> list[str]:
+        found = ((name, caution) for name, result in self.results(results).items() for caution in warnings(result))
+        return [f"In {name}: {caution.message} {caution.remedy}" for name, caution in found]
 
     def chart(self, judgement: Judgement, results: Results) -> Chart | None:
         owners = {id(point): result for result in results.values() for point in result.ok}
@@ -117,6 +122,7 @@ def claims_json(results: Results, refusals: dict[str, str]) -> list[dict[str, An
             "detail": judgement.detail,
             "published": claim.published,
             "table": judgement.rows,
+            "warnings": claim.warnings(results),
             "runs": [result.header.run for result in claim.results(results).values()],
         }
         for claim, judgement in _judged(results, refusals)

@@ -10,7 +10,7 @@ from ..model import units
 from ..model.units import Value
 from .trials import Results
 
-Kind = Literal["holds", "does not hold", "depends", "cannot test here"]
+Kind = Literal["holds", "does not hold", "depends", "unresolved", "cannot test here"]
 # What the claims' loose words are taken to mean.
 ABOUT_THE_SAME = 0.25
 FAR_SLOWER = 2
@@ -68,7 +68,7 @@ def _over_cases(cases: Mapping[str, bool | None], depends_on: str, detail: str, 
     if {True, False} <= answers:
         return Judgement("depends", f"It depends on {depends_on}. {detail}", points)
     return Judgement(
-        "holds" if True in answers else "does not hold" if False in answers else "cannot test here", detail, points
+        "holds" if True in answers else "does not hold" if False in answers else "unresolved", detail, points
     )
 
 

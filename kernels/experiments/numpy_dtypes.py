@@ -20,12 +20,13 @@ experiment = Experiment(
     work=lambda n: Work(read=n, written=n, scratch=2 * n),
     exact=True,
     dtypes=["float32"],
+    dtype_axis="kind",
     refusals={"unsupported ScalarType": "NumPy has no such dtype. Call .float() first."},
     opens_with=["to_numpy"],
 )
 
 
 @experiment.variant("torch")
-def to_numpy(torch: Module, n: int, kind: str) -> Call:
-    x: Tensor = torch.ones(n, dtype=getattr(torch, kind))
+def to_numpy(torch: Module, n: int, kind: str, as_input: Module) -> Call:
+    x: Tensor = as_input(torch.ones(n, dtype=getattr(torch, kind)))
     return lambda: x.numpy()

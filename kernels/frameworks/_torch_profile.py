@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from statistics import median
 from typing import Any
 
 import torch
@@ -14,10 +16,16 @@ from ..framework import Profile, traced_peak
 
 _ITEM_BYTES = {"double": 8, "long int": 8, "long": 8, "__int64": 8, "c10::Half": 2, "c10::BFloat16": 2, "bool": 1}
 # Operators that a user calls in order to copy. A copy inside any other is hidden.
-_OPEN_COPIES = {"contiguous", "clone", "copy_", "to", "cat", "concat", "stack"}
+_JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack"}
+_OPEN_COPIES = {"contiguous", "clone", "copy_", "to", "type_as", "repeat", "tile", *_JOINS}
 # Operators whose result the host must see before it can go on.
 _WAITING = {"nonzero", "masked_select", "item", "_local_scalar_dense"}
 _MOST_STEPS = 8
+_MARK = "kernel race: one call"
+# One call's shares can be far off, so each is a median over several: as many as fit this time, within these counts.
+_PROFILED_SECONDS = 0.02
+_LEAST_CALLS, _MOST_CALLS = 5, 25
+_SLOW_CALL_SECONDS = 0.2
 # Below this, what Python traces is the call's own objects rather than NumPy's arrays.
 _PYTHONS_OWN_BYTES = 2**16
 
@@ -37,27 +45,31 @@ def _bytes(event: Any) -> int:
     return int(math.prod(event.input_shapes[0])) * _ITEM_BYTES.get(dtypes[0], 4)
 
 
-def _hidden_copies(calls: list[Any]) -> list[dict[str, Any]]:
+def _copies(calls: list[Any]) -> list[dict[str, Any]]:
     copied: Counter[tuple[str, bool]] = Counter()
     for call in calls:
-        if _name(call) in _OPEN_COPIES:
+        events = [call, *_descendants(call)]
+        if _name(call) in _JOINS:  # These move their data without a call to copy_.
+            copied[_name(call), False] += max(call.cpu_memory_usage, call.device_memory_usage, 0)
             continue
-        for clone in _descendants(call):
-            if _name(clone) == "clone" and clone.input_shapes:
+        for copy in events:
+            # A Python number among the operands is copied too, and has no shape.
+            if _name(copy) == "copy_" and copy.input_shapes and copy.input_shapes[0]:
                 # An operand was broadcast if an expand beside the copy grew it to the copied shape.
                 broadcast = any(
                     _name(other) == "expand"
-                    and list(other.concrete_inputs[1]) == clone.input_shapes[0]
-                    and math.prod(other.input_shapes[0]) < math.prod(clone.input_shapes[0])
-                    for other in _descendants(call)
+                    and list(other.concrete_inputs[1]) == copy.input_shapes[0]
+                    and math.prod(other.input_shapes[0]) < math.prod(copy.input_shapes[0])
+                    for other in events
                 )
-                copied[_name(call), broadcast] += _bytes(clone)
-    return [{"inside": name, "broadcast": broadcast, "bytes": size} for (name, broadcast), size in copied.items()]
+                copied[_name(call), broadcast] += _bytes(copy)
+    return [{"inside": name, "broadcast": wide, "bytes": size} for (name, wide), size in copied.items() if size]
 
 
-def _shares(times: Counter[str]) -> list[dict[str, Any]]:
-    total = sum(times.values())
-    return [{"name": name[:200], "share": time / total} for name, time in times.most_common(_MOST_STEPS) if time > 0]
+def _shares(of_calls: list[Counter[str]]) -> list[dict[str, Any]]:
+    medians = {name: median(times[name] for times in of_calls) for name in set().union(*of_calls)}
+    total, steps = sum(medians.values()), Counter(medians).most_common(_MOST_STEPS)
+    return [{"name": name[:200], "share": spent / total} for name, spent in steps if spent > 0]
 
 
 def peak_bytes(call: Call, device: str) -> int | None:
@@ -78,28 +90,55 @@ def peak_bytes(call: Call, device: str) -> int | None:
     return peak + outside_torch if outside_torch > _PYTHONS_OWN_BYTES else peak
 
 
-def profile_call(call: Call, before: Call, wait: Callable[[], None], device: str) -> Profile:
+def _events_of_calls(call: Call, before: Call, wait: Callable[[], None], device: str, count: int) -> list[list[Any]]:
     activities = [torch.profiler.ProfilerActivity.CPU]
     if device == "cuda":
         activities.append(torch.profiler.ProfilerActivity.CUDA)
+    with torch.profiler.profile(activities=activities, record_shapes=True, profile_memory=True) as profiler:
+        for _ in range(count + 1):  # The first pays for the profiler's own start.
+            before()
+            wait()
+            with torch.profiler.record_function(_MARK):
+                call()
+                wait()
+    events: Any = profiler.events()
+    # By time, since a backward pass and a GPU's kernels run on other threads than their call.
+    spans = [event.time_range for event in events if event.name == _MARK and event.device_type == DeviceType.CPU]
+    return [
+        [event for event in events if span.start <= event.time_range.start <= span.end and event.name != _MARK]
+        for span in spans[1:]
+    ]
+
+
+def _is_operator(event: Any) -> bool:
+    return event is not None and event.name.startswith("aten::")
+
+
+def _times(events: list[Any], device: str) -> tuple[Counter[str], Counter[str]]:
+    """In each operator, and in each GPU kernel."""
+    operators: Counter[str] = Counter()
+    kernels: Counter[str] = Counter()
+    for event in events:
+        if _is_operator(event):
+            operators[_name(event)] += event.self_device_time_total if device == "cuda" else event.self_cpu_time_total
+        if event.device_type == DeviceType.CUDA:
+            kernels[event.name] += event.time_range.elapsed_us()
+    return operators, kernels
+
+
+def profile_call(call: Call, before: Call, wait: Callable[[], None], device: str) -> Profile:
     before()
     peak = peak_bytes(call, device)
-    for _ in range(2):  # The first pass pays for the profiler's own start.
-        before()
-        wait()
-        with torch.profiler.profile(activities=activities, record_shapes=True) as profiler:
-            call()
-            wait()
-    events: Any = profiler.events()
-    operators = [event for event in events if event.name.startswith("aten::")]
-    calls = [event for event in operators if not (event.cpu_parent and event.cpu_parent.name.startswith("aten::"))]
-    operator_times: Counter[str] = Counter()
-    kernel_times: Counter[str] = Counter()
-    for event in operators:
-        operator_times[_name(event)] += event.self_device_time_total if device == "cuda" else event.self_cpu_time_total
-    for event in events:
-        if event.device_type == DeviceType.CUDA:
-            kernel_times[event.name] += event.time_range.elapsed_us()
+    before()
+    start = time.perf_counter()
+    call()
+    wait()
+    seconds = time.perf_counter() - start
+    count = min(_MOST_CALLS, max(_LEAST_CALLS, int(_PROFILED_SECONDS / seconds))) if seconds < _SLOW_CALL_SECONDS else 1
+    of_calls = _events_of_calls(call, before, wait, device, count)
+    operator_times, kernel_times = zip(*(_times(events, device) for events in of_calls), strict=True)
+    calls = [event for event in of_calls[-1] if _is_operator(event) and not _is_operator(event.cpu_parent)]
+    copies = _copies(calls)
     waits = {
         _name(call)
         for call in calls
@@ -109,8 +148,9 @@ def profile_call(call: Call, before: Call, wait: Callable[[], None], device: str
     return {
         "peak_bytes": peak,
         "calls": len(calls),
-        "operators": _shares(operator_times),
-        "gpu_kernels": _shares(kernel_times),
-        "hidden_copies": _hidden_copies(calls),
+        "operators": _shares(list(operator_times)),
+        "gpu_kernels": _shares(list(kernel_times)),
+        "hidden_copies": [copy for copy in copies if copy["inside"] not in _OPEN_COPIES],
+        "asked_copies": [copy for copy in copies if copy["inside"] in _OPEN_COPIES],
         "host_waits": [] if device == "cpu" else sorted(waits),
     }

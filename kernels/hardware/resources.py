@@ -28,3 +28,18 @@ def free_memory() -> int:
         used = dict(line.split() for line in read_fact("/sys/fs/cgroup/memory.stat").splitlines())
         free = min(free, int(limit) - int(used.get("anon", 0)) - int(used.get("shmem", 0)))
     return free
+
+
+@functools.cache
+def _kind_of(core: int) -> tuple[str, ...]:
+    """Its last cache and its top speed, as far as Linux tells."""
+    names = "cache/index3/shared_cpu_list", "cpufreq/cpuinfo_max_freq", "cpu_capacity"
+    return tuple(read_fact(f"/sys/devices/system/cpu/cpu{core}/{name}") for name in names)
+
+
+@functools.cache
+def with_its_twin(core: int) -> list[int]:
+    """This core, and if there is one, another of the same kind that this process may use. Linux only."""
+    alike = [each for each in sorted(psutil.Process().cpu_affinity()) if _kind_of(each) == _kind_of(core)]
+    first = alike.index(core) // 2 * 2 if core in alike else len(alike)
+    return alike[first : first + 2] or [core]

@@ -61,6 +61,12 @@ class Grid:
         return varying or dict(itertools.islice(self.sweep.items(), 1))
 
     @property
+    def numeric_axis(self) -> str | None:
+        """The axis, where the cases differ in one alone and it runs from small to large."""
+        axis, *others = self.axes or [None]
+        return axis if axis and not others and len(self.axes[axis]) > 1 and is_ordered(self.axes[axis]) else None
+
+    @property
     def by_name(self) -> bool:
         return bool(self.named) and CASE in self.axes
 

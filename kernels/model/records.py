@@ -27,6 +27,10 @@ class Sample(NamedTuple):
     round: Count
     calls: Annotated[int, Field(ge=1, lt=2**31)]
     seconds: Seconds
+    visit: Count = 0
+    """Blocks of one visit were timed one after another. Other cases may have come between two visits."""
+    faults: tuple[Count, Count] | None = None
+    """The page faults of all its calls, where the system counts them: in the process, and in the calling thread."""
 
 
 class Machine(Stored):
@@ -72,6 +76,8 @@ class Header(Stored):
     tolerance: Amount | None = None
     """In place of the dtype's own."""
     on_host: list[str] = []
+    dtype_axis: str = ""
+    """The axis that gives the data's dtype, where the run's does not."""
     work: list[CaseWork] = []
     """One for each case. Empty for a user's code, whose work is not known beforehand."""
 
@@ -100,6 +106,8 @@ class BackendFacts(Stored):
     tf32: bool | None = None
     gpu_uuid: str | None = Field(default=None, exclude=True)
     empty_call_s: Seconds | None = None
+    fault_s: Seconds | None = None
+    """What one page fault costs."""
 
     @property
     def label(self) -> str:
@@ -141,10 +149,12 @@ class ResultFacts(Stored):
 
 
 class Measured(Stored):
+    """A later one for the same line and case takes its place."""
+
     kind: Literal["point"] = "point"
     line: Line
     case: Count
-    """An index into the request's cases."""
+    """An index into the request's cases, or the number of an added one."""
     outcome: Outcome = "ok"
     reason: str | None = None
     first_call_s: Seconds | None = None
@@ -162,6 +172,24 @@ class Measured(Stored):
         if self.outcome == "ok" and not self.samples:
             raise ValueError("an ok point has no samples")
         return self
+
+
+class MoreSamples(Stored):
+    """From a later visit to a point."""
+
+    kind: Literal["samples"] = "samples"
+    line: Line
+    case: Count
+    samples: list[Sample]
+
+
+class AddedCase(Stored):
+    """A further value of the one swept axis. It is numbered after the request's cases."""
+
+    kind: Literal["case"] = "case"
+    case: Count
+    value: int | float
+    work: CaseWork | None = None
 
 
 class Conditions(Stored):
@@ -187,7 +215,7 @@ class Step(Stored):
     share: Amount
 
 
-class HiddenCopy(Stored):
+class Copy(Stored):
     inside: str
     broadcast: bool
     bytes: Count
@@ -198,7 +226,9 @@ class Profile(Stored):
     calls: Count | None = None
     operators: list[Step] = []
     gpu_kernels: list[Step] = []
-    hidden_copies: list[HiddenCopy] = []
+    hidden_copies: list[Copy] = []
+    asked_copies: list[Copy] = []
+    """Those of operators that are called in order to copy."""
     host_waits: list[str] = []
     failure: str | None = None
 
@@ -219,8 +249,24 @@ class Ceilings(Stored):
     flop_rates: dict[str, Rate]
 
 
+class NoCeilings(Stored):
+    kind: Literal["no ceilings"] = "no ceilings"
+    backend: str
+    reason: str
+
+
 Record = Annotated[
-    BackendFacts | Lineup | Measured | Conditions | Modules | Explained | Ceilings, Field(discriminator="kind")
+    BackendFacts
+    | Lineup
+    | Measured
+    | MoreSamples
+    | AddedCase
+    | Conditions
+    | Modules
+    | Explained
+    | Ceilings
+    | NoCeilings,
+    Field(discriminator="kind"),
 ]
 RECORD: TypeAdapter[Record] = TypeAdapter(Record)
 

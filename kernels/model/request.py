@@ -52,6 +52,7 @@ class Request(BaseModel):
     margin: float = Field(default=0.03, gt=0, le=1)
     stop_early: bool = True
     explain: bool = False
+    crossover: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @field_serializer("sweep", when_used="json")

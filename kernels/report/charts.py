@@ -11,10 +11,11 @@ from ..model import units
 from . import panels, plotting, text
 from .panels import Mark, Plotted, Scale
 from .plotting import Chart, Trace
+from .strip import add_strip
 from .winners import winners_map
 
 _MOST_DOTS = 300
-LATENCY = Scale("time per call", units.duration)
+LATENCY = Scale("time per call", units.duration, shows_leaders=True)
 
 
 def times(factor: float) -> str:
@@ -45,6 +46,8 @@ def _against_axis(
 ) -> Chart:
     focus = None if case is None else result.cases[case]
     drawn = panels.draw(result.grid, along or panels.usual_axis(result.grid), lines, scale, focus)
+    if scale.shows_leaders:
+        add_strip(result, drawn.layout)
     return _framed(result, ", ".join(filter(None, [heading, drawn.remark])), drawn.traces, **drawn.layout)
 
 
@@ -56,7 +59,9 @@ def latency(result: Result, case: int | None = None, along: str = "") -> Chart:
 def speed_up(result: Result, case: int | None = None) -> Chart:
     lines = plotted(result, lambda point: point.ratio and point.ratio.inverse(), units.factor)
     over = result.label(result.baseline) if result.baseline else "the baseline"
-    return _against_axis(result, f"speed-up over {over}", lines, Scale("speed-up", times, guide=1), case)
+    return _against_axis(
+        result, f"speed-up over {over}", lines, Scale("speed-up", times, guide=1, shows_leaders=True), case
+    )
 
 
 def throughput(result: Result, case: int | None = None, of_flops: bool = False) -> Chart:
@@ -127,6 +132,8 @@ def _roofs(result: Result, intensities: list[float]) -> list[Trace]:
     traces = []
     backends = {result.backends[name].device: name for name in result.ceilings if name in result.backends}
     for device, backend in backends.items():
+        if roofline.beaten_limits(result, backend) - {"launch"}:
+            continue
         ceilings = roofline.device_ceilings(result, backend)
         peaks = (roofline.flop_rate(ceilings, dtype) for dtype in result.request.dtypes())
         peak = max(filter(None, peaks), default=None)
@@ -170,7 +177,7 @@ def roofline_chart(result: Result) -> Chart:
         intensities += xs
         rates += ys
     roofs = _roofs(result, intensities or [1])
-    xaxis = plotting.log_axis("FLOPs per byte", [x for roof in roofs for x in roof["x"]])
+    xaxis = plotting.log_axis("FLOPs per byte", intensities + [x for roof in roofs for x in roof["x"]])
     yaxis = plotting.log_axis("GFLOP/s", rates + [y for roof in roofs for y in roof["y"]])
     return _framed(result, "roofline", traces + roofs, xaxis=xaxis, yaxis=yaxis)
 
@@ -185,7 +192,7 @@ def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Chart:
         label = text.plotly(f"{name}: {units.duration(value)}")
         dot = {"type": "scatter", "mode": "markers", "x": [value], "y": [label], "marker": marker, "error_x": whiskers}
         traces.append(dot | {"hoverinfo": "text", "hovertext": hover(result, point, result.what_ran(point.case))})
-    shapes = dict.fromkeys(result.header.work[point.case].shapes for result, point in rows.values())
+    shapes = dict.fromkeys(result.work[point.case].shapes for result, point in rows.values())
     dtypes = dict.fromkeys(result.request.dtype for result, _ in rows.values())
     captions = [f"inputs {'; '.join(shapes)} · {', '.join(dtypes)}" if any(shapes) else "no inputs"]
     captions += dict.fromkeys(result.how_it_ran() for result, _ in rows.values())

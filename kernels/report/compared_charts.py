@@ -51,8 +51,14 @@ def ratio_of_runs(compared: Compared) -> Chart:
         if found := [match for match in compared.matches if match.first.line == line]:
             look = plotting.style(first, line) | {"name": text.plotly(compared.label(found[0]))}
             marks = [
-                Mark(m.first.params, m.ratio, charts.hover(first, m.first, units.factor(m.ratio.value))) for m in found
+                Mark(m.first.params, m.allowed, charts.hover(first, m.first, units.factor(m.ratio.value)))
+                for m in found
             ]
             lines.append(Plotted(look, marks))
     scale = Scale("second ÷ first", charts.times, guide=1)
-    return _chart(compared, "Time of the second run over the first, unpaired", lines, scale)
+    return _chart(
+        compared,
+        f"Time of the second run over the first, unpaired, with an allowance of {compared.allowance:.0%}",
+        lines,
+        scale,
+    )

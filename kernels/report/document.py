@@ -4,7 +4,7 @@ import importlib.util
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..analysis.cautions import cautions
+from ..analysis.cautions import warnings
 from ..analysis.finding import finding
 from ..analysis.result import Result
 from ..analysis.why import why
@@ -49,7 +49,7 @@ def to_html(title: str, sections: list[Section]) -> str:
         charts=charts,
         figures=figures,
         tables=tables,
-        cautions=cautions,
+        warnings=warnings,
         finding=finding,
         why=why,
     )

@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..analysis.cautions import cautions
+from ..analysis.cautions import warnings
 from ..analysis.finding import finding
+from ..analysis.headline import headline
 from ..analysis.result import Result
 from ..model.errors import unknown
 from ..model.records import FORMAT, Run
@@ -38,22 +39,25 @@ def _markdown_table(rows: list[tables.Row]) -> str:
 
 
 def to_markdown(result: Result) -> str:
-    warnings = [f"Warning: {caution.message} {caution.remedy}" for caution in cautions(result)]
+    warned = [f"Warning: {caution.message} {caution.remedy}" for caution in warnings(result)]
     parts = [
         f"### {text.markdown(result.title)}",
-        text.markdown(finding(result)),
+        f"**{text.markdown(headline(result))}**",
+        *map(text.markdown, warned),
         _markdown_table(tables.timings(result)),
+        text.markdown(tables.pairing_note(result)),
+        text.markdown(finding(result)),
         _markdown_table(tables.means(result)),
         _markdown_table(tables.not_run(result)),
         *map(text.markdown, [result.run.notes.note, f"{result.what_ran()} · {result.how_it_ran()}"]),
-        *map(text.markdown, tables.remarks(result) + warnings),
+        *map(text.markdown, tables.details(result)),
         "\n".join(f"- {text.markdown(': '.join(row.values()))}" for row in tables.provenance(result)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _html(result: Result) -> str:
-    return to_html(result.title, [Section(finding=finding(result), text=result.run.notes.note, results=[result])])
+    return to_html(result.title, [Section(finding=headline(result), text=result.run.notes.note, results=[result])])
 
 
 class Format(NamedTuple):

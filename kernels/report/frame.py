@@ -5,6 +5,7 @@ pandas is imported on first use, so that a run's first point does not wait for i
 
 from typing import TYPE_CHECKING, Any
 
+from ..analysis import faults
 from ..analysis.compare import Compared
 from ..analysis.result import Point, Result
 from ..analysis.roofline import throughput
@@ -25,7 +26,7 @@ _COLUMNS = {
     **dict.fromkeys(["verdict", "output"], "object"),
     **dict.fromkeys(["error", "peak_bytes", "tolerance"], "float64"),
     **dict.fromkeys(["error_against", "ran_with"], "object"),
-    **dict.fromkeys(["bytes_per_s", "flops_per_s", "limit_share"], "float64"),
+    **dict.fromkeys(["bytes_per_s", "flops_per_s", "limit_share", "page_faults", "rank"], "float64"),
 }
 
 
@@ -80,6 +81,7 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
         }
         row |= {"first_call_s": measured.first_call_s, "limit_share": limit.share}
         row |= {"bytes_per_s": limit.bytes_per_s, "flops_per_s": limit.flops_per_s}
+        row |= {"page_faults": faults.per_call(point), "rank": result.ranked(point.case).index(point) + 1}
     return row
 
 
@@ -102,6 +104,11 @@ def frame(result: Result, case: int | None = None) -> "DataFrame":
     return pd.DataFrame(columns).set_axis(pd.Index([point.case for point in points], dtype="int64"))
 
 
+def ranked_frame(result: Result, case: int | None = None) -> "DataFrame":
+    """The timed points, fastest first within each case."""
+    return frame(result, case).query("outcome == 'ok'").sort_values("rank").sort_index(kind="stable")
+
+
 def compared_frame(compared: Compared) -> "DataFrame":
     """A row for each point that two runs share. The index is its case in the first."""
     import pandas as pd
@@ -111,7 +118,7 @@ def compared_frame(compared: Compared) -> "DataFrame":
             compared.label(match),
             match.first.timing.value,
             match.second.timing.value,
-            *match.ratio,
+            *match.allowed,
             match.verdict or "not alike",
         )
         for match in compared.matches

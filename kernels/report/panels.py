@@ -37,6 +37,7 @@ class Scale(NamedTuple):
     """Its ticks are at powers of two."""
     zero: float | None = None
     """Where zeros are drawn, which have no place on a log axis."""
+    shows_leaders: bool = False
 
 
 class Drawn(NamedTuple):

@@ -7,8 +7,8 @@ from ..analysis.compare import Compared
 from ..analysis.result import Result
 from ..model import units
 from ..model.cases import is_ordered
-from .frame import compared_frame, frame
-from .tables import axis_heading, verdict_of
+from .frame import compared_frame, ranked_frame
+from .tables import PAIRED_RATIO, axis_heading, verdict_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,7 +33,7 @@ def _styled(result: Result, numbers: "DataFrame", columns: dict[str, tuple[str, 
 
 
 def timings(result: Result) -> "Styler":
-    timed = frame(result).query("outcome == 'ok'").sort_values("median_s").sort_index(kind="stable")
+    timed = ranked_frame(result)
     timed = timed.assign(
         backend=timed["backend"].map(result.backend_label), verdict=list(map(verdict_of, timed.itertuples()))
     )
@@ -43,7 +43,7 @@ def timings(result: Result) -> "Styler":
         "median_s": ("Median", units.duration),
         "ci_low_s": ("95% from", units.duration),
         "ci_high_s": ("95% to", units.duration),
-        "ratio": ("Time ÷ baseline", units.three_digits),
+        "ratio": (PAIRED_RATIO, units.three_digits),
         "ratio_ci_low": ("Ratio from", units.three_digits),
         "ratio_ci_high": ("Ratio to", units.three_digits),
         "verdict": ("Verdict", str),
@@ -61,8 +61,8 @@ def matches(compared: Compared) -> "Styler":
         "first_s": ("First run", units.duration),
         "second_s": ("Second run", units.duration),
         "ratio": ("Second ÷ first", units.three_digits),
-        "ratio_low": ("Ratio from", units.three_digits),
-        "ratio_high": ("Ratio to", units.three_digits),
+        "ratio_low": ("With the allowance, from", units.three_digits),
+        "ratio_high": ("With the allowance, to", units.three_digits),
         "verdict": ("Verdict", str),
     }
     return _styled(compared.first, compared_frame(compared), columns)

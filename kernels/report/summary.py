@@ -3,8 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from ..analysis.cautions import cautions
+from ..analysis import faults
+from ..analysis.cautions import Caution, asides, warnings
+from ..analysis.crossovers import Crossover, crossovers
 from ..analysis.finding import finding
+from ..analysis.headline import headline
 from ..analysis.means import MeanSpeedUp, mean_speed_ups
 from ..analysis.result import Point, Result
 from ..analysis.roofline import throughput
@@ -33,6 +36,7 @@ def point_json(result: Result, point: Point) -> dict[str, Any]:
         "error": point.measured.error,
         "error_against": facts.error_against,
         "peak_bytes": point.peak_bytes,
+        "page_faults": faults.per_call(point),
         "ran_with": point.measured.ran_with,
         "own_worker": point.measured.own_worker,
         "samples": len(point.measured.samples),
@@ -52,6 +56,16 @@ def _mean_json(mean: MeanSpeedUp) -> dict[str, Any]:
     return mean.line._asdict() | {"params": mean.within, "cases": mean.cases, "speed_up": value, "range": [low, high]}
 
 
+def _crossover_json(result: Result, crossover: Crossover) -> dict[str, Any]:
+    low, high = (result.cases[case][crossover.axis] for case in (crossover.low, crossover.high))
+    lines = {"before": crossover.before._asdict(), "after": crossover.after._asdict()}
+    return {"axis": crossover.axis, "low": low, "high": high, **lines}
+
+
+def _caution_json(caution: Caution) -> dict[str, str]:
+    return {"kind": caution.kind, "message": caution.message, "remedy": caution.remedy}
+
+
 def summary(result: Result) -> dict[str, Any]:
     header, request, dtypes = result.header, result.request, result.dtypes()
     explained = sorted({point.case for point in result.ok if point.profile})
@@ -61,7 +75,9 @@ def summary(result: Result) -> dict[str, Any]:
         "message": result.run.state.message,
         "title": header.title,
         **result.run.notes.model_dump(),
+        "headline": headline(result),
         "finding": finding(result),
+        "crossovers": [_crossover_json(result, each) for each in crossovers(result)],
         "baseline": result.baseline and result.baseline._asdict(),
         "reference": result.reference and result.reference._asdict(),
         "tolerance": header.tolerance,
@@ -72,7 +88,8 @@ def summary(result: Result) -> dict[str, Any]:
         "seed": request.seed,
         "machine": header.machine.model_dump(),
         "backends": [facts.model_dump(exclude={"kind"}) for facts in result.backends.values()],
-        "warnings": [caution._asdict() for caution in cautions(result)],
+        "warnings": list(map(_caution_json, warnings(result))),
+        "minor_warnings": list(map(_caution_json, asides(result))),
         "notes": tables.remarks(result),
         "sweep": request.sweep,
         "geometric_means": [_mean_json(mean) for mean in mean_speed_ups(result)],

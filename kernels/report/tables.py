@@ -4,17 +4,22 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from ..analysis import faults
+from ..analysis.cautions import asides
 from ..analysis.compare import Compared
-from ..analysis.finding import where
 from ..analysis.means import mean_speed_ups
-from ..analysis.result import Result
-from ..analysis.roofline import copy_rate, throughput
+from ..analysis.places import where
+from ..analysis.result import Point, Result
+from ..analysis.roofline import beaten_limits, copy_rate, throughput
 from ..model import units
-from ..model.records import Step
+from ..model.records import Copy, Step
 from ..model.request import Line
-from .frame import compared_frame, frame, output_kind
+from .frame import compared_frame, frame, output_kind, ranked_frame
 
 Row = dict[str, str]
+PAIRED_RATIO = "Time ÷ baseline, paired"
+# A ratio that is this far from that of the medians looks like a mistake, and needs a word.
+_UNLIKE_MEDIANS = 1.1
 _HEADINGS = {"Variant", "Backend", "Median", "Verdict", "Output", "Line", "Error"}
 
 
@@ -45,14 +50,13 @@ def verdict_of(row: Any) -> str:
 
 def timings(result: Result, case: int | None = None, placed: bool = False) -> list[Row]:
     """Fastest first within each case. Rows name their case unless one was asked for, or if `placed`."""
-    timed = frame(result, case).query("outcome == 'ok'").sort_values("median_s").sort_index(kind="stable")
     rows = [
         (_placed(result, row.Index) if case is None or placed else {})
         | _named(result, Line(row.variant, row.backend))
         | {
             "Median": units.duration(row.median_s),
             "95% interval": units.duration_range(row.ci_low_s, row.ci_high_s),
-            "Time ÷ baseline": "1"
+            PAIRED_RATIO: "1"
             if row.verdict == "baseline"
             else _with_interval(row.ratio, row.ratio_ci_low, row.ratio_ci_high),
             "Verdict": verdict_of(row),
@@ -62,9 +66,22 @@ def timings(result: Result, case: int | None = None, placed: bool = False) -> li
             "Output": row.output,
             "Ran with": row.ran_with,
         }
-        for row in timed.itertuples()
+        for row in ranked_frame(result, case).itertuples()
     ]
     return _without_empty_columns(rows)
+
+
+def pairing_note(result: Result, case: int | None = None) -> str:
+    """Empty unless a ratio in the table seems not to follow from the medians beside it."""
+    bases = {point.case: point.timing.value for point in result.ok if point.line == result.baseline}
+    points = result.ok if case is None else result.ranked(case)
+    gaps = (p.ratio.value * bases[p.case] / p.timing.value for p in points if p.ratio)
+    if all(1 / _UNLIKE_MEDIANS < gap < _UNLIKE_MEDIANS for gap in gaps):
+        return ""
+    return (
+        "A ratio compares turns that were timed side by side, and the order follows the ratios. The machine's speed "
+        "shifted between turns, so some ratios differ from what the medians suggest. Trust the ratios."
+    )
 
 
 def _at(result: Result, cases: list[int]) -> str:
@@ -123,11 +140,28 @@ def remarks(result: Result) -> list[str]:
     ]
     said += [facts.note for facts in backends if facts.note and not (facts.no_gpu_found and found_a_gpu)]
     said += [f"{result.name(point.line)}: {note}" for point in result.ok for note in point.measured.notes]
+    said += [f"The limits of {name} could not be measured. {why}" for name, why in result.no_ceilings.items()]
     return list(dict.fromkeys(said))
+
+
+def details(result: Result) -> list[str]:
+    """The remarks, and the warnings that could not change the answer."""
+    return remarks(result) + [f"{caution.message} {caution.remedy}" for caution in asides(result)]
 
 
 def _steps(steps: list[Step]) -> str:
     return ", ".join(f"{step.name[:60]} {step.share:.0%}" for step in steps[:4] if step.share >= 0.02)
+
+
+def _copies(copies: list[Copy]) -> str:
+    return ", ".join(f"{units.memory(copy.bytes)} in {copy.inside}" for copy in copies)
+
+
+def _page_faults(result: Result, point: Point) -> str:
+    if (count := faults.per_call(point) or 0) < 1:
+        return ""
+    share = faults.share_of_time(result, point)
+    return units.three_digits(count) + (f", {share:.0%} of the time or more" if share >= 0.05 else "")
 
 
 def _without_empty_columns(rows: list[Row]) -> list[Row]:
@@ -139,8 +173,9 @@ def explanations(result: Result, case: int) -> list[Row]:
     rows = []
     for point in result.ranked(case):
         profile, limit = point.profile, throughput(result, point)
-        reached = f"{units.share(limit.share)}, {limit.bound}-bound" if limit.share is not None else ""
-        copied = sum(copy.bytes for copy in profile.hidden_copies) if profile else 0
+        reached = "" if limit.share is None else units.share(limit.share)
+        if reached:
+            reached += f", {limit.bound}-bound" if limit.is_bound else f" of the {limit.bound} limit"
         rows.append(
             _named(result, point.line)
             | {
@@ -149,7 +184,9 @@ def explanations(result: Result, case: int) -> list[Row]:
                 "Arithmetic": units.flop_rate(limit.flops_per_s) if limit.flops_per_s else "",
                 "Share of limit": "; ".join(filter(None, [reached, limit.remark])),
                 "Peak memory": "" if point.peak_bytes is None else units.memory(point.peak_bytes),
-                "Hidden copies": units.memory(copied) if copied else "",
+                "Page faults a call": _page_faults(result, point),
+                "Hidden copies": _copies(profile.hidden_copies) if profile else "",
+                "Copies asked for": _copies(profile.asked_copies) if profile else "",
                 "Waits in": ", ".join(profile.host_waits) if profile else "",
                 "Operators": (profile.failure or _steps(profile.operators)) if profile else "",
                 "GPU kernels": _steps(profile.gpu_kernels) if profile else "",
@@ -159,16 +196,19 @@ def explanations(result: Result, case: int) -> list[Row]:
 
 
 def ceilings(result: Result) -> list[Row]:
-    return [
-        {
-            "Backend": result.backend_label(name),
-            "Copy, from memory": units.bandwidth(copy_rate([each])),
-            "Copy, in cache": units.bandwidth(copy_rate([each], 0)),
-            "Matrix product": ", ".join(f"{units.flop_rate(rate)} {dtype}" for dtype, rate in each.flop_rates.items()),
-            "Smallest call": units.duration(each.launch_s),
+    rows = []
+    for name, each in result.ceilings.items():
+        products = ", ".join(f"{units.flop_rate(rate)} {dtype}" for dtype, rate in each.flop_rates.items())
+        figures = {
+            "Copy, from memory": ("memory", units.bandwidth(copy_rate([each]))),
+            "Copy, in cache": ("memory", units.bandwidth(copy_rate([each], 0))),
+            "Matrix product": ("compute", products),
+            "Smallest call": ("launch", units.duration(each.launch_s)),
         }
-        for name, each in result.ceilings.items()
-    ]
+        beaten = beaten_limits(result, name)
+        shown = {what: "beaten by this run" if limit in beaten else told for what, (limit, told) in figures.items()}
+        rows.append({"Backend": result.backend_label(name), **shown})
+    return rows
 
 
 def provenance(result: Result) -> list[Row]:
@@ -205,8 +245,21 @@ def matches(compared: Compared) -> list[Row]:
             "Line": row.line,
             "First run": units.duration(row.first_s),
             "Second run": units.duration(row.second_s),
-            "Second ÷ first": _with_interval(row.ratio, row.ratio_low, row.ratio_high),
+            "Second ÷ first, with the allowance": _with_interval(row.ratio, row.ratio_low, row.ratio_high),
             "Verdict": row.verdict,
         }
         for row in compared_frame(compared).itertuples()
+    ]
+
+
+def changed_outcomes(compared: Compared) -> list[Row]:
+    return [
+        {
+            "Size": compared.first.grid.name(first.case),
+            "Line": compared.first.label(first.line),
+            "First run": first.outcome.replace("_", " "),
+            "Second run": second.outcome.replace("_", " "),
+            "Reason": second.reason or first.reason or "",
+        }
+        for first, second in compared.stopped_working + compared.started_working
     ]

@@ -9,8 +9,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from ..analysis.cautions import cautions
+from ..analysis.cautions import warnings
 from ..analysis.finding import finding
+from ..analysis.headline import headline
 from ..analysis.result import Result
 from ..analysis.why import why
 from . import tables, text
@@ -44,17 +45,20 @@ def show_result(result: Result) -> None:
     say(result.how_it_ran(), "dim")
     spare = _SPARE_COLUMNS if _console().width < _WIDE else ()
     show_table([{name: cell for name, cell in row.items() if name not in spare} for row in tables.timings(result)])
+    if note := tables.pairing_note(result):
+        say(note, "dim")
     show_table(tables.means(result))
     show_table(tables.not_run(result))
     for case in sorted({point.case for point in result.ok if point.profile}):
         say(f"Why, at {result.grid.name(case)}: {why(result, case)}")
         show_table(tables.explanations(result, case))
     show_table(tables.ceilings(result))
-    for remark in tables.remarks(result):
+    for remark in tables.details(result):
         say(remark, "dim")
-    for caution in cautions(result):
+    for caution in warnings(result):
         say(f"Warning: {caution.message} {caution.remedy}", "yellow")
-    say(finding(result), "bold")
+    say(finding(result))
+    say(headline(result), "bold")
     say(f"Run {result.header.run}: {result.run.state.status}. {result.run.state.message}".strip(), "dim")
 
 

@@ -12,22 +12,22 @@ from . import plotting, text
 from .plotting import Chart, Trace
 
 # What a cell without a winner is called, and its colour. Light in both themes, so that its dark text shows.
-_NO_WINNER = {"tie": "#b9bec8", "unresolved": "#e4e7ec", "not timed": "#f6e3e1"}
+NO_WINNER = {"tie": "#b9bec8", "unresolved": "#e4e7ec", "not timed": "#f6e3e1"}
 _EMPTY_CELL = {"z": None, "text": "", "hovertext": ""}
 _ROOMY_ROWS, _ROOMY_COLUMNS = 8, 8
 _MOST_TICKS = 25
-_INK = "#10141c"
+INK = "#10141c"
 
 
-def _tinted(colour: str, steps: int) -> str:
+def tinted(colour: str, steps: int) -> str:
     """Lines of one variant share a colour, so its further backends get paler ones."""
     channels = (int(colour[start : start + 2], 16) for start in (1, 3, 5))
     return "#" + "".join(f"{round(255 - (255 - channel) * 0.55**steps):02x}" for channel in channels)
 
 
-def _colour(result: Result, line: Line) -> str:
+def line_colour(result: Result, line: Line) -> str:
     siblings = [other for other in result.lines if other.variant == line.variant]
-    return _tinted(plotting.colour(result, line), siblings.index(line))
+    return tinted(plotting.colour(result, line), siblings.index(line))
 
 
 def _short(name: str) -> str:
@@ -80,7 +80,7 @@ def winners_map(result: Result) -> Chart:
     def layer(name: str, colour: str) -> Trace:
         cells = {part: [[empty] * len(columns) for _ in rows] for part, empty in _EMPTY_CELL.items()}
         look = {"colorscale": [[0, colour], [1, colour]], "showscale": False, "xgap": 3, "ygap": 3}
-        words = {"texttemplate": "%{text}", "textfont": {"color": _INK}, "hoverinfo": "text", "hoverongaps": False}
+        words = {"texttemplate": "%{text}", "textfont": {"color": INK}, "hoverinfo": "text", "hoverongaps": False}
         return {"type": "heatmap", "name": text.plotly(name), "showlegend": True, **look, **words, **cells}
 
     layers: dict[Line | str, Trace] = {}
@@ -88,10 +88,10 @@ def winners_map(result: Result) -> Chart:
         lead = standing(result, case)
         if lead and lead.kind in ("win", "alone"):
             key: Line | str = lead.front[0]
-            name, colour = result.label(lead.front[0]), _colour(result, lead.front[0])
+            name, colour = result.label(lead.front[0]), line_colour(result, lead.front[0])
         else:
             key = name = lead.kind if lead else "not timed"
-            colour = _NO_WINNER[name]
+            colour = NO_WINNER[name]
         if key not in layers:
             layers[key] = layer(name, colour)
         row, column = rows[tuple(result.cases[case][axis] for axis in down)], columns[result.cases[case][across]]
@@ -110,5 +110,5 @@ def winners_map(result: Result) -> Chart:
     if len(rows) > 6:
         layout["height"] = min(900, 140 + len(rows) * (40 if roomy else 26))
     title = f"{result.title} · the fastest at each case, and its lead over the runner-up"
-    traces = [layers[key] for key in [*result.lines, *_NO_WINNER] if key in layers]
+    traces = [layers[key] for key in [*result.lines, *NO_WINNER] if key in layers]
     return plotting.chart(title, [result.what_ran(), result.how_it_ran()], traces, **layout)

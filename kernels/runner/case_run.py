@@ -1,44 +1,55 @@
-"""One case of a run, as the runner drives it: check every line, then sample those that passed."""
+"""One stay at a case, as the runner drives it: check every line, then time those that passed."""
 
 import contextlib
 import functools
+import math
 import random
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..backend import Backend
+from ..hardware import resources
 from ..model.records import Measured, Profile, ResultFacts, Sample
 from ..model.request import Line, Request
+from ..model.units import Params
 from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
-from . import sampler
-from .case_workers import CaseWorkers
+from .blocks import Batch, Series
+from .case_workers import CaseWorkers, LineState
 from .isolation import Isolation
 from .pool import Pool
 from .remote import Failed
+from .sampler import Sampler
 
 # The shorter a batch, the less the machine changes between it and its pair. But it must be long enough to
 # hide a thread pool's wake-up after another worker's turn, and on a GPU the wait.
 _BATCH_SECONDS = {"one worker": 0.0005, "several workers": 0.002, "gpu": 0.004}
+# A large budget gets longer batches, so that its samples stay quick to store and to read.
+_MOST_BATCHES = 4000
 
 
 class CaseRun:
     def __init__(
-        self, pool: Pool, request: Request, case: int, lines: list[Line], isolation: Isolation | None = None
+        self, pool: Pool, request: Request, params: Params, lines: list[Line], isolation: Isolation | None = None
     ) -> None:
-        self._request, self._case, self._raced, self._subject = request, case, lines, subject_of(request)
+        self._request, self._params, self._raced, self._subject = request, params, lines, subject_of(request)
         self._isolation = isolation or Isolation(pool, self._subject)
-        self._workers = CaseWorkers(pool, request, case, self._isolation)
-        self._states, self.modules = self._workers.states, self._workers.modules
+        self._workers = CaseWorkers(pool, request, params, self._isolation)
+        self.states, self.modules = self._workers.states, self._workers.modules
         self._reference: Line | None = None
+        self.budget = request.budget
+        self._core: int | None = None
+        self._untimed_seconds = 0.0
 
     def _take(self, line: Line, found: dict[str, Any]) -> None:
-        state = self._states[line]
+        state = self.states[line]
         state.error = found.pop("error", state.error)
         state.facts = ResultFacts(**state.facts.model_dump() | found)
 
     def _qualify(self, line: Line) -> None:
-        state, is_reference = self._states[line], line == self._reference
+        state, is_reference = self.states[line], line == self._reference
         self._workers.first_call(line)
         self._take(
             line,
@@ -55,35 +66,77 @@ class CaseRun:
                 self._take(line, self._workers.ask(line, "refine_reference", self._workers.check_limit(line), **about))
 
     def _warm_up(self, line: Line) -> None:
-        state = self._states[line]
+        state = self.states[line]
         self._workers.build(line, warm=self._needs_rehearsal(line))
         company = "several workers" if len(set(map(self._workers.setup, self._raced))) > 1 else "one worker"
         seconds = _BATCH_SECONDS[company if self._workers.setup(line).device == "cpu" else "gpu"]
-        aim = {"variant": line.variant, "batch_seconds": seconds}
+        aim = {"variant": line.variant, "batch_seconds": max(seconds, self._request.budget / _MOST_BATCHES)}
         state.calls, state.call_seconds = self._workers.ask(line, "warm_up", self._request.timeout + 1, **aim)
 
     def _standing(self) -> list[Line]:
-        return [line for line in self._raced if self._states[line].failure is None]
+        return [line for line in self._raced if self.states[line].failure is None]
 
     def check(self, reference: Line | None) -> None:
         """The reference goes first, even if it does not race. Then one worker after another, so that one expected
         result is held at a time."""
-        self._reference = reference
+        self._reference, start = reference, time.perf_counter()
         lines = list(dict.fromkeys([reference, *self._raced])) if reference else self._raced
         for backend in dict.fromkeys(line.backend for line in lines):
             for line in (line for line in lines if line.backend == backend):
                 self._workers.attempt(line, self._qualify)
             self._workers.free_references(backend)
+        self._untimed_seconds += time.perf_counter() - start
+
+    def warm_up(self) -> None:
+        start = time.perf_counter()
+        if self._subject.own_code:  # Checking one variant may have made the compiler forget another.
+            for line in self._standing():
+                self._workers.place_afresh(line)
+        for line in self._standing():
+            self._workers.attempt(line, self._warm_up)
+        self._untimed_seconds += time.perf_counter() - start
+
+    def resume(self, states: dict[Line, LineState], reference: Line | None) -> None:
+        """Come back to a case. A user's inputs need not be the same twice, so that code is checked again."""
+        if self._subject.own_code:
+            self.check(reference)
+            self.warm_up()
+        else:
+            self.states |= states
+
+    def seconds_to_resume(self) -> float:
+        if any(
+            self._isolation.follows_the_case(line) or Backend.parse(line.backend).traits.compiles_calls
+            for line in self._standing()
+        ):
+            return math.inf
+        return self._untimed_seconds if self._subject.own_code else self._workers.load_seconds
+
+    def sampler(self, baseline: Line | None, earlier: Mapping[Line, list[Sample]] | None = None) -> Sampler:
+        """For the lines that have warmed up."""
+        all_series = [
+            Series(line, self.states[line].turn_seconds, self._workers.setup(line), list((earlier or {}).get(line, [])))
+            for line in self._standing()
+        ]
+        return Sampler(all_series, self._request, baseline, random.Random(f"{self._request.seed}/{self._params}"))
 
     def reallocate(self, line: Line, block: int) -> bool:
-        self._workers.block = block
-        return self._workers.attempt(line, self._workers.build, warm=self._needs_rehearsal(line))
+        is_first, self._workers.block = self._workers.block != block, block
+        if self.states[line].failure or not self._workers.attempt(
+            line, self._workers.build, warm=self._needs_rehearsal(line)
+        ):
+            return False
+        # For this block every worker wakes on one core. The system's own choice sticks, and its twin gives a second
+        # view of the machine at no risk of a slower kind of core or of distant memory.
+        if is_first and (chosen := self._workers.last_core(line)) is not None:
+            self._core = random.choice(resources.with_its_twin(chosen))
+        return True
 
     def _needs_rehearsal(self, line: Line) -> bool:
         """Whether building it again may mean compiling it again."""
         return self._subject.own_code or Backend.parse(line.backend).traits.compiles_calls
 
-    def batches(self, lines: list[Line]) -> list[sampler.Batch | None]:
+    def batches(self, lines: list[Line]) -> list[Batch | None]:
         while lines:
             # Builds nothing, unless the worker was replaced or a failure may have spoilt its inputs.
             if not all(
@@ -92,7 +145,7 @@ class CaseRun:
                 if line in lines
             ):
                 continue
-            standing = [line for line in lines if self._states[line].failure is None]
+            standing = [line for line in lines if self.states[line].failure is None]
             try:
                 timed = iter(self._time(standing) if standing else ())
             except Failed as failure:
@@ -101,20 +154,18 @@ class CaseRun:
                 return [next(timed) if line in standing else None for line in lines]
         return []
 
-    def _time(self, lines: list[Line]) -> list[sampler.Batch]:
-        states = [self._states[line] for line in lines]
+    def _time(self, lines: list[Line]) -> list[Batch]:
+        states = [self.states[line] for line in lines]
         turns = [(line.variant, state.calls, state.lead_in) for line, state in zip(lines, states, strict=True)]
         limit = self._request.timeout + 1 + 2 * sum(state.turn_seconds for state in states)
         # Not truncated, which some file systems answer with a slow flush. Positions grow, so each covers the last.
         with Path(self._workers.scratch, TURN_FILE).open("r+b") as marker:
             marker.write(b"0".ljust(8))
-        return [sampler.Batch(*batch) for batch in self._workers.ask(lines[0], "batches", limit, turns=turns)]
-
-    def finish(self, line: Line) -> None:
-        self._workers.attempt(line, self._review)
+        taken = self._workers.ask(lines[0], "batches", limit, turns=turns, core=self._core)
+        return [Batch(*batch) for batch in taken]
 
     def _review(self, line: Line) -> None:
-        state = self._states[line]
+        state = self.states[line]
         self._workers.build(line, warm=True)
         found = self._workers.ask(
             line, "review", self._workers.check_limit(line), variant=line.variant, call_seconds=state.call_seconds
@@ -127,53 +178,45 @@ class CaseRun:
         else:
             state.facts.reuses_answer = found["reuses_answer"]
 
-    def sample(self, baseline: Line | None) -> list[Measured]:
-        if self._subject.own_code:  # Checking one variant may have made the compiler forget another.
-            for line in self._standing():
-                self._workers.place_afresh(line)
+    def review(self) -> None:
+        """After a visit, while each variant is as its last batch left it."""
         for line in self._standing():
-            self._workers.attempt(line, self._warm_up)
-        series = {
-            line: sampler.Series(line, self._states[line].turn_seconds, self._workers.setup(line))
-            for line in self._standing()
-        }
-        rng = random.Random(f"{self._request.seed}/{self._case}")
-        sampler.sample(list(series.values()), self, self._request, baseline, rng)
-        if not (self._reference and self._states[self._reference].facts.answer_changes):
-            for state in self._states.values():
+            if not self.states[line].later_failure:
+                self._workers.attempt(line, self._review)
+
+    def points(self, case: int, sampler: Sampler) -> list[Measured]:
+        if not (self._reference and self.states[self._reference].facts.answer_changes):
+            for state in self.states.values():
                 state.failure = state.failure or state.later_failure
-        return [self._measured(line, series[line].samples if line in series else []) for line in self._raced]
+        samples = {series.line: series.samples for series in sampler.series}
+        return [self._measured(line, case, samples.get(line, [])) for line in self._raced]
 
     def failures(self) -> dict[Line, Failed]:
-        return {line: state.failure for line, state in self._states.items() if state.failure}
+        return {line: state.failure for line, state in self.states.items() if state.failure}
 
     def _notes(self, line: Line) -> list[str]:
-        state, notes = self._states[line], list(self._states[line].notes)
+        state, notes = self.states[line], list(self.states[line].notes)
         if state.facts.changes_inputs:
             notes.append("It changes its inputs, so it ran on private copies that were restored, untimed.")
         if state.facts.returns_early:
             notes.append("Its result is computed in the background, so each call was timed until it was ready.")
-        if (
-            self._reference
-            and self._reference not in self._raced
-            and (failure := self._states[self._reference].failure)
-        ):
+        if self._reference and self._reference not in self._raced and (failure := self.states[self._reference].failure):
             notes.append(f"Unchecked, because the reference {self._reference.variant} failed. {failure.reason}")
         return notes
 
-    def _measured(self, line: Line, samples: list[Sample]) -> Measured:
-        state = self._states[line]
+    def _measured(self, line: Line, case: int, samples: list[Sample]) -> Measured:
+        state = self.states[line]
         point = functools.partial(
             Measured,
             line=line,
-            case=self._case,
+            case=case,
             ran_with=self._isolation.ran_with(line, state.changed),
             own_worker=bool(self._workers.setup(line).only_for),
         )
         if failure := state.failure:
             return point(outcome=failure.outcome, reason=failure.reason, error=failure.error)
         if self._reference and line != self._reference:  # It speaks of the check, so every checked point carries it.
-            state.facts.passing_input = self._states[self._reference].facts.passing_input
+            state.facts.passing_input = self.states[self._reference].facts.passing_input
         return point(
             first_call_s=max(state.first_call_s or 0, 1e-9),
             facts=state.facts,
@@ -185,7 +228,7 @@ class CaseRun:
 
     def profile(self, point: Measured) -> Profile:
         line = point.line
-        self._states[line].facts = point.facts
+        self.states[line].facts = point.facts
         try:
             if point.own_worker and not self._workers.setup(line).only_for:  # Its first call finds again what it needs.
                 self._workers.first_call(line)

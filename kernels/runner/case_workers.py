@@ -6,6 +6,7 @@ import functools
 import os
 import shutil
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from ..backend import Backend
 from ..model.messages import Job, WorkerSetup
 from ..model.records import ResultFacts
 from ..model.request import Line, Request
+from ..model.units import Params
 from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
 from .isolation import Isolation
@@ -63,13 +65,14 @@ class LineState:
 
 
 class CaseWorkers:
-    def __init__(self, pool: Pool, request: Request, case: int, isolation: Isolation) -> None:
+    def __init__(self, pool: Pool, request: Request, params: Params, isolation: Isolation) -> None:
         self._pool, self._request, self._isolation = pool, request, isolation
-        self._subject, params = subject_of(request), request.grid().cases[case]
+        self._subject = subject_of(request)
         self.setup = functools.cache(isolation.setup)
         self.states: dict[Line, LineState] = defaultdict(LineState)
         self.modules: dict[str, str] = {}
         self.block = -1
+        self.load_seconds = 0.0
         self._held: dict[WorkerSetup, _Held] = {}
         self._load_failures: dict[WorkerSetup, Failed] = {}
         self.scratch = tempfile.mkdtemp(dir=pool.scratch)
@@ -86,6 +89,9 @@ class CaseWorkers:
 
     def ask(self, line: Line, command: str, timeout: float = _HOUSEKEEPING_SECONDS, **arguments: Any) -> Any:
         return self._pool.ask(self._held[self.setup(line)].worker, command, timeout, **arguments)
+
+    def last_core(self, line: Line) -> int | None:
+        return self._held[self.setup(line)].worker.last_core()
 
     def _first_call_limit(self, line: Line) -> float:
         backend = Backend.parse(line.backend)
@@ -104,7 +110,9 @@ class CaseWorkers:
         try:
             if held is None or held.worker is not worker:
                 held = self._held[self.setup(line)] = _Held(worker)
+                start = time.perf_counter()
                 self.ask(line, "load", self._untimed_limit(self._request.timeout), **dataclasses.asdict(self._job))
+                self.load_seconds += time.perf_counter() - start
             if held.block != self.block:
                 self.ask(line, "place")
                 held.block, held.built = self.block, set()

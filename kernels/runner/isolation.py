@@ -32,6 +32,11 @@ class Isolation:
                 if (line := Line(setup.only_for, setup.backend)) in self._found:
                     self._found[line] = {}
 
+    def follows_the_case(self, line: Line) -> bool:
+        """Whether coming back to a case may mean starting its worker again."""
+        reads = self._subject.setup_reads((line.variant, Backend.parse(line.backend).framework))
+        return bool(self.setup(line).only_for and reads & self._params.keys())
+
     def _asked(self, line: Line) -> tuple[int | None, Mapping[str, str]] | None:
         return self._subject.own_worker((line.variant, Backend.parse(line.backend).framework))
 

@@ -89,14 +89,18 @@ class Launcher:
             self._send(folder, "measure", replaces)
         return folder
 
-    def explain(self, folder: store.RunFolder, listen_address: str | None) -> None:
+    def add_to(self, folder: store.RunFolder, task: store.Task, listen_address: str | None) -> None:
+        """Start further work on a run that has ended."""
         described = folder.header()
         _require_allowed(described.request, listen_address)
         if folder.notes().imported or folder.is_example or described.machine != describe_machine():
             raise Refused("This run was made on another machine or with other libraries. Run it again here first.")
+        subject = subject_of(described.request)
+        if task != "explain" and not subject.own_code and header.sources(described.request) != described.sources:
+            raise Refused("The experiment's code has changed since this run. Run it again first.")
         with self._lock:
-            if not folder.state().active and not folder.state("explain").active:
+            if not folder.active_task():
                 owner = store.identity(self._running().pid)
                 folder.forget_stop()
-                folder.set_state(State(status="waiting", message="Waiting for its turn", owner=owner), "explain")
-                self._send(folder, "explain")
+                folder.set_state(State(status="waiting", message="Waiting for its turn", owner=owner), task)
+                self._send(folder, task)

@@ -80,6 +80,8 @@ def complete(request: Request, any_size: bool = False) -> Request:
     lines = lineup(request, request.backends)
     if not any_size:
         _require_within_limit(request, len(lines))
+    if request.crossover and not request.grid().numeric_axis:
+        raise Refused("A crossover is found along one numeric axis. Sweep just one, over two or more numbers.")
     if request.baseline:
         pick_line(lines, request.baseline)
     return request

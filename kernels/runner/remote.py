@@ -7,6 +7,7 @@ import os
 import queue
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -110,6 +111,13 @@ class Worker:
         with contextlib.suppress(psutil.Error):
             return float(sum(sum(member.cpu_times()[:2]) for member in self._family))
         return 0.0
+
+    def last_core(self) -> int | None:
+        """Where the system last ran it, if the system tells."""
+        if sys.platform == "linux":
+            with contextlib.suppress(psutil.Error):
+                return int(self.process.cpu_num())
+        return None
 
     def _death(self) -> Failed:
         with contextlib.suppress(subprocess.TimeoutExpired):

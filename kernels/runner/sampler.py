@@ -1,132 +1,117 @@
-"""The order and number of timed batches at one case. It knows nothing of processes or frameworks."""
+"""How one case's budget is spent: over a few visits, and on the lines whose verdicts are still open."""
 
 import itertools
+import math
 import random
 import time
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
 
 from ..analysis import stats
-from ..model.records import Sample
 from ..model.request import Line, Request
+from .blocks import Blocks, Executor, Series
 
-_PLANNED_BLOCKS = 24
-_MOST_ROUNDS_PER_BLOCK = 25
-# Stopping early is tried at these block counts only, each at 99%. So these early looks together give a
-# false verdict on one side at most 2.5% of the time, as a single look at 95% does.
-_LOOKS = (8, 12, 18, 27, 40)
+# A machine stays in one state for seconds on end, and a ratio can depend on that state. So a case is sampled in
+# several visits, with other cases between them where that is cheap.
+VISITS = 4
+_BLOCKS_IN_LATER_VISITS = 2
+# Drawing new buffers may take this much time again, beside the budget.
+_REALLOCATING_SHARE = 0.5
+# Stopping early is tried after the second and third visits only, each at 99%. So these early looks together give a
+# false verdict less often than a single look at 95% does.
+_FIRST_LOOK = 2
 _LOOK_CONFIDENCE = 0.99
 
 
-@dataclass
-class Series:
-    line: Line
-    turn_seconds: float
-    """The expected cost of one timed batch."""
-    worker: Hashable = None
-    """Equal for lines that share a worker."""
-    samples: list[Sample] = field(default_factory=list)
-    spent: float = 0.0
-    failed: bool = False
-
-
-class Batch(NamedTuple):
-    calls: int
-    seconds: float
-    cost: float
-    """The wall time of the whole turn, with its untimed parts."""
-
-
-class Executor(Protocol):
-    def reallocate(self, line: Line, block: int) -> bool:
-        """Give a line this block's buffers. False if it failed."""
-
-    def batches(self, lines: list[Line]) -> list[Batch | None]:
-        """Time a batch of each, all in one worker, with no pause between them. None where one failed."""
-
-    def finish(self, line: Line) -> None:
-        """After a line's last batch, while it still has that block's buffers."""
-
-
-def _shuffled(all_series: list[Series], rng: random.Random) -> list[Series]:
-    """A random order in which each worker takes its turns together, since a switch costs a wake-up."""
-    order = rng.sample(all_series, len(all_series))
-    places = {worker: rng.random() for worker in dict.fromkeys(series.worker for series in all_series)}
-    return sorted(order, key=lambda series: places[series.worker])
-
-
 def _precise(ratio: stats.Estimate, margin: float) -> bool:
-    """Near 1 a ratio must be known to within half the margin. Far from it, 5% is plenty."""
+    """A wide gap needs only 5% precision, but a close call needs half the margin."""
     distance = max(ratio.value, 1 / ratio.value) - 1
     return ratio.spread <= max(margin / 2, min(0.05, distance / 4))
 
 
-def _settled(running: list[Series], baseline: Line | None, margin: float) -> bool:
-    medians = {series.line: stats.latency(series.samples) for series in running}
-    ranked = sorted(running, key=lambda series: medians[series.line] or (0,))
-    if len(ranked) == 1:
-        return all(median is not None and median.spread <= margin for median in medians.values())
-    base = next((series for series in running if series.line == baseline), running[0])
-    for one, other in [(ranked[1], ranked[0]), *((series, base) for series in running if series is not base)]:
-        strict = stats.paired_ratio(one.samples, other.samples, _LOOK_CONFIDENCE)
-        reported = stats.paired_ratio(one.samples, other.samples)
-        if stats.verdict(strict, margin) == "unresolved" or not (reported and _precise(reported, margin)):
-            return False
-    return True
+def _is_known(one: Series, other: Series, margin: float) -> bool:
+    strict = stats.paired_ratio(one.samples, other.samples, _LOOK_CONFIDENCE)
+    reported = stats.paired_ratio(one.samples, other.samples)
+    return stats.verdict(strict, margin) != "unresolved" and reported is not None and _precise(reported, margin)
 
 
-def _take_turns(turns: list[tuple[int, Series]], block: int, executor: Executor, now: Callable[[], float]) -> None:
-    """In one go: a worker that sleeps between two batches may wake on a core of another speed."""
-    start = now()
-    batches = executor.batches([series.line for _, series in turns])
-    overhead = now() - start - sum(batch.cost for batch in batches if batch)
-    for (number, series), batch in zip(turns, batches, strict=True):
-        if batch is None:
-            series.failed = True
+def _in_doubt(all_series: list[Series], base: Series, margin: float) -> set[Series]:
+    """The lines whose ratio to the baseline, or whose place against the leader, is still open, with those two."""
+    if len(all_series) == 1:
+        median = stats.latency(base.samples)
+        return set() if median and median.spread <= margin else {base}
+    leader = all_series[stats.ranking([series.samples for series in all_series], all_series.index(base))[0]]
+    doubtful = set()
+    for one, other in itertools.product(all_series, {base, leader}):
+        if other is base:
+            known = one is base or _is_known(one, base, margin)
         else:
-            series.samples.append(Sample(block, number, batch.calls, batch.seconds))
-            series.spent += batch.cost + overhead / len(turns)
+            strict = stats.paired_ratio(one.samples, leader.samples, _LOOK_CONFIDENCE)
+            known = one is leader or stats.verdict(strict, margin) != "unresolved"
+        if not known:
+            doubtful |= {one, base, leader}
+    return doubtful
 
 
-def sample(
-    all_series: Sequence[Series],
-    executor: Executor,
-    request: Request,
-    baseline: Line | None,
-    rng: random.Random,
-    now: Callable[[], float] = time.perf_counter,
-) -> None:
-    """Fill in each series' samples. Each gets six blocks whatever the budget."""
-    running, block, reallocating = list(all_series), 0, 0.0
-    # Drawing new buffers may take as long again as the timing itself.
-    reallocate_budget = request.budget * len(all_series)
-    while running:
-        start = now()
-        for series in _shuffled(running, rng):
-            series.failed = not executor.reallocate(series.line, block)
-        reallocating += now() - start
-        affordable = reallocate_budget / max(reallocating / (block + 1), 1e-9)
-        planned = max(stats.MIN_BLOCKS, min(_PLANNED_BLOCKS, affordable))
-        rounds = {
-            series.line: max(1, min(_MOST_ROUNDS_PER_BLOCK, int(request.budget / planned / series.turn_seconds)))
-            for series in running
+class Sampler:
+    def __init__(
+        self,
+        all_series: Sequence[Series],
+        request: Request,
+        baseline: Line | None,
+        rng: random.Random,
+        now: Callable[[], float] = time.perf_counter,
+    ) -> None:
+        """A series may hold samples already, and the new ones are numbered after those."""
+        self.series, self._request, self._baseline = list(all_series), request, baseline
+        earlier = [sample for series in all_series for sample in series.samples]
+        self._blocks = Blocks(rng, now, max((sample.block + 1 for sample in earlier), default=0))
+        self._first_visit = max((sample.visit + 1 for sample in earlier), default=0)
+        self.visits = 0
+        self._reserves = dict.fromkeys(all_series, 0.0)
+        """What each open line has left for the visits to come."""
+        self.grant(request.budget * len(all_series))
+
+    @property
+    def open_lines(self) -> list[Line]:
+        return [series.line for series in self._reserves]
+
+    def _base(self) -> Series:
+        standing = [series for series in self.series if not series.failed]
+        return next((series for series in standing if series.line == self._baseline), standing[0])
+
+    def grant(self, seconds: float) -> None:
+        """Every ratio depends on the baseline's samples, so it gets the larger share that makes them narrowest."""
+        weights = {
+            series: math.sqrt(max(1, len(self._reserves) - 1)) if series is self._base() else 1
+            for series in self._reserves
         }
-        turns = [
-            (number, series)
-            for number in range(max(rounds.values()))
-            for series in _shuffled([each for each in running if number < rounds[each.line]], rng)
-        ]
-        for _, group in itertools.groupby(turns, lambda turn: turn[1].worker):
-            _take_turns([turn for turn in group if not turn[1].failed], block, executor, now)
-        block += 1
-        ran = running = [series for series in running if not series.failed]
-        if block >= stats.MIN_BLOCKS:
-            running = [
-                series for series in running if series.spent < request.budget and reallocating < reallocate_budget
-            ]
-        if request.stop_early and running and block in _LOOKS and _settled(running, baseline, request.margin):
-            running = []
-        for series in ran:
-            if not any(series is other for other in running):
-                executor.finish(series.line)
+        for series, weight in weights.items():
+            self._reserves[series] += seconds * weight / sum(weights.values())
+
+    def _still_open(self) -> set[Series]:
+        standing = [series for series in self.series if not series.failed]
+        if not standing or self.visits == VISITS:
+            return set()
+        may_stop = self._request.stop_early and self.visits >= _FIRST_LOOK
+        wanted = _in_doubt(standing, self._base(), self._request.margin) if may_stop else set(standing)
+        return {each for each in wanted & self._reserves.keys() if self._unspent(each) > each.turn_seconds}
+
+    def _unspent(self, series: Series) -> float:
+        return max(0, self._reserves[series] + series.budget - series.spent)
+
+    def visit(self, executor: Executor) -> float:
+        """The first gives every line six blocks, whatever the budget. Returns the seconds that are not needed."""
+        for series, reserve in self._reserves.items():
+            share = reserve / (VISITS - self.visits)
+            series.budget, self._reserves[series] = series.budget + share, reserve - share
+            self._blocks.budget += share * _REALLOCATING_SHARE
+        due = [series for series in self._reserves if not series.failed and (not self.visits or series.turns_left >= 1)]
+        if due and self._blocks.spent <= self._blocks.budget:
+            least = _BLOCKS_IN_LATER_VISITS if self.visits else stats.MIN_BLOCKS
+            self._blocks.take(due, executor, self._first_visit + self.visits, least)
+        self.visits += 1
+        staying = self._still_open()
+        spare = sum(self._unspent(series) for series in self._reserves if series not in staying)
+        self._reserves = {series: reserve for series, reserve in self._reserves.items() if series in staying}
+        self.grant(spare)
+        return 0 if staying else spare

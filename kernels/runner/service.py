@@ -30,7 +30,7 @@ def main() -> None:
                 with contextlib.suppress(Refused):
                     replaced.delete()
             if folder := store.find(job["run"]):
-                task: store.Task = "explain" if job["task"] == "explain" else "measure"
+                task: store.Task = next(task for task in store.TASKS if task == job["task"])
                 try:
                     Runner(pool, folder, task, abandoned=server_gone.is_set, watched=True).run()
                 except Refused:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import platformdirs
 import psutil
@@ -21,7 +21,8 @@ from ..model.errors import Refused
 from ..model.records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
 from . import migrations
 
-Task = Literal["measure", "explain"]
+Task = Literal["measure", "more", "crossover", "explain"]
+TASKS: tuple[Task, ...] = get_args(Task)
 EXAMPLES = Path(__file__).parent / "recorded"
 
 
@@ -125,6 +126,9 @@ class RunFolder:
                 return State(status="interrupted", message="Its runner ended before the run did.")
         return state
 
+    def active_task(self) -> Task | None:
+        return next((task for task in TASKS if self.state(task).active), None)
+
     def set_state(self, state: State, task: Task = "measure") -> None:
         try:
             self._save(f"{task}.json", state)
@@ -162,7 +166,7 @@ class RunFolder:
 
     def version(self) -> tuple[object, ...]:
         """Changes whenever there is something new to draw."""
-        states = self.state().model_dump_json(), self.state("explain").model_dump_json()
+        states = tuple(self.state(task).model_dump_json() for task in TASKS)
         try:
             return *states, (self.path / "samples.jsonl").stat().st_size
         except OSError:
@@ -179,7 +183,7 @@ class RunFolder:
             try:
                 records.append(_record(line, stored_in))
             except migrations.DAMAGE:
-                still_being_written = state.active and not line.endswith(b"\n")
+                still_being_written = not line.endswith(b"\n") and (state.active or self.active_task())
                 if not still_being_written:
                     unreadable += 1
         return Run(header=header, state=state, notes=self.notes(), records=records, unreadable_lines=unreadable)

@@ -155,7 +155,12 @@ class ExperimentSubject(Subject):
             own, support = source_of(function.__module__, function.__name__)
             definitions += [*support, own]
         palette = list(dict.fromkeys([*experiment.opens_with, *(name for name, _ in self.variants())]))
-        return {"palette": palette, "inputs_source": definitions, "on_host": list(experiment.on_host)}
+        return {
+            "palette": palette,
+            "inputs_source": definitions,
+            "on_host": list(experiment.on_host),
+            "dtype_axis": experiment.dtype_axis,
+        }
 
     def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
         texts, functions = ["Tensor = Module = Call = Inputs = object", *header.inputs_source], {}

@@ -13,9 +13,10 @@ from .. import frameworks
 from ..experiment import Inputs
 from ..framework import Adapter
 from ..model.messages import Clock, Job
-from . import placement, trees, waiting
+from . import cores, placement, trees, waiting
 from .answers import Called
 from .clocks import Built, time_calls
+from .faults import FaultCount, Faults
 from .reuse import reuses_answer
 from .workload import Facts, call, open_workload
 
@@ -160,7 +161,9 @@ class Bench:
         adapter = self._adapter
         if not (results := placement.extents(adapter, result)[:16]):
             return {}
-        inputs, outputs = (placement.extents(adapter, each) for each in (ready.inputs, ready.built.outputs))
+        inputs, outputs = (
+            placement.extents(adapter, each) for each in ([ready.inputs, ready.built.inputs], ready.built.outputs)
+        )
         shares_input = any(mine.overlaps(other) for mine in results for other in inputs)
         return {
             "shares_input": shares_input,
@@ -220,21 +223,24 @@ class Bench:
     def rehearse(self, variant: str) -> None:
         self._time(variant, 1, "batch")
 
-    def batches(self, turns: list[tuple[str, int, int]]) -> list[tuple[int, float, float]]:
+    def batches(
+        self, turns: list[tuple[str, int, int]], core: int | None
+    ) -> list[tuple[int, float, float, Faults | None]]:
         """A turn is a variant, its calls, and a lead-in that brings back the caches and threads others displaced."""
-        timed = []
+        taken = []
+        cores.move_to_core(core)
         with (self._folder / TURN_FILE).open("r+b", buffering=0) as marker:
             for position, (variant, calls, lead_in) in enumerate(turns):
                 marker.seek(0)
                 marker.write(b"%d" % position)
-                start = perf_counter()
+                start, faults = perf_counter(), FaultCount()
                 if lead_in:
                     self._time(variant, lead_in, "batch")
-                seconds = self._time(variant, calls, self._job.clock)
-                timed.append((calls, max(seconds, 1e-9), perf_counter() - start))
-        return timed
+                seconds = self._time(variant, calls, self._job.clock, faults)
+                taken.append((calls, max(seconds, 1e-9), perf_counter() - start, faults.total))
+        return taken
 
-    def _time(self, variant: str, calls: int, clock: Clock) -> float:
+    def _time(self, variant: str, calls: int, clock: Clock, faults: FaultCount | None = None) -> float:
         before_each: list[Callable[[], object]] = []
         ready = self._ready[variant]
         if ready.restore:
@@ -253,7 +259,7 @@ class Bench:
             before_each.append(ready.built.before)
         if self._job.cache == "cold":
             before_each.append(self._adapter.flush_cache)
-        return time_calls(self._adapter, ready.built, calls, clock, before_each)
+        return time_calls(self._adapter, ready.built, calls, clock, before_each, faults)
 
     def warm_up(self, variant: str, batch_seconds: float) -> tuple[int, float]:
         """Run until times settle. Returns the calls per batch, and the wall time that one call takes up."""

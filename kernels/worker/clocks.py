@@ -3,7 +3,7 @@
 import gc
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from ..experiment import Call, Tensor
 from ..framework import Adapter, Loop
 from ..model.messages import Clock
+from .faults import FaultCount
 
 Gradients = dict[str, list[tuple[str, Tensor]]]
 """After a call: names and gradients, under a key made from the values of the tensors that they belong to. Equal seeds
@@ -28,6 +29,8 @@ class Built:
     before: Call | None = None
     """Runs before every call, untimed."""
     gradients: Callable[[], Gradients] = dict
+    inputs: list[Tensor] = field(default_factory=list)
+    """Those that the variant made for itself."""
 
 
 def looped(call: Call) -> Loop:
@@ -48,29 +51,43 @@ def _no_garbage_collection() -> Iterator[None]:
 
 
 def time_calls(
-    adapter: Adapter, built: Built, calls: int, clock: Clock = "batch", before_each: Sequence[Callable[[], object]] = ()
+    adapter: Adapter,
+    built: Built,
+    calls: int,
+    clock: Clock = "batch",
+    before_each: Sequence[Callable[[], object]] = (),
+    faults: FaultCount | None = None,
 ) -> float:
-    """`before_each` runs before every call, outside the timed region."""
+    """`before_each` runs before every call, outside the timed region and the count of page faults."""
     wait, once, loop = adapter.wait, built.once, built.loop
+    counting = faults or nullcontext()
+
+    def each_call(count: int) -> float:
+        if clock == "device":
+            return adapter.device_seconds(loop, count)
+        total = 0.0
+        for _ in range(count):
+            start = perf_counter()
+            once()
+            wait()
+            total += perf_counter() - start
+        return total
+
     with _no_garbage_collection():
         wait()
-        if clock == "device" and not before_each:
-            return adapter.device_seconds(loop, calls)
-        if clock == "batch" and not before_each:
-            start = perf_counter()
-            loop(calls)
-            wait()
-            return perf_counter() - start
+        if not before_each:
+            with counting:
+                if clock != "batch":
+                    return each_call(calls)
+                start = perf_counter()
+                loop(calls)
+                wait()
+                return perf_counter() - start
         total = 0.0
         for _ in range(calls):
             for step in before_each:
                 step()
                 wait()
-            if clock == "device":
-                total += adapter.device_seconds(loop, 1)
-            else:
-                start = perf_counter()
-                once()
-                wait()
-                total += perf_counter() - start
+            with counting:
+                total += each_call(1)
         return total

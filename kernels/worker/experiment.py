@@ -39,15 +39,22 @@ class ExperimentWorkload(Workload):
         return variant
 
     def build(self, variant: str, inputs: Inputs) -> Built:
-        outputs = []
+        outputs, own_inputs = [], []
+
+        def as_input(tensor: Tensor) -> Tensor:
+            own_inputs.append(tensor)
+            return tensor
 
         def empty(shape: tuple[int, ...]) -> Tensor:
             outputs.append(self.adapter.full(tuple(shape), check.poison(self.job.dtype), self.job.dtype))
             return outputs[-1]
 
         harness = {"empty": empty, "device": self.adapter.device, "dtype": self.adapter.dtype(self.job.dtype)}
-        made = call_with(self._variant(variant).build, {**self.job.params, **inputs, **self.adapter.names, **harness})
-        return Built(made, looped(made), outputs)
+        made = call_with(
+            self._variant(variant).build,
+            {"as_input": as_input, **self.job.params, **inputs, **self.adapter.names, **harness},
+        )
+        return Built(made, looped(made), outputs, inputs=own_inputs)
 
     def _expected(self) -> np.ndarray | Expect:
         if self._reference is None:

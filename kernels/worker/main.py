@@ -21,6 +21,7 @@ from .bench import Bench
 from .ceilings import measure_ceilings
 from .clocks import Built, looped, time_calls
 from .device_checks import check_device
+from .faults import fault_seconds
 from .process_state import ProcessWatch
 from .workload import WrongResult
 
@@ -61,6 +62,7 @@ class Commands:
             "threads": adapter.threads,
             "tf32": adapter.tf32,
             "gpu_uuid": adapter.gpu_uuid,
+            "fault_s": fault_seconds(),
         }
 
     def empty_call(self, clock: Clock) -> float:

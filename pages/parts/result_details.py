@@ -1,6 +1,6 @@
 """The tabs under a result. Only the open one is computed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import streamlit as st
 
@@ -13,8 +13,6 @@ from kernels.storage import store
 from kernels.subjects import subject_of
 from pages.parts import frame, runs, widgets
 
-_MORE_SAMPLES = 4
-
 
 def _why(folder: store.RunFolder, result: Result, case: int) -> None:
     if sentence := why(result, case):
@@ -22,16 +20,22 @@ def _why(folder: store.RunFolder, result: Result, case: int) -> None:
     if any(point.profile is None for point in result.ok) and not folder.is_example and not result.run.notes.imported:
         explaining = folder.state("explain")
         with widgets.row():
-            busy = result.run.state.active or explaining.active
+            busy = bool(folder.active_task())
             st.button(
-                "Explain this run", icon=":material/troubleshoot:", on_click=runs.explain, args=[folder], disabled=busy
+                "Explain this run",
+                icon=":material/troubleshoot:",
+                on_click=runs.add_to,
+                args=[folder, "explain"],
+                disabled=busy,
             )
-            about = "An untimed pass finds operators and hidden copies, and measures the device's limits."
+            about = "An untimed pass finds operators and copies, and measures the device's limits."
             widgets.caption(
                 "Explaining…" if explaining.active else explaining.message if explaining.status == "failed" else about
             )
     widgets.table(tables.explanations(result, case))
     widgets.table(tables.ceilings(result))
+    for backend, reason in result.no_ceilings.items():
+        widgets.caption(f"The limits of {backend} could not be measured. {reason}")
 
 
 def show_sources(sources: Sequence[Source], request: Request) -> None:
@@ -75,23 +79,7 @@ def _export(folder: store.RunFolder, result: Result, baseline: str) -> None:
         )
 
 
-def _all_points(result: Result, rerun: Callable[[Request], None]) -> None:
-    request = result.request
-    if not (result.run.notes.imported and subject_of(request).own_code):
-        more = request.changed(budget=min(600, max(request.budget, Request().budget) * _MORE_SAMPLES), stop_early=False)
-        hint = "Runs again with four times the sampling time, and without stopping early."
-        st.button(
-            "More samples",
-            icon=":material/add:",
-            on_click=rerun,
-            args=[more],
-            help=hint,
-            disabled=result.run.state.active,
-        )
-    st.dataframe(sortable.timings(result), hide_index=True, placeholder="")
-
-
-def show(folder: store.RunFolder, result: Result, case: int, baseline: str, rerun: Callable[[Request], None]) -> None:
+def show(folder: store.RunFolder, result: Result, case: int, baseline: str) -> None:
     reasons, points, source, setup, export = st.tabs(
         ["Why", "All points", "Source", "Set-up", "Export"], key="details", on_change="rerun"
     )
@@ -100,7 +88,7 @@ def show(folder: store.RunFolder, result: Result, case: int, baseline: str, reru
             _why(folder, result, case)
     if points.open:
         with points:
-            _all_points(result, rerun)
+            st.dataframe(sortable.timings(result), hide_index=True, placeholder="")
     if source.open:
         with source:
             if result.header.inputs_code:

@@ -1,13 +1,16 @@
-"""A run as an answer: the finding, the chart, the table, and then the detail."""
+"""A run as an answer: the headline, the chart, the table, and then the detail."""
 
 from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
 
-from kernels.analysis.cautions import cautions
+from kernels.analysis.cautions import warnings
+from kernels.analysis.crossovers import values_to_try
 from kernels.analysis.finding import finding
+from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
+from kernels.analysis.standing import open_lines
 from kernels.model.request import Request
 from kernels.report import charts, tables, text
 from kernels.storage import store
@@ -15,7 +18,7 @@ from pages.parts import result_details, runs, widgets
 from pages.parts.chart import chart
 
 _ENDINGS = {"stopped": "Stopped.", "interrupted": "Interrupted.", "failed": "The run failed."}
-_UNTIMED_FIELDS = {"budget", "timeout", "stop_early", "explain", "baseline", "folder"}
+_UNTIMED_FIELDS = {"budget", "timeout", "stop_early", "explain", "crossover", "baseline", "folder"}
 
 
 def same_race(one: Request, other: Request) -> bool:
@@ -23,14 +26,16 @@ def same_race(one: Request, other: Request) -> bool:
 
 
 def _status(folder: store.RunFolder, drawn: object, stale: bool) -> None:
-    state = folder.state()
-    task: store.Task = "measure" if state.active else "explain"
-    if state.active or folder.state(task).active or folder.version() != drawn:
-        now = folder.state(task)
+    state, task = folder.state(), folder.active_task()
+    if task or folder.version() != drawn:
+        now = folder.state(task or "measure")
         runs.follow(folder.id, folder.version, drawn, (now.progress, now.message), lambda: runs.stop(folder))
     elif state.status in _ENDINGS:
         message = f"{_ENDINGS[state.status]} {state.message} The sizes that had finished are kept."
         st.warning(text.markdown(message), icon=":material/stop_circle:")
+    for ended in (folder.state("more"), folder.state("crossover")):
+        if ended.status == "failed" and not task:
+            st.warning(text.markdown(ended.message), icon=":material/stop_circle:")
     if stale:
         st.badge(
             "These results no longer match the controls. Press Run.", icon=":material/sync_problem:", color="orange"
@@ -84,19 +89,34 @@ def _toolbar(folder: store.RunFolder, result: Result, lines: dict[str, str]) -> 
     return view, case, baseline
 
 
-def show_caveats(result: Result) -> None:
-    if found := cautions(result):
-        st.warning(
-            "  \n".join(text.markdown(f"{each.message} {each.remedy}") for each in found), icon=":material/warning:"
+def _refinements(folder: store.RunFolder, result: Result, case: int) -> None:
+    is_busy = bool(folder.active_task())
+
+    def offer(task: store.Task, label: str, icon: str, hint: str) -> None:
+        st.button(
+            label, icon=f":material/{icon}:", help=hint, disabled=is_busy, on_click=runs.add_to, args=[folder, task]
         )
+
+    with widgets.row():
+        if not (folder.is_example or result.run.notes.imported or result.run.state.active):
+            if values_to_try(result):
+                hint = "Adds sizes where the lead changes, until its two sides are within 1.5 times of each other."
+                offer("crossover", "Find the crossover", "swap_horiz", hint)
+            if open_lines(result):
+                hint = "Adds four times the sampling time to the unresolved points, or else to the wide intervals."
+                offer("more", "More samples", "add", hint)
+        if note := tables.pairing_note(result, case):
+            widgets.caption(note)
+
+
+def show_caveats(result: Result) -> None:
+    widgets.warnings([f"{each.message} {each.remedy}" for each in warnings(result)])
     if rows := tables.not_run(result):
         st.markdown("**Did not run**")
         widgets.table(rows)
-    if remarks := tables.remarks(result):
-        st.caption("  \n".join(map(text.markdown, remarks)))
 
 
-def show(folder: store.RunFolder, rerun: Callable[[Request], None], controls: Request | None = None) -> None:
+def show(folder: store.RunFolder, controls: Request | None = None) -> None:
     """`controls` is what the page would run now. Each part has a container, so that the chart keeps its place."""
     drawn = folder.version()
     result, lines = _with_chosen_baseline(folder)
@@ -105,13 +125,18 @@ def show(folder: store.RunFolder, rerun: Callable[[Request], None], controls: Re
             _status(folder, drawn, stale=controls is not None and not same_race(controls, result.request))
         with st.container(gap="small"):
             if result.points:
-                st.subheader(widgets.prose(finding(result)), anchor=False)
+                st.subheader(widgets.prose(headline(result)), anchor=False)
             view, case, baseline = _toolbar(folder, result, lines) if result.ok else ("", 0, "")
         figure = charts.views(result)[view](case) if result.ok else None
         chart(figure, "result-chart", f"{folder.id}/{view}")
         if result.ok:
             widgets.table(tables.timings(result, case))
             widgets.table(tables.means(result))
+            _refinements(folder, result, case)
     show_caveats(result)
     if result.points:
-        result_details.show(folder, result, case, baseline, rerun)
+        with st.expander("The full finding, and notes"):
+            st.markdown(widgets.prose(finding(result)))
+            if details := tables.details(result):
+                st.caption("  \n".join(map(text.markdown, details)))
+        result_details.show(folder, result, case, baseline)

@@ -4,7 +4,7 @@ import streamlit as st
 
 from kernels import links
 from kernels.analysis.compare import Compared
-from kernels.analysis.finding import finding
+from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.model import units
 from kernels.model.errors import Refused
@@ -86,13 +86,13 @@ def show_run(folder: store.RunFolder) -> None:
         if notes.note:
             st.text(notes.note)
     if header:
-        result_view.show(folder, _run_again)
+        result_view.show(folder)
 
 
 def present(folder: store.RunFolder) -> None:
     result = Result(folder.read())
     st.html("<style>html { font-size: 19px !important }</style>")  # The theme has one size for all pages.
-    st.subheader(widgets.prose(finding(result)), anchor=False)
+    st.subheader(widgets.prose(headline(result)), anchor=False)
     if result.ok:
         chart(charts.opening(result), "presented", folder.id, height=460, scale=1.3)
         widgets.table(tables.means(result) or tables.timings(result, result.ok[-1].case, placed=True))
@@ -110,14 +110,19 @@ def show_comparison(first: store.RunFolder, second: store.RunFolder) -> None:
             query_params={"run": second.id, "versus": first.id},
         )
     st.subheader(text.markdown(compared.finding()), anchor=False)
-    if compared.matches:
+    widgets.table(tables.changed_outcomes(compared))
+    if compared.can_overlay:
         view = st.segmented_control(
-            "View", ["Latency", "Ratio"], default="Latency", required=True, label_visibility="collapsed"
+            "View",
+            ["Latency", "Ratio"] if compared.matches else ["Latency"],
+            default="Latency",
+            required=True,
+            label_visibility="collapsed",
         )
         figure = compared_charts.overlay(compared) if view == "Latency" else compared_charts.ratio_of_runs(compared)
         chart(figure, "compared", f"{first.id}/{second.id}/{view}", height=440)
     widgets.table(tables.differences(compared))
     if not compared.differences:
-        st.caption("The two set-ups are the same.")
+        st.caption("Nothing that a run records differs between these two.")
     if compared.matches:
         st.dataframe(sortable.matches(compared), hide_index=True)

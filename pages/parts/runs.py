@@ -28,9 +28,9 @@ def start(request: Request, replaces: str = "", label: str = "") -> store.RunFol
     return _launcher.start(request, _address(), replaces, label)
 
 
-def explain(folder: store.RunFolder) -> None:
+def add_to(folder: store.RunFolder, task: store.Task) -> None:
     with frame.refusals_as_notices():
-        _launcher.explain(folder, _address())
+        _launcher.add_to(folder, task, _address())
 
 
 def stop(*folders: store.RunFolder) -> None:

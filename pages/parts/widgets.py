@@ -42,3 +42,8 @@ def caption(message: str) -> None:
 
 def row(**options: Any) -> Any:
     return st.container(horizontal=True, vertical_alignment="center", **options)
+
+
+def warnings(messages: list[str]) -> None:
+    if messages:
+        st.warning("  \n".join(map(text.markdown, messages)), icon=":material/warning:")

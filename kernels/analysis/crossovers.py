@@ -1,0 +1,90 @@
+"""Where the lead changes along one numeric axis, and which value would narrow that down."""
+
+import math
+from dataclasses import dataclass
+
+from ..model.request import Line
+from .result import Result
+from .standing import lead_over, standing, standings
+
+NARROW = 1.5
+# A round value may lie this far from the middle, as a share of the gap.
+_OFF_MIDDLE = 0.1
+
+
+@dataclass(frozen=True)
+class Crossover:
+    axis: str
+    low: int
+    """The last case at which `before` beats `after`."""
+    high: int
+    """The first at which it has lost the lead to it."""
+    before: Line
+    after: Line
+
+
+def _beats(result: Result, case: int, line: Line, other: Line) -> bool:
+    points = {point.line: point for point in result.ranked(case)}
+    return line in points and other in points and bool(lead_over(result, points[line], points[other]))
+
+
+def crossovers(result: Result) -> list[Crossover]:
+    if not (axis := result.grid.numeric_axis):
+        return []
+    found: list[Crossover] = []
+    holders: list[Line] = []  # The lines that have been in front ever since the last change.
+    since = 0
+    for lead in standings(result):
+        if still := [line for line in holders if line in lead.front]:
+            holders = still
+            continue
+        # A leader that stopped running was not overtaken.
+        earlier = (
+            Crossover(axis, case, lead.case, line, lead.leader)
+            for case in range(lead.case - 1, since - 1, -1)
+            for line in (point.line for point in result.ranked(case))
+            if line in holders and line in lead.beaten and _beats(result, case, line, lead.leader)
+        )
+        if crossover := next(earlier, None):
+            found.append(crossover)
+        holders, since = list(lead.front), lead.case
+    return found
+
+
+def value_between(low: float, high: float) -> float | None:
+    """A round value near the middle, or None where the two are close enough."""
+    if (low > 0 and high <= NARROW * low) or (high < 0 and low >= NARROW * high):
+        return None
+    shares = (0.5 - _OFF_MIDDLE, 0.5, 0.5 + _OFF_MIDDLE)
+    least, middle, most = (low * (high / low) ** each if low > 0 else low + (high - low) * each for each in shares)
+    if isinstance(low, float) or isinstance(high, float):
+        value = float(f"{middle:.2g}")
+    else:  # Kernels like sizes that a power of two divides, and the sweep's own usually are.
+        steps = (2**power for power in range(int(math.log2(high - low)), -1, -1))
+        value = next((near for step in steps if least <= (near := round(middle / step) * step) <= most), round(middle))
+    return value if low < value < high else None
+
+
+def values_to_try(result: Result) -> list[float]:
+    """Between the two ends lie only ties and close calls, so it is the gap beside each end that may hide more."""
+    values = []
+    for each in crossovers(result):
+        axis: list = result.grid.axes[each.axis]
+        values += [value_between(axis[case], axis[case + 1]) for case in (each.low, each.high - 1)]
+    return list(dict.fromkeys(value for value in values if value is not None))
+
+
+def close_calls(result: Result) -> dict[int, list[Line]]:
+    """The unresolved cases that keep a crossover wide, with the lines that need more samples there."""
+    due = {}
+    for each in crossovers(result):
+        axis: list = result.grid.axes[each.axis]
+        is_wide = value_between(axis[each.low], axis[each.high]) is not None
+        for case in range(each.low + 1, each.high):
+            if is_wide and (lead := standing(result, case)) and lead.kind == "unresolved":
+                due[case] = [
+                    point.line
+                    for point in result.at(case)
+                    if point.latency and point.line in (*lead.front, result.baseline)
+                ]
+    return due

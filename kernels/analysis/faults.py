@@ -1,0 +1,28 @@
+"""How much of a point's time goes to page faults."""
+
+from statistics import median
+
+from .result import Point, Result
+
+# From this share on they are worth a word, and from the next they decide the time.
+TELLING, DECIDING = 0.25, 0.5
+
+
+def per_call(point: Point) -> float | None:
+    counts = [sample.faults[0] / sample.calls for sample in point.measured.samples if sample.faults]
+    return median(counts) if counts else None
+
+
+def share_of_time(result: Result, point: Point) -> float:
+    """A lower bound: each fault at its least cost, with those of helper threads spread evenly over them."""
+    backend = result.backends.get(point.line.backend)
+    # On a GPU the host's faults may be hidden behind the device's work.
+    if not backend or not backend.fault_s or not backend.name.endswith(":cpu"):
+        return 0
+    threads = max(backend.threads or 1, result.request.threads or 1)
+    shares = [
+        max(sample.faults[1], sample.faults[0] / threads) * backend.fault_s / sample.seconds
+        for sample in point.measured.samples
+        if sample.faults
+    ]
+    return min(0.95, median(shares)) if shares else 0
