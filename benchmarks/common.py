@@ -21,6 +21,17 @@ from kernels.runner.pool import Pool
 from kernels.runner.runner import Runner
 
 ROOT = Path(__file__).parents[1]
+CONDITIONS = {"quiet": 0, "loaded": 2}
+_BURSTS = """
+import random, time
+import numpy as np
+data, end = np.ones(2**22), time.time() + 3600
+while time.time() < end:
+    burst = time.time() + random.uniform(0.05, 0.5)
+    while time.time() < burst:
+        data *= 1.0
+    time.sleep(random.uniform(0.05, 0.5))
+"""
 
 
 @contextlib.contextmanager
@@ -28,6 +39,23 @@ def scratch_store() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["KERNELRACE_HOME"] = folder
         yield Path(folder)
+
+
+@contextlib.contextmanager
+def load(processes: int) -> Iterator[None]:
+    running = [subprocess.Popen([sys.executable, "-c", _BURSTS]) for _ in range(processes)]
+    try:
+        yield
+    finally:
+        for process in running:
+            process.kill()
+            process.wait()
+
+
+def checkout(revision: str, scratch: Path) -> Path:
+    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, scratch / "other"], check=True)
+    subprocess.run(["git", "checkout", "--quiet", revision], cwd=scratch / "other", check=True)
+    return scratch / "other"
 
 
 def import_torch_seconds() -> float:

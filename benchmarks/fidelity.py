@@ -8,7 +8,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from statistics import median
+from statistics import geometric_mean, median
+from unittest import mock
 from urllib.parse import urlencode
 
 from benchmarks import browser
@@ -20,7 +21,7 @@ from kernels.hardware import resources
 from kernels.model import units
 from kernels.model.records import Sample, State
 from kernels.model.request import Request
-from kernels.runner import plan
+from kernels.runner import plan, visits
 from kernels.runner.pool import Pool
 from kernels.storage import store
 
@@ -39,6 +40,7 @@ for _ in sys.stdin:
     print(statistics.median(timer.repeat(repeats, calls)) / calls, flush=True)
 """
 PRODUCT = Request(experiment="matmul", variants=["library"], backends=["torch:cpu"], fixed=dict.fromkeys("mkn", 384))
+SWEEP = PRODUCT.changed(fixed={"k": 384, "n": 384}, sweep={"m": [128, 256, 384, 512]})
 
 
 def report_pairs(what: str, ours: list[float], peer: list[float], within: float) -> None:
@@ -65,7 +67,9 @@ def against_a_tight_loop(size: int, code: str) -> None:
             time.sleep(PAUSE_SECONDS)
 
         request = Request(comparison=repeated(f"a = rng.random(({size}, {size}))", TRIALS, ("torch", code)))
-        ours = [point.timing.value for point in race(request, on_progress=between_trials).ok]
+        # Each trial has all its visits at once, as a run of one case has, so that it stays beside its peer.
+        with mock.patch.object(visits, "RESUMING_SHARE", 0):
+            ours = [point.timing.value for point in race(request, on_progress=between_trials).ok]
     # The runner reports once before the first trial and once after each.
     report_pairs(f"{code} at {size} × {size}, against a tight loop", ours, looped[1:], 0.10)
 
@@ -80,7 +84,7 @@ def in_turns(what: str, ours: Callable[[], Result], peer: Callable[[], Result]) 
     for trial in range(TRIALS):
         for side in (ours, peer) if trial % 2 else (peer, ours):
             time.sleep(PAUSE_SECONDS)
-            times[side].append(side().ok[0].timing.value)
+            times[side].append(geometric_mean(p.timing.value for p in side().ok if p.line.backend == "torch:cpu"))
     report_pairs(what, times[ours], times[peer], 0.05)
 
 
@@ -93,14 +97,14 @@ def beside_another_worker() -> None:
 def with_the_dashboard_open() -> None:
     with browser.serve() as server, browser.chromium() as chromium, Pool() as pool:
         page = browser.new_page(chromium, server)
-        page.goto("/?" + urlencode(links.to_query(plan.complete(PRODUCT)), doseq=True))
+        page.goto("/?" + urlencode(links.to_query(plan.complete(SWEEP)), doseq=True))
 
         def watched() -> Result:
             browser.run_to_the_end(page)
             time.sleep(0.4)  # The last redraw must not fall on the headless trial.
             return Result(store.folder(store.run_ids()[0]).read())
 
-        in_turns("dashboard open and following, against headless", watched, lambda: race(PRODUCT, pool))
+        in_turns("dashboard open and drawing a sweep, against headless", watched, lambda: race(SWEEP, pool))
 
 
 if __name__ == "__main__":

@@ -1,45 +1,21 @@
 """Do verdicts hold beside a bursty load? Against torch's Timer, with equal sampling time and one thread."""
 
-import contextlib
-import subprocess
 import sys
-from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch.utils.benchmark import Timer
 
-from benchmarks.common import race, repeated, report, scratch_store
+from benchmarks.common import CONDITIONS, load, race, repeated, report, scratch_store
 from kernels.model.request import Request
 
 SETTINGS = Request(threads=1, backends=["torch:cpu"])
-BURSTS = """
-import random, time
-import numpy as np
-data, end = np.ones(2**22), time.time() + 3600
-while time.time() < end:
-    burst = time.time() + random.uniform(0.05, 0.5)
-    while time.time() < burst:
-        data *= 1.0
-    time.sleep(random.uniform(0.05, 0.5))
-"""
 PRODUCTS = "for _ in range({}): a @ b"
 CASES = {
     "identical products": ((96, 96), PRODUCTS.format(10), PRODUCTS.format(10)),
     "identical adds of 4 million": ((4_000_000,), "a + b", "a + b"),
     "10% more products": ((96, 96), PRODUCTS.format(10), PRODUCTS.format(11)),
 }
-
-
-@contextlib.contextmanager
-def load(processes: int) -> Iterator[None]:
-    running = [subprocess.Popen([sys.executable, "-c", BURSTS]) for _ in range(processes)]
-    try:
-        yield
-    finally:
-        for process in running:
-            process.kill()
-            process.wait()
 
 
 def timer_ratio(shape: tuple[int, ...], codes: list[str]) -> float:
@@ -70,11 +46,9 @@ def measure(case: str, condition: str, trials: int) -> None:
         )
         return
     error, peer = (np.percentile(np.abs(ratios - 1), 95) for ratios in (ours, theirs))
-    targeted = condition == "loaded" and case == "identical products"
-    met = bool(error <= min(0.02, peer / 10)) if targeted else None
-    report(
-        f"{name}: error, 95th percentile", f"{error:.2%} (Timer {peer:.2%})", "2%, Timer ÷ 10" if targeted else "", met
-    )
+    met = bool(error <= min(0.02, peer / 10)) if condition == "loaded" else None
+    target = "" if met is None else "2%, Timer ÷ 10"
+    report(f"{name}: error, 95th percentile", f"{error:.2%} (Timer {peer:.2%})", target, met)
     false = (verdicts.count("faster") + verdicts.count("slower")) / trials
     peer_false = np.mean(np.abs(np.log(theirs)) > np.log(margin))
     figure = f"{false:.0%} (Timer {peer_false:.0%}); ties {verdicts.count('tie') / trials:.0%}"
@@ -83,7 +57,7 @@ def measure(case: str, condition: str, trials: int) -> None:
 
 if __name__ == "__main__":
     with scratch_store():
-        for condition, processes in (("quiet", 0), ("loaded", 2)):
+        for condition, processes in CONDITIONS.items():
             with load(processes):
                 for case in CASES:
                     measure(case, condition, int(sys.argv[1]) if len(sys.argv) > 1 else 50)

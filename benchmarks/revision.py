@@ -1,11 +1,10 @@
 """Every default run beside the same run of another git revision: `python -m benchmarks.revision REVISION`."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 from benchmarks.catalogue import GB, command
-from benchmarks.common import ROOT, report, report_ratio, scratch_store
+from benchmarks.common import ROOT, checkout, report, report_ratio, scratch_store
 from kernels import experiments
 
 
@@ -25,6 +24,4 @@ def beside(other: Path) -> None:
 
 if __name__ == "__main__":
     with scratch_store() as scratch:
-        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, scratch / "other"], check=True)
-        subprocess.run(["git", "checkout", "--quiet", sys.argv[1]], cwd=scratch / "other", check=True)
-        beside(scratch / "other")
+        beside(checkout(sys.argv[1], scratch))

@@ -104,7 +104,8 @@ def test_explore_runs_three_frameworks_and_keeps_its_zoom(page, server):
     until_points(page)
     assert lines(page) == drawn
     button(page, "Explain this run").click()
-    expect(page.get_by_text("of that limit")).to_be_visible()
+    expect(page.get_by_text("Copy, from memory")).to_be_visible()
+    until_idle(page)
     button(page, "n = 65,536").click()
     expect(page.get_by_text("no longer match")).to_be_visible()
     assert len(store.run_ids()) == 1
@@ -300,6 +301,9 @@ def test_explore_races_an_experiments_presets_as_named_cases(page):
     page.keyboard.press("Escape")
     page.wait_for_url("**sweep=case**")
     button(page, "Run").click(delay=100)
+    expect(page.get_by_role("cell", name="3 cases").first).to_be_visible()
+    until_idle(page)
+    page.get_by_text("The full finding").click()
     expect(page.get_by_text("By the geometric mean of 3 cases")).to_be_visible()
     button(page, "ImageNet classes").first.click()
     page.wait_for_url("**rows=256&columns=1000**")
@@ -336,7 +340,7 @@ def test_the_playground_has_a_control_for_each_key_and_shows_error_and_memory(pa
     page.get_by_text("A worker of its own").nth(1).click()
     fill(page.get_by_label("Environment", exact=True).nth(1), "MY_FLAG=1")
     button(page, "Run").click(delay=100)
-    expect(page.get_by_role("heading").filter(has_text="(tolerance 0.01)")).to_be_visible()
+    expect(page.get_by_role("heading").filter(has_text="tolerance 0.01")).to_be_visible()
     expect(page.get_by_role("cell", name="MY_FLAG = 1")).to_be_visible()
     until_idle(page)
     written = read_comparison(downloaded(page, "Download"))
@@ -348,3 +352,21 @@ def test_the_playground_has_a_control_for_each_key_and_shows_error_and_memory(pa
     ):
         page.get_by_role("radio", name=view).click()
         expect(page.locator(".gtitle")).to_contain_text(title)
+
+
+def test_a_crossover_and_more_samples_are_added_to_the_run_on_the_page(page, pool):
+    sleeps = [{"setup": "import time", "code": f"time.sleep({seconds}) or a"} for seconds in ("n * 1e-5", "3e-3")]
+    asked = comparison(*sleeps, axes={"n": [64, 1024]}, inputs="a = rng.random(4)")
+    folder = store.folder(race(pool, comparison=asked, margin=1e-9).header.run)
+    page.goto(f"/history?run={folder.id}")
+    expect(page.get_by_role("heading", name="wins at n = 64")).to_be_visible()
+    for name, task in (("Find the crossover", "crossover"), ("More samples", "more")):
+        before = sum(len(point.measured.samples) for point in Result(folder.read()).points)
+        button(page, name).first.click(delay=100)
+        wait_for(lambda task=task: folder.state(task).status == "done", 120)
+        until_idle(page)
+        assert sum(len(point.measured.samples) for point in Result(folder.read()).points) > before
+    expect(button(page, "Find the crossover")).to_have_count(0)
+    mark = page.evaluate(f"{PLOT}.layout.shapes.find(shape => shape.name === 'crossover')")
+    assert 64 < mark["x0"] < 300 < mark["x1"] < 1024
+    assert store.run_ids() == [folder.id]

@@ -44,9 +44,8 @@ class FakeExecutor:
 
     def race(self, earlier=(), **settings):
         all_series = [Series(Line(name, "numpy:cpu"), cost, name[0]) for name, cost in self.costs.items()]
-        for series, before in zip(all_series, earlier, strict=False):
-            series.samples = list(before.samples)
-        sampler, self.spare = Sampler(all_series, Request(**settings), None, self.rng, lambda: self.time), 0
+        earlier = {series.line: series.samples for series in earlier}
+        sampler, self.spare = Sampler(all_series, Request(**settings), None, self.rng, lambda: self.time, earlier), 0
         while sampler.open_lines:
             self.moods = {series.line: self.rng.lognormvariate(0, self.mood) for series in all_series}
             self.spare += sampler.visit(self)
@@ -116,12 +115,12 @@ def test_a_variant_that_fails_leaves_the_others_running():
 
 
 def test_later_samples_get_blocks_and_visits_of_their_own():
-    before = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5).race()
+    before = FakeExecutor({"a": 0.05, "b": 0.05, "left out": 0.001}, noise=0.5).race()
     after = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5).race(earlier=before)
     old, new = before[0].samples, after[0].samples[len(before[0].samples) :]
     assert after[0].samples[: len(old)] == old
-    assert new[0].block > old[-1].block
-    assert new[0].visit > old[-1].visit
+    assert new[0].block > max(blocks(before[2])) > old[-1].block
+    assert new[0].visit == VISITS
 
 
 def test_stopping_early_does_not_inflate_false_verdicts_even_at_the_margin():

@@ -85,3 +85,8 @@ def test_an_interval_takes_in_a_visit_that_disagrees():
     taken = [Sample(block, 0, 1, 2 if block >= 36 else 1, visit=block // 12) for block in range(48)]
     assert stats.latency(taken) == pytest.approx((1, 1, 2))
     assert stats.latency([sample._replace(visit=0) for sample in taken]) == pytest.approx((1, 1, 1))
+
+
+def test_further_visits_outweigh_one_that_disagrees():
+    taken = [Sample(block, 0, 1, 2 if block < 12 else 1, visit=block // 12) for block in range(96)]
+    assert stats.latency(taken) == pytest.approx((1, 1, 1))

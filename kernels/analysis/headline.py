@@ -66,12 +66,11 @@ def _answers(result: Result, leads: list[Standing], name: Namer) -> Iterator[lis
     for count in range(min(3, len(groups)), 0, -1):
         left = [each for group in groups[count:] for each in group]
         rest = ""
-        if any(each.kind == "win" for each in left):
-            rest = "Others win elsewhere."
-        elif left and all(each.kind != "alone" for each in left):
-            rest = "No clear winner elsewhere."
-        ways = []
-        for place, figures in itertools.product((places.stretch, places.counted), (count, 1, 0)):
+        if kinds := {each.kind for each in left}:
+            rest = "No clear winner elsewhere." if kinds <= {"tie", "unresolved"} else "The rest differs."
+        # A third group is not worth the figures of the first two.
+        ways, with_figures = [], (count,) if count == 3 else (count, 1, 0)
+        for place, figures in itertools.product((places.stretch, places.counted), with_figures):
             told = [
                 _told(result, group, name, place(result, [each.case for each in group]), position < figures)
                 for position, group in enumerate(groups[:count])
@@ -114,7 +113,7 @@ def _doubts(result: Result, name: Namer) -> list[_Doubt]:
         ended = f"The run ended after {len(result.measured_cases)} of {units.counted(len(result.cases), 'case')}."
         found.append(_Doubt(ended, "Ended early."))
     if remark := result.check_remark():
-        found.append(_Doubt(f"{remark.capitalize()}.", f"{remark.capitalize()}."))
+        found.append(_Doubt(f"Note: {remark}.", f"Note: {remark}."))
     if gists := list(dict.fromkeys(caution.gist for caution in warnings(result))):
         brief = f"Doubt: {gists[0]}{', and more' if gists[1:] else ''}."
         found.append(_Doubt(f"Doubt: {units.joined(gists)}.", brief))

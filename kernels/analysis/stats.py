@@ -2,7 +2,7 @@
 
 The unit of evidence is the block: rounds within one block share their buffers, so they are not
 independent. Intervals come from the order of the blocks' medians and assume no distribution. Blocks of one visit may
-share a state of the machine, so an interval also takes in each visit's own median.
+share a state of the machine, so an interval also takes in the visits' own medians.
 """
 
 import bisect
@@ -21,6 +21,8 @@ Verdict = Literal["faster", "slower", "tie", "unresolved"]
 MIN_BLOCKS = 6
 # The median of fewer is too easily one stray block's.
 _LEAST_BLOCKS_OF_A_VISIT = 3
+# About that of the range of four. With more visits the outermost are let go, or more samples could settle nothing.
+_CONFIDENCE_OF_VISITS = 0.85
 
 Figures = Iterable[tuple[Sample, float]]
 
@@ -66,7 +68,9 @@ def _over_blocks(figures: Figures, confidence: float) -> Estimate | None:
     medians = sorted(itertools.chain(*visits))
     if (cut := trimmed(len(medians), confidence)) is None:
         return None
-    ends = [medians[cut], medians[-1 - cut], *(median(own) for own in visits if len(own) >= _LEAST_BLOCKS_OF_A_VISIT)]
+    of_visits = sorted(median(own) for own in visits if len(own) >= _LEAST_BLOCKS_OF_A_VISIT)
+    strays = trimmed(len(of_visits), _CONFIDENCE_OF_VISITS) or 0
+    ends = [medians[cut], medians[-1 - cut], *of_visits[strays : len(of_visits) - strays]]
     return Estimate(*map(math.exp, (median(medians), min(ends), max(ends))))
 
 

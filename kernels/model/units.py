@@ -76,6 +76,8 @@ def axis_value(value: Value) -> str:
         unit = _SUFFIXES[suffix.lower()]
         if value >= unit and value % unit == 0 and value < unit * 1024:
             return f"{value // unit} {suffix}"
+        if suffix != "Ki" and unit < value < unit * 1024 and value % (unit // 4) == 0:
+            return f"{value / unit:g} {suffix}"
     return f"{value:,}"
 
 

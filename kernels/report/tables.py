@@ -20,6 +20,7 @@ Row = dict[str, str]
 PAIRED_RATIO = "Time ÷ baseline, paired"
 # A ratio that is this far from that of the medians looks like a mistake, and needs a word.
 _UNLIKE_MEDIANS = 1.1
+_FEW_FAULTS = 4
 _HEADINGS = {"Variant", "Backend", "Median", "Verdict", "Output", "Line", "Error"}
 
 
@@ -158,7 +159,7 @@ def _copies(copies: list[Copy]) -> str:
 
 
 def _page_faults(result: Result, point: Point) -> str:
-    if (count := faults.per_call(point) or 0) < 1:
+    if (count := faults.per_call(point) or 0) < _FEW_FAULTS:
         return ""
     share = faults.share_of_time(result, point)
     return units.three_digits(count) + (f", {share:.0%} of the time or more" if share >= 0.05 else "")

@@ -115,10 +115,10 @@ class CaseRun:
     def sampler(self, baseline: Line | None, earlier: Mapping[Line, list[Sample]] | None = None) -> Sampler:
         """For the lines that have warmed up."""
         all_series = [
-            Series(line, self.states[line].turn_seconds, self._workers.setup(line), list((earlier or {}).get(line, [])))
-            for line in self._standing()
+            Series(line, self.states[line].turn_seconds, self._workers.setup(line)) for line in self._standing()
         ]
-        return Sampler(all_series, self._request, baseline, random.Random(f"{self._request.seed}/{self._params}"))
+        rng = random.Random(f"{self._request.seed}/{self._params}")
+        return Sampler(all_series, self._request, baseline, rng, earlier=earlier)
 
     def reallocate(self, line: Line, block: int) -> bool:
         is_first, self._workers.block = self._workers.block != block, block

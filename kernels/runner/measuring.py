@@ -11,10 +11,7 @@ from .conditions import Watch
 from .context import Context
 from .dropping import Dropouts
 from .remote import Failed
-from .visits import Visits
-
-# With a budget this small, as in Live, the user wants the first point at once.
-_HURRIED_BUDGET = 0.05
+from .visits import HURRIED_BUDGET, Visits
 
 
 def _start_backends(context: Context) -> dict[str, BackendFacts]:
@@ -71,7 +68,7 @@ def measure(context: Context) -> None:
                 points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)
         with context.case_run(params, [line for line in lines if line not in points]) as case_run:
             case_run.check(reference)
-            if case or request.budget > _HURRIED_BUDGET:
+            if case or request.budget > HURRIED_BUDGET:
                 context.let_the_page_draw()
             watch = Watch(context.pool)
             case_run.warm_up()

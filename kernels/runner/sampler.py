@@ -4,9 +4,10 @@ import itertools
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..analysis import stats
+from ..model.records import Sample
 from ..model.request import Line, Request
 from .blocks import Blocks, Executor, Series
 
@@ -60,12 +61,15 @@ class Sampler:
         baseline: Line | None,
         rng: random.Random,
         now: Callable[[], float] = time.perf_counter,
+        earlier: Mapping[Line, list[Sample]] | None = None,
     ) -> None:
-        """A series may hold samples already, and the new ones are numbered after those."""
+        """New samples are numbered after all the case's `earlier` ones, so that none is paired with those."""
         self.series, self._request, self._baseline = list(all_series), request, baseline
-        earlier = [sample for series in all_series for sample in series.samples]
-        self._blocks = Blocks(rng, now, max((sample.block + 1 for sample in earlier), default=0))
-        self._first_visit = max((sample.visit + 1 for sample in earlier), default=0)
+        for series in all_series:
+            series.samples += (earlier or {}).get(series.line, [])
+        taken = list(itertools.chain(*(earlier or {}).values()))
+        self._blocks = Blocks(rng, now, max((sample.block + 1 for sample in taken), default=0))
+        self._first_visit = max((sample.visit + 1 for sample in taken), default=0)
         self.visits = 0
         self._reserves = dict.fromkeys(all_series, 0.0)
         """What each open line has left for the visits to come."""

@@ -12,8 +12,10 @@ from .conditions import Watch
 from .context import Context
 from .sampler import VISITS, Sampler
 
+# With a budget this small, as in Live, the user wants each point at once and for good.
+HURRIED_BUDGET = 0.05
 # Coming back to a case may take this share of the time that its samples take.
-_RESUMING_SHARE = 0.5
+RESUMING_SHARE = 0.5
 # Later visits are stored this often, since a page redraws each time.
 _STORE_SECONDS = 2.0
 
@@ -47,7 +49,8 @@ class Visits:
     ) -> list[Measured]:
         """The first visit, and the others too unless they can wait."""
         seconds = case_run.budget * len(sampler.series)
-        can_wait = self._cases > 1 and (VISITS - 1) * case_run.seconds_to_resume() < _RESUMING_SHARE * seconds
+        is_cheap = (VISITS - 1) * case_run.seconds_to_resume() < RESUMING_SHARE * seconds
+        can_wait = is_cheap and self._cases > 1 and case_run.budget > HURRIED_BUDGET
         self._spare += sampler.visit(case_run)
         while sampler.open_lines and not can_wait:
             self._spare += sampler.visit(case_run)
