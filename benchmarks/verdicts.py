@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.common import CONDITIONS, ROOT, checkout, load, report, report_ratio, scratch_store
 
 RUNS, TRIALS = 10, 50
-# The same NumPy code, once in NumPy's worker and once in torch's.
+# The same NumPy code, once in NumPy's worker and once in torch's. The copies give both NumPy's alignment.
 TWINS = """
 inputs = "a, b = rng.random({shape}), rng.random({shape})"
 check = false
@@ -24,7 +24,7 @@ variants = [
   {{ name = "other", framework = "torch", setup = "{setup}", code = "{code}" }},
 ]
 """
-SETUP = "import numpy; x, y = numpy.asarray(a), numpy.asarray(b)"
+SETUP = "import numpy; x, y = numpy.asarray(a).copy(), numpy.asarray(b).copy()"
 CODES = {"products": ((96, 96), "for _ in range(10): x @ y"), "adds of a million": ((1_000_000,), "x + y")}
 
 
@@ -69,7 +69,8 @@ def default_run(other: Path) -> None:
     ours, theirs = runs.values()
     figure = f"{width(ours):.1%} against {width(theirs):.1%}"
     report("default run: median width of the intervals", figure, "at most half", width(ours) <= width(theirs) / 2)
-    report_ratio("default run: time", *(median(told["seconds"] for told in side) for side in (ours, theirs)), 1.25)
+    seconds, peer = (median(told["seconds"] for told in side) for side in (ours, theirs))
+    report_ratio("default run: time", seconds, peer, 1.25)
     figure = f"{coverage(ours):.1%} against {coverage(theirs):.1%}"
     report(f"intervals that hold the median of {RUNS} runs", figure, "at least 90%", coverage(ours) >= 0.9)
     report("a ratio's standard deviation from run to run", f"{scatter(ours):.1%} against {scatter(theirs):.1%}")

@@ -8,6 +8,7 @@ import pytest
 from kernels.analysis import stats
 from kernels.model.request import Line, Request
 from kernels.runner.blocks import Batch, Series
+from kernels.runner.pace import Pace
 from kernels.runner.sampler import VISITS, Sampler
 
 
@@ -99,13 +100,30 @@ def test_sampling_ends_with_the_budget_or_once_the_answer_is_settled():
 
 def test_a_settled_lines_budget_goes_to_the_open_ones():
     base, close, far = FakeExecutor({"a": 0.002, "b": 0.00206, "c": 0.01}, noise=0.03).race(budget=1)
-    assert far.spent < 0.5 < 1 < close.spent < base.spent
+    assert far.spent < 0.6
+    assert 1.1 < close.spent == pytest.approx(base.spent, rel=0.05)
     assert base.spent + close.spent + far.spent == pytest.approx(3, rel=0.05)
 
 
 def test_costly_buffers_are_drawn_six_times_only():
     only, _ = FakeExecutor({"a": 0.002, "b": 0.002}, reallocate_cost=1).race()
     assert blocks(only) == set(range(6))
+    assert only.spent == pytest.approx(Request().budget, rel=0.05)
+
+
+def test_a_slow_baseline_is_not_left_behind_by_later_visits():
+    slow, fast = FakeExecutor({"slow": 0.1, "fast": 0.002}).race()
+    assert {sample.visit for sample in slow.samples + fast.samples} == {0}
+    assert fast.spent == pytest.approx(Request().budget, rel=0.05)
+
+
+def test_equal_lines_come_to_equal_batches_whatever_their_warm_ups_read():
+    lucky, unlucky = Pace(0.002, 1e-4, 1000), Pace(0.002, 9e-4, 1000)
+    for seconds in (2e-4, 2e-4, 5e-3, 2e-4):
+        lucky.follow(seconds)
+        unlucky.follow(seconds)
+    assert (lucky.calls, lucky.lead_in) == (unlucky.calls, unlucky.lead_in) == (10, 2)
+    assert Pace(0.004, 1e-6, 32).calls == 32
 
 
 def test_a_variant_that_fails_leaves_the_others_running():

@@ -113,6 +113,11 @@ class Blocks:
             self._take_turns([turn for turn in group if not turn[1].failed], executor, visit)
         self._number, self._drawn = self._number + 1, self._drawn + 1
 
+    def take_one(self, all_series: list[Series], executor: Executor, visit: int) -> None:
+        """Of one round, which shows what a block and each turn cost."""
+        if all_series:
+            self._take_block(dict.fromkeys(all_series, 1), executor, visit)
+
     def take(self, all_series: list[Series], executor: Executor, visit: int, least: int) -> None:
         """Spend each series' budget. All of them share `least` blocks, whatever those cost."""
         seconds, lap = max(series.budget - series.spent for series in all_series), _STRIDES[-1]
@@ -120,5 +125,5 @@ class Blocks:
         for blocks_left in range(laps * lap, -1, -1):
             least_stride = _stride((self.budget - self.spent) * self._drawn / max(self.spent, 1e-9), blocks_left)
             rounds = {each: _rounds(each, blocks_left, least_stride) for each in all_series if not each.failed}
-            if due := {each: count if each.turns else 1 for each, count in rounds.items() if count}:
+            if due := {each: count for each, count in rounds.items() if count}:
                 self._take_block(due, executor, visit)

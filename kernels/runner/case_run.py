@@ -19,6 +19,7 @@ from ..worker.bench import TURN_FILE
 from .blocks import Batch, Series
 from .case_workers import CaseWorkers, LineState
 from .isolation import Isolation
+from .pace import Pace
 from .pool import Pool
 from .remote import Failed
 from .sampler import Sampler
@@ -70,8 +71,11 @@ class CaseRun:
         self._workers.build(line, warm=self._needs_rehearsal(line))
         company = "several workers" if len(set(map(self._workers.setup, self._raced))) > 1 else "one worker"
         seconds = _BATCH_SECONDS[company if self._workers.setup(line).device == "cpu" else "gpu"]
-        aim = {"variant": line.variant, "batch_seconds": max(seconds, self._request.budget / _MOST_BATCHES)}
-        state.calls, state.call_seconds = self._workers.ask(line, "warm_up", self._request.timeout + 1, **aim)
+        seconds = max(seconds, self.budget / _MOST_BATCHES)
+        found = self._workers.ask(
+            line, "warm_up", self._request.timeout + 1, variant=line.variant, batch_seconds=seconds
+        )
+        state.pace = Pace(seconds, *found)
 
     def _standing(self) -> list[Line]:
         return [line for line in self._raced if self.states[line].failure is None]
@@ -115,7 +119,7 @@ class CaseRun:
     def sampler(self, baseline: Line | None, earlier: Mapping[Line, list[Sample]] | None = None) -> Sampler:
         """For the lines that have warmed up."""
         all_series = [
-            Series(line, self.states[line].turn_seconds, self._workers.setup(line)) for line in self._standing()
+            Series(line, self.states[line].pace.turn_seconds, self._workers.setup(line)) for line in self._standing()
         ]
         rng = random.Random(f"{self._request.seed}/{self._params}")
         return Sampler(all_series, self._request, baseline, rng, earlier=earlier)
@@ -155,20 +159,22 @@ class CaseRun:
         return []
 
     def _time(self, lines: list[Line]) -> list[Batch]:
-        states = [self.states[line] for line in lines]
-        turns = [(line.variant, state.calls, state.lead_in) for line, state in zip(lines, states, strict=True)]
-        limit = self._request.timeout + 1 + 2 * sum(state.turn_seconds for state in states)
+        paces = [self.states[line].pace for line in lines]
+        turns = [(line.variant, pace.calls, pace.lead_in) for line, pace in zip(lines, paces, strict=True)]
+        limit = self._request.timeout + 1 + 2 * sum(pace.turn_seconds for pace in paces)
         # Not truncated, which some file systems answer with a slow flush. Positions grow, so each covers the last.
         with Path(self._workers.scratch, TURN_FILE).open("r+b") as marker:
             marker.write(b"0".ljust(8))
-        taken = self._workers.ask(lines[0], "batches", limit, turns=turns, core=self._core)
-        return [Batch(*batch) for batch in taken]
+        taken = [Batch(*each) for each in self._workers.ask(lines[0], "batches", limit, turns=turns, core=self._core)]
+        for pace, (_, calls, lead_in), batch in zip(paces, turns, taken, strict=True):
+            pace.follow(batch.cost / (calls + lead_in))
+        return taken
 
     def _review(self, line: Line) -> None:
         state = self.states[line]
         self._workers.build(line, warm=True)
         found = self._workers.ask(
-            line, "review", self._workers.check_limit(line), variant=line.variant, call_seconds=state.call_seconds
+            line, "review", self._workers.check_limit(line), variant=line.variant, call_seconds=state.pace.call_seconds
         )
         state.peak_bytes = found["peak_bytes"]
         if problem := found.get("problem"):

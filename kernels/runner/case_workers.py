@@ -21,6 +21,7 @@ from ..model.units import Params
 from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
 from .isolation import Isolation
+from .pace import Pace
 from .pool import Pool
 from .remote import Failed, Worker
 
@@ -28,8 +29,6 @@ from .remote import Failed, Worker
 _HOUSEKEEPING_SECONDS = 600
 _SETUP_SECONDS = 5
 _CHECK_SECONDS = 60
-# A longer call is not changed by what the caches held before it, so it needs no lead-in.
-_LONG_CALL_SECONDS = 0.02
 
 
 @dataclass
@@ -46,22 +45,14 @@ class LineState:
     first_call_s: float | None = None
     facts: ResultFacts = field(default_factory=ResultFacts)
     notes: list[str] = field(default_factory=list)
-    calls: int = 1
-    call_seconds: float = 0.0
+    pace: Pace = field(init=False)
+    """Once it has warmed up."""
     failure: Failed | None = None
     error: float | None = None
     peak_bytes: int | None = None
     changed: dict[str, str] = field(default_factory=dict)
     later_failure: Failed | None = None
     """What the check after sampling found, which counts only if the reference's own answer stayed the same."""
-
-    @property
-    def lead_in(self) -> int:
-        return 0 if self.call_seconds > _LONG_CALL_SECONDS else max(1, self.calls // 4)
-
-    @property
-    def turn_seconds(self) -> float:
-        return (self.calls + self.lead_in) * self.call_seconds
 
 
 class CaseWorkers:

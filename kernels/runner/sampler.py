@@ -1,7 +1,6 @@
 """How one case's budget is spent: over a few visits, and on the lines whose verdicts are still open."""
 
 import itertools
-import math
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -84,13 +83,9 @@ class Sampler:
         return next((series for series in standing if series.line == self._baseline), standing[0])
 
     def grant(self, seconds: float) -> None:
-        """Every ratio depends on the baseline's samples, so it gets the larger share that makes them narrowest."""
-        weights = {
-            series: math.sqrt(max(1, len(self._reserves) - 1)) if series is self._base() else 1
-            for series in self._reserves
-        }
-        for series, weight in weights.items():
-            self._reserves[series] += seconds * weight / sum(weights.values())
+        """Evenly. A line with more turns than its equal would follow itself more often, and find the caches warm."""
+        for series in self._reserves:
+            self._reserves[series] += seconds / len(self._reserves)
 
     def _still_open(self) -> set[Series]:
         standing = [series for series in self.series if not series.failed]
@@ -103,16 +98,34 @@ class Sampler:
     def _unspent(self, series: Series) -> float:
         return max(0, self._reserves[series] + series.budget - series.spent)
 
-    def visit(self, executor: Executor) -> float:
-        """The first gives every line six blocks, whatever the budget. Returns the seconds that are not needed."""
+    def _needs_one_visit(self) -> bool:
+        """Where six blocks use up the time for buffers or the baseline's, no later turn could be paired."""
+        base, reserves = self._base(), sum(self._reserves.values())
+        return (
+            stats.MIN_BLOCKS * self._blocks.spent > _REALLOCATING_SHARE * reserves
+            or stats.MIN_BLOCKS * base.spent > self._reserves[base]
+        )
+
+    def _spend(self, executor: Executor, visit: int, least_blocks: int) -> None:
         for series, reserve in self._reserves.items():
             share = reserve / (VISITS - self.visits)
             series.budget, self._reserves[series] = series.budget + share, reserve - share
             self._blocks.budget += share * _REALLOCATING_SHARE
-        due = [series for series in self._reserves if not series.failed and (not self.visits or series.turns_left >= 1)]
-        if due and self._blocks.spent <= self._blocks.budget:
-            least = _BLOCKS_IN_LATER_VISITS if self.visits else stats.MIN_BLOCKS
-            self._blocks.take(due, executor, self._first_visit + self.visits, least)
+        due = [series for series in self._reserves if not series.failed]
+        if visit > self._first_visit:
+            due = [series for series in due if series.turns_left >= 1 and self._blocks.spent <= self._blocks.budget]
+        if due:
+            self._blocks.take(due, executor, visit, least_blocks)
+
+    def visit(self, executor: Executor) -> float:
+        """The first gives every line six blocks, whatever the budget. Returns the seconds that are not needed."""
+        if self.visits:
+            self._spend(executor, self._first_visit + self.visits, _BLOCKS_IN_LATER_VISITS)
+        else:
+            self._blocks.take_one(self.series, executor, self._first_visit)
+            if not all(series.failed for series in self.series) and self._needs_one_visit():
+                self.visits = VISITS - 1
+            self._spend(executor, self._first_visit, stats.MIN_BLOCKS - 1)
         self.visits += 1
         staying = self._still_open()
         spare = sum(self._unspent(series) for series in self._reserves if series not in staying)

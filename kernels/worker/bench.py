@@ -261,8 +261,8 @@ class Bench:
             before_each.append(self._adapter.flush_cache)
         return time_calls(self._adapter, ready.built, calls, clock, before_each, faults)
 
-    def warm_up(self, variant: str, batch_seconds: float) -> tuple[int, float]:
-        """Run until times settle. Returns the calls per batch, and the wall time that one call takes up."""
+    def warm_up(self, variant: str, batch_seconds: float) -> tuple[float, int]:
+        """Run until times settle. Returns the wall time that one call takes up, and the most calls for a batch."""
         most = 10**6 if self._adapter.device == "cpu" else _MOST_GPU_CALLS[self._job.clock]
         clock = "batch" if self._job.clock == "device" else self._job.clock
         calls, previous, began = 1, 0.0, perf_counter()
@@ -273,7 +273,7 @@ class Bench:
             best = min(per_call, previous or per_call)
             calls = max(1, min(most, round(batch_seconds / best)))
             if abs(per_call - previous) < 0.1 * per_call or perf_counter() - began > 0.1:
-                return calls, best
+                return best, most
             previous = per_call
 
     def profile(self, variant: str) -> dict[str, Any]:
