@@ -70,8 +70,9 @@ def test_the_order_of_turns_changes_and_a_workers_lines_stay_together():
     assert orders["a1", "a2"] + orders["a2", "a1"] >= len(all_series[1].samples)
 
 
-def test_a_slow_variant_gets_six_blocks_whatever_the_budget_and_no_more():
-    fast, slow = FakeExecutor({"fast": 0.002, "slow": 5.0}).race(stop_early=False)
+@pytest.mark.parametrize("budget", [0.01, 0.2, 5])
+def test_a_slow_variant_gets_six_blocks_whatever_the_budget_and_no_more(budget):
+    fast, slow = FakeExecutor({"fast": 0.0002, "slow": 5.0}).race(stop_early=False, budget=budget)
     assert len(slow.samples) == 6 < len(fast.samples)
     assert stats.paired_ratio(fast.samples, slow.samples)
 
@@ -133,11 +134,11 @@ def test_a_variant_that_fails_leaves_the_others_running():
 
 
 def test_later_samples_get_blocks_and_visits_of_their_own():
-    before = FakeExecutor({"a": 0.05, "b": 0.05, "left out": 0.001}, noise=0.5).race()
+    before = FakeExecutor({"a": 0.02, "b": 0.02, "left out": 0.001}, noise=0.5).race()
     after = FakeExecutor({"a": 0.002, "b": 0.002}, noise=0.5).race(earlier=before)
     old, new = before[0].samples, after[0].samples[len(before[0].samples) :]
     assert after[0].samples[: len(old)] == old
-    assert new[0].block > max(blocks(before[2])) > old[-1].block
+    assert new[0].block > max(blocks(before[2])) >= old[-1].block
     assert new[0].visit == VISITS
 
 

@@ -113,6 +113,9 @@ class Blocks:
             self._take_turns([turn for turn in group if not turn[1].failed], executor, visit)
         self._number, self._drawn = self._number + 1, self._drawn + 1
 
+    def _affordable(self) -> float:
+        return (self.budget - self.spent) * self._drawn / max(self.spent, 1e-9)
+
     def take_one(self, all_series: list[Series], executor: Executor, visit: int) -> None:
         """Of one round, which shows what a block and each turn cost."""
         if all_series:
@@ -121,9 +124,11 @@ class Blocks:
     def take(self, all_series: list[Series], executor: Executor, visit: int, least: int) -> None:
         """Spend each series' budget. All of them share `least` blocks, whatever those cost."""
         seconds, lap = max(series.budget - series.spent for series in all_series), _STRIDES[-1]
-        laps = max(least - 1, int(min(_MOST_BLOCKS, seconds * _BLOCKS_PER_SECOND) / lap))
-        for blocks_left in range(laps * lap, -1, -1):
-            least_stride = _stride((self.budget - self.spent) * self._drawn / max(self.spent, 1e-9), blocks_left)
+        wanted = min(_MOST_BLOCKS, seconds * _BLOCKS_PER_SECOND) / lap
+        # Every line is in the first block of each lap, and in the last block of all.
+        affordable = min(self._affordable(), *(series.turns_left for series in all_series)) - 1
+        for blocks_left in range(max(least - 1, int(min(wanted, affordable))) * lap, -1, -1):
+            least_stride = _stride(self._affordable(), blocks_left)
             rounds = {each: _rounds(each, blocks_left, least_stride) for each in all_series if not each.failed}
             if due := {each: count for each, count in rounds.items() if count}:
                 self._take_block(due, executor, visit)
