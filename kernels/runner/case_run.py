@@ -66,10 +66,13 @@ class CaseRun:
             with contextlib.suppress(Failed):  # Not all code runs in float64.
                 self._take(line, self._workers.ask(line, "refine_reference", self._workers.check_limit(line), **about))
 
+    def _has_several_workers(self) -> bool:
+        return len(set(map(self._workers.setup, self._raced))) > 1
+
     def _warm_up(self, line: Line) -> None:
         state = self.states[line]
         self._workers.build(line, warm=self._needs_rehearsal(line))
-        company = "several workers" if len(set(map(self._workers.setup, self._raced))) > 1 else "one worker"
+        company = "several workers" if self._has_several_workers() else "one worker"
         seconds = _BATCH_SECONDS[company if self._workers.setup(line).device == "cpu" else "gpu"]
         seconds = max(seconds, self.budget / _MOST_BATCHES)
         found = self._workers.ask(
@@ -132,7 +135,7 @@ class CaseRun:
             return False
         # For this block every worker wakes on one core. The system's own choice sticks, and its twin gives a second
         # view of the machine at no risk of a slower kind of core or of distant memory.
-        if is_first and (chosen := self._workers.last_core(line)) is not None:
+        if is_first and self._has_several_workers() and (chosen := self._workers.last_core(line)) is not None:
             self._core = random.choice(resources.with_its_twin(chosen))
         return True
 

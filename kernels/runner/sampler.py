@@ -14,8 +14,6 @@ from .blocks import Blocks, Executor, Series
 # several visits, with other cases between them where that is cheap.
 VISITS = 4
 _BLOCKS_IN_LATER_VISITS = 2
-# Drawing new buffers may take this much time again, beside the budget.
-_REALLOCATING_SHARE = 0.5
 # Stopping early is tried after the second and third visits only, each at 99%. So these early looks together give a
 # false verdict less often than a single look at 95% does.
 _FIRST_LOOK = 2
@@ -70,6 +68,8 @@ class Sampler:
         self._blocks = Blocks(rng, now, max((sample.block + 1 for sample in taken), default=0))
         self._first_visit = max((sample.visit + 1 for sample in taken), default=0)
         self.visits = 0
+        # Drawing new buffers may take as long again as the budget. Changing workers costs more, so then half as long.
+        self._reallocating_share = 1 if len({series.worker for series in all_series}) == 1 else 0.5
         self._reserves = dict.fromkeys(all_series, 0.0)
         """What each open line has left for the visits to come."""
         self.grant(request.budget * len(all_series))
@@ -102,7 +102,7 @@ class Sampler:
         """Where six blocks use up the time for buffers or the baseline's, no later turn could be paired."""
         base, reserves = self._base(), sum(self._reserves.values())
         return (
-            stats.MIN_BLOCKS * self._blocks.spent > _REALLOCATING_SHARE * reserves
+            stats.MIN_BLOCKS * self._blocks.spent > self._reallocating_share * reserves
             or stats.MIN_BLOCKS * base.spent > self._reserves[base]
         )
 
@@ -110,7 +110,7 @@ class Sampler:
         for series, reserve in self._reserves.items():
             share = reserve / (VISITS - self.visits)
             series.budget, self._reserves[series] = series.budget + share, reserve - share
-            self._blocks.budget += share * _REALLOCATING_SHARE
+            self._blocks.budget += share * self._reallocating_share
         due = [series for series in self._reserves if not series.failed]
         if visit > self._first_visit:
             due = [series for series in due if series.turns_left >= 1 and self._blocks.spent <= self._blocks.budget]
