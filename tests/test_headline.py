@@ -64,7 +64,7 @@ def test_a_doubt_that_could_change_the_answer_is_in_the_headline():
     assert "software renderer" in headline(made_up({"a": [1], "b": [2]}, software, backend="taichi:vulkan"))
     stopped = made_up({"a": [1, 1], "b": [2, 2]})
     stopped.run.state.status = "stopped"
-    assert "The run ended after" in headline(stopped)
+    assert "The run ended early" in headline(stopped)
 
 
 def test_the_strip_shows_who_leads_where_and_the_chart_marks_the_change():

@@ -42,6 +42,10 @@ def test_noise_a_crash_or_a_late_start_is_no_crossover():
     assert changes({"a": ["error", 1], "b": [2, 2]}) == []
 
 
+def test_a_size_at_which_the_leader_fails_does_not_hide_a_crossover():
+    assert changes({"a": [1, "error", 4], "b": [2, 2, 2]}) == [(1, 100, "a", "b")]
+
+
 def test_the_gaps_beside_a_tie_are_narrowed_from_both_sides():
     assert values_to_try(made_up({"a": [1, 1, 1, 8], "b": [4, 2, 1, 1]})) == [32, 256]
 

@@ -81,7 +81,7 @@ def test_turns_at_the_start_of_a_block_pair_with_their_own_rounds_only():
     assert stats.paired_ratio(slow, fast) == pytest.approx([5] * 3)
 
 
-def test_an_interval_takes_in_a_visit_that_disagrees():
+def test_an_interval_holds_with_any_one_visit_left_out():
     taken = [Sample(block, 0, 1, 2 if block >= 36 else 1, visit=block // 12) for block in range(48)]
     assert stats.latency(taken) == pytest.approx((1, 1, 2))
     assert stats.latency([sample._replace(visit=0) for sample in taken]) == pytest.approx((1, 1, 1))

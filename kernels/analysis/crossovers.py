@@ -33,11 +33,13 @@ def crossovers(result: Result) -> list[Crossover]:
         return []
     found: list[Crossover] = []
     holders: list[Line] = []  # The lines that have been in front ever since the last change.
-    since = 0
+    since, last = 0, {point.line: point.case for point in result.ok}
     for lead in standings(result):
         if still := [line for line in holders if line in lead.front]:
             holders = still
             continue
+        if not any(line in lead.beaten for line in holders) and any(last[line] > lead.case for line in holders):
+            continue  # The leader failed at this one size.
         # A leader that stopped running was not overtaken.
         earlier = (
             Crossover(axis, case, lead.case, line, lead.leader)

@@ -14,6 +14,7 @@ from .standing import Standing, lead_of_the_front, standings
 
 MOST_CHARACTERS = 140
 _LONGEST_NAME = 25
+_LONGEST_PHRASE = 32
 _MOST_LINES_NAMED = 3
 
 Namer = Callable[[Line], str]
@@ -34,7 +35,7 @@ def _short_name(result: Result, line: Line) -> str:
 
 
 def _sentence(*parts: str) -> str:
-    return " ".join(filter(None, parts)).replace(" ,", ",") + "."
+    return "".join(part if part[0] == "," else f" {part}" for part in parts if part).strip() + "."
 
 
 def _margin(leads: list[float]) -> str:
@@ -67,7 +68,7 @@ def _answers(result: Result, leads: list[Standing], name: Namer) -> Iterator[lis
         left = [each for group in groups[count:] for each in group]
         rest = ""
         if kinds := {each.kind for each in left}:
-            rest = "No clear winner elsewhere." if kinds <= {"tie", "unresolved"} else "The rest differs."
+            rest = "No clear winner elsewhere." if kinds <= {"tie", "unresolved"} else "Elsewhere it varies."
         # A third group is not worth the figures of the first two.
         ways, with_figures = [], (count,) if count == 3 else (count, 1, 0)
         for place, figures in itertools.product((places.stretch, places.counted), with_figures):
@@ -90,7 +91,6 @@ def _about_lines(result: Result, name: Namer, test: Callable[[Point], bool], tol
     if not (points := [point for point in result.points if test(point)]):
         return
     lines = list(dict.fromkeys(point.line for point in points))
-    brief = f"{units.counted(len(lines), 'line')} {told}."
     names = (
         units.joined(list(map(name, lines)))
         if len(lines) <= _MOST_LINES_NAMED
@@ -99,8 +99,10 @@ def _about_lines(result: Result, name: Namer, test: Callable[[Point], bool], tol
     place = ""
     if len(lines) == 1 and len(points) < len(result.measured_cases):
         cases = [point.case for point in points]
-        place = min(places.stretch(result, cases), places.counted(result, cases), key=lambda words: len(words) > 32)
-    yield _Doubt(_sentence(names, told, place), min(brief, _sentence(names, told), key=lambda words: len(words) > 40))
+        if len(place := places.stretch(result, cases)) > _LONGEST_PHRASE:
+            place = places.counted(result, cases)
+    brief = _sentence(names if len(names) <= _LONGEST_NAME else units.counted(len(lines), "line"), told)
+    yield _Doubt(_sentence(names, told, place), brief)
 
 
 def _doubts(result: Result, name: Namer) -> list[_Doubt]:
@@ -110,7 +112,8 @@ def _doubts(result: Result, name: Namer) -> list[_Doubt]:
         *_about_lines(result, name, lambda point: point.outcome == "unsupported", "cannot run"),
     ]
     if result.run.state.status in ("stopped", "interrupted", "failed") and result.points:
-        ended = f"The run ended after {len(result.measured_cases)} of {units.counted(len(result.cases), 'case')}."
+        done, planned = len(result.measured_cases), len(result.cases)
+        ended = f"The run ended after {done} of {planned} cases." if done < planned else "The run ended early."
         found.append(_Doubt(ended, "Ended early."))
     if remark := result.check_remark():
         found.append(_Doubt(f"Note: {remark}.", f"Note: {remark}."))

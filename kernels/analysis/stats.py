@@ -2,7 +2,7 @@
 
 The unit of evidence is the block: rounds within one block share their buffers, so they are not
 independent. Intervals come from the order of the blocks' medians and assume no distribution. Blocks of one visit may
-share a state of the machine, so an interval also takes in the visits' own medians.
+share a state of the machine, so an interval must also hold with any one visit left out.
 """
 
 import bisect
@@ -19,10 +19,6 @@ from ..model.records import Sample
 Verdict = Literal["faster", "slower", "tie", "unresolved"]
 # The fewest values whose range is a 95% interval for their median.
 MIN_BLOCKS = 6
-# The median of fewer is too easily one stray block's.
-_LEAST_BLOCKS_OF_A_VISIT = 3
-# About that of the range of four. With more visits the outermost are let go, or more samples could settle nothing.
-_CONFIDENCE_OF_VISITS = 0.85
 
 Figures = Iterable[tuple[Sample, float]]
 
@@ -63,14 +59,18 @@ def _block_medians(figures: Figures) -> dict[int, list[float]]:
     return visits
 
 
+def _sign_interval(values: list[float], confidence: float) -> list[float]:
+    cut, ordered = trimmed(len(values), confidence), sorted(values)
+    return [] if cut is None else [ordered[cut], ordered[-1 - cut]]
+
+
 def _over_blocks(figures: Figures, confidence: float) -> Estimate | None:
-    visits = _block_medians(figures).values()
-    medians = sorted(itertools.chain(*visits))
-    if (cut := trimmed(len(medians), confidence)) is None:
+    visits = _block_medians(figures)
+    medians = list(itertools.chain(*visits.values()))
+    if not (ends := _sign_interval(medians, confidence)):
         return None
-    of_visits = sorted(median(own) for own in visits if len(own) >= _LEAST_BLOCKS_OF_A_VISIT)
-    strays = trimmed(len(of_visits), _CONFIDENCE_OF_VISITS) or 0
-    ends = [medians[cut], medians[-1 - cut], *of_visits[strays : len(of_visits) - strays]]
+    for left_out in visits:
+        ends += _sign_interval([each for visit in visits if visit != left_out for each in visits[visit]], confidence)
     return Estimate(*map(math.exp, (median(medians), min(ends), max(ends))))
 
 
