@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -131,9 +131,15 @@ def _check_backend(pool: Pool, backend: str, label: str) -> Iterator[Check]:
         )
 
 
-def selfcheck(backends: Sequence[str] = (), on_progress: probes.Progress = lambda *_: None) -> list[Check]:
+def selfcheck(
+    backends: Sequence[str] = (),
+    on_progress: probes.Progress = lambda *_: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> list[Check]:
+    """Raises Stopped once `should_stop` holds."""
     checks: list[Check] = []
-    with measuring_turn(on_wait=lambda: on_progress("Waiting for another run to end", None)), Pool() as pool:
+    with measuring_turn("selfcheck to end", should_stop, lambda told: on_progress(told, None)), Pool() as pool:
+        pool.should_stop = should_stop
         on_progress("Probing the backends", 0)
         named = [Backend.parse(name) for name in backends]
         names = [name for name in probes.all_names() if not named or any(b.covers(Backend.parse(name)) for b in named)]

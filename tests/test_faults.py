@@ -190,7 +190,7 @@ def test_a_dashboards_runner_stays_warm_replaces_live_runs_and_leaves_when_idle(
 
 def test_stop_takes_effect_at_once_on_a_run_that_is_queued_behind_another():
     launcher = Launcher(idle_seconds=0.5)
-    with measuring_turn():
+    with measuring_turn("a test to end"):
         first, second = (launcher.start(SMALL, "127.0.0.1") for _ in range(2))
         second.ask_to_stop()
         assert (first.state().status, second.state().status) == ("waiting", "stopped")

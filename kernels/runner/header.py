@@ -36,6 +36,8 @@ def describe(request: Request) -> Header:
     )
 
 
-def open_run(header: Header, runner_pid: int | None = None, label: str = "") -> store.RunFolder:
-    state = State(status="waiting", message="Waiting for its turn", owner=store.identity(runner_pid or os.getpid()))
+def open_run(
+    header: Header, runner_pid: int | None = None, label: str = "", message: str = "Waiting for its turn"
+) -> store.RunFolder:
+    state = State(status="waiting", message=message, owner=store.identity(runner_pid or os.getpid()))
     return store.create(Run(header=header, state=state, notes=Notes(label=label), records=[]))

@@ -14,10 +14,11 @@ from ..model.records import State
 from ..model.request import Request
 from ..storage import store
 from ..subjects import subject_of
-from . import header
+from . import header, turns
 from .spawn import spawn
+from .standby import Expected
 
-IDLE_SECONDS = 120
+IDLE_SECONDS = 300
 
 
 def code_refusal(listen_address: str | None) -> str | None:
@@ -45,10 +46,11 @@ class Launcher:
         self._runner: subprocess.Popen[bytes] | None = None
         self._jobs: list[tuple[store.RunFolder, store.Task]] = []
         self._last_busy = 0.0
+        self._expected: Expected | None = None
 
     def _running(self) -> "subprocess.Popen[bytes]":
         if self._runner is None or self._runner.poll() is not None:
-            self._runner = spawn("runner.service")
+            self._runner, self._expected = spawn("runner.service"), None
             threading.Thread(target=self._dismiss_when_idle, args=[self._runner], daemon=True).start()
         self._last_busy = time.monotonic()
         return self._runner
@@ -66,15 +68,29 @@ class Launcher:
                     break
         runner.communicate()
 
-    def _send(self, folder: store.RunFolder, task: store.Task, replaces: str = "") -> None:
+    def _write(self, **job: object) -> None:
         assert self._runner
         assert self._runner.stdin
-        self._jobs.append((folder, task))
         with contextlib.suppress(OSError):  # If the runner has just died, the run reads as interrupted.
-            self._runner.stdin.write(
-                json.dumps({"run": folder.id, "task": task, "replaces": replaces}).encode() + b"\n"
-            )
+            self._runner.stdin.write(json.dumps(job).encode() + b"\n")
             self._runner.stdin.flush()
+
+    def _send(self, folder: store.RunFolder, task: store.Task, replaces: str = "") -> None:
+        self._jobs.append((folder, task))
+        self._write(run=folder.id, task=task, replaces=replaces)
+
+    def _waiting_message(self) -> str:
+        ahead = [folder for folder, task in self._jobs if folder.state(task).active and not folder.stop_asked()]
+        return f"Waiting for {turns.name_of(ahead[-1])} to end" if ahead else "Starting"
+
+    def expect(self, request: Request) -> None:
+        """Start the workers that this request would need. Nothing runs in them, and they leave when idle."""
+        expected = Expected.of(request)
+        with self._lock:
+            self._running()
+            if expected != self._expected:
+                self._expected = expected
+                self._write(expected=expected.model_dump())
 
     def start(
         self, request: Request, listen_address: str | None, replaces: str = "", label: str = ""
@@ -83,9 +99,9 @@ class Launcher:
         _require_allowed(request, listen_address)
         described = header.describe(request)
         with self._lock:
-            folder = header.open_run(described, self._running().pid, label)
             if replaced := store.find(replaces):
                 replaced.ask_to_stop()
+            folder = header.open_run(described, self._running().pid, label, self._waiting_message())
             self._send(folder, "measure", replaces)
         return folder
 
@@ -102,5 +118,5 @@ class Launcher:
             if not folder.active_task():
                 owner = store.identity(self._running().pid)
                 folder.forget_stop()
-                folder.set_state(State(status="waiting", message="Waiting for its turn", owner=owner), task)
+                folder.set_state(State(status="waiting", message=self._waiting_message(), owner=owner), task)
                 self._send(folder, task)

@@ -21,6 +21,8 @@ class Pool:
         self._usual = WorkerSetup("", resources.usable_cores())
         self.should_stop: Callable[[], bool] = lambda: False
         self.workers: dict[WorkerSetup, Worker] = {}
+        self.spares: list[Worker] = []
+        """Started ahead of a run, oldest first. They have imported their framework and done nothing else."""
         self.scratch = Path(tempfile.mkdtemp(prefix="kernelrace-"))
         self._reaper = spawn("runner.reaper", stderr=subprocess.DEVNULL)
         self._tell_reaper(f"={self.scratch}")
@@ -39,13 +41,26 @@ class Pool:
     def usual(self, backend: str) -> WorkerSetup:
         return dataclasses.replace(self._usual, backend=backend)
 
+    def start(self, setup: WorkerSetup) -> Worker:
+        worker = Worker(setup, lambda: self.should_stop())
+        self._tell_reaper(f"+{worker.process.pid}")
+        return worker
+
+    def end(self, worker: Worker) -> None:
+        self.spares = [each for each in self.spares if each is not worker]
+        worker.kill()
+        self._tell_reaper(f"-{worker.process.pid}")
+
     def worker(self, setup: WorkerSetup) -> Worker:
-        """Starts one if need be, and does not wait for it."""
+        """Takes a spare or starts one if need be, and does not wait for it."""
         if setup in self.workers and not self.workers[setup].alive:
             self.dismiss(setup)
         if setup not in self.workers:
-            self.workers[setup] = Worker(setup, lambda: self.should_stop())
-            self._tell_reaper(f"+{self.workers[setup].process.pid}")
+            spare = next((each for each in self.spares if each.setup == setup and each.alive), None)
+            self.spares = [each for each in self.spares if each is not spare]
+            self.workers[setup] = spare or self.start(setup)
+            self.workers[setup].resume()
+            self.workers[setup].open()
         return self.workers[setup]
 
     def usual_worker(self, backend: str) -> Worker:
@@ -54,7 +69,7 @@ class Pool:
     def ask(self, worker: Worker, command: str, timeout: float, **arguments: Any) -> Any:
         if self.should_stop():
             raise Stopped
-        for other in self.workers.values():
+        for other in [*self.workers.values(), *self.spares]:
             if other is not worker:
                 other.pause()
         return worker.ask(command, timeout, **arguments)
@@ -62,13 +77,12 @@ class Pool:
     def dismiss(self, *setups: WorkerSetup) -> None:
         for setup in setups:
             if worker := self.workers.pop(setup, None):
-                worker.kill()
-                self._tell_reaper(f"-{worker.process.pid}")
+                self.end(worker)
 
     def rest(self) -> None:
         """Free every buffer, and leave no worker suspended."""
         self.should_stop = lambda: False
-        for worker in self.workers.values():
+        for worker in [*self.workers.values(), *self.spares]:
             worker.resume()
             if worker.alive and worker.opened:
                 with contextlib.suppress(Failed):
@@ -79,4 +93,6 @@ class Pool:
 
     def __exit__(self, *_: object) -> None:
         self.dismiss(*self.workers)
+        for spare in self.spares:
+            self.end(spare)
         self._reaper.communicate()

@@ -59,7 +59,7 @@ def probe_machine(on_progress: Progress = lambda *_: None) -> list[BackendFacts]
     if found := known_machine():
         return found
     # Importing frameworks would disturb a run.
-    with measuring_turn(on_wait=lambda: on_progress("Waiting for a run to end", None)), Pool() as pool:
+    with measuring_turn("the backends to be probed", on_wait=lambda told: on_progress(told, None)), Pool() as pool:
         return probe_all(pool, all_names(), on_progress)
 
 
@@ -87,15 +87,19 @@ def _best_of(pool: Pool, candidates: list[Backend], cache: MachineCache) -> Back
     return facts
 
 
+def worth_starting(name: str, card: int, cache: MachineCache) -> list[Backend]:
+    """The backends that a name may turn out to mean, best first."""
+    *preferred, last = Backend.parse(name).candidates(card)
+    return [*(candidate for candidate in preferred if _worth_trying(candidate, cache)), last]
+
+
 def resolve(pool: Pool, names: list[str], card: int) -> list[BackendFacts]:
     """Start a worker for each name, side by side. A bare framework gets its best real device."""
     cache = MachineCache()
-    options = {}
-    for name in names:
-        *preferred, last = Backend.parse(name).candidates(card)
-        options[name] = [*(candidate for candidate in preferred if _worth_trying(candidate, cache)), last]
-        if not options[name][0].obstacle():
-            pool.usual_worker(options[name][0].name)
+    options = {name: worth_starting(name, card, cache) for name in names}
+    for first, *_ in options.values():
+        if not first.obstacle():
+            pool.usual_worker(first.name)
     # Those that may need a second try go first, while the others are still importing.
     found = {name: _best_of(pool, options[name], cache) for name in sorted(names, key=lambda n: -len(options[n]))}
     for name, facts in found.items():

@@ -77,7 +77,20 @@ class Worker:
         self._family = [self.process]
         for reader in (self._read_answers, self._read_errors):
             threading.Thread(target=reader, daemon=True).start()
-        self._send("hello", {})
+        self.imported = self._is_opening = False
+        self._send("import_framework", {})
+
+    def open(self) -> None:
+        """Let it open its device, and do not wait for that."""
+        if not self._is_opening:
+            self._is_opening = True
+            self._send("hello", {})
+
+    def wait_for_import(self) -> None:
+        if not self.imported:
+            self.resume()
+            self._receive(_START_SECONDS, starting=True)
+            self.imported = True
 
     def _read_answers(self) -> None:
         assert self._child.stdout
@@ -178,6 +191,8 @@ class Worker:
         """Waits until the backend has opened."""
         if self._facts is None:
             try:
+                self.open()
+                self.wait_for_import()
                 self.resume()
                 self._facts = BackendFacts.model_validate(self._receive(_START_SECONDS, starting=True))
                 if os.name == "nt":  # There a virtual environment's python.exe only launches the real one.

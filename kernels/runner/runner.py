@@ -13,7 +13,7 @@ from .measuring import measure
 from .pool import Pool
 from .refining import add_samples, find_crossovers
 from .remote import Stopped
-from .turns import measuring_turn
+from .turns import measuring_turn, name_of
 
 
 class Runner:
@@ -39,7 +39,7 @@ class Runner:
         pool.configure(request.threads or resources.usable_cores(), request.tf32, request.clock == "device")
         pool.should_stop = self._should_stop
         try:
-            with measuring_turn(self._should_stop, lambda: report("waiting", "Waiting for another run to end")):
+            with measuring_turn(f"{name_of(folder)} to end", self._should_stop, lambda told: report("waiting", told)):
                 try:
                     self._work()
                 except KeyboardInterrupt:

@@ -5,15 +5,32 @@ import json
 import queue
 import sys
 import threading
+from collections.abc import Callable
+from typing import Any
 
 from ..model.errors import Refused
 from ..storage import store
 from .pool import Pool
 from .runner import Runner
+from .standby import Expected, stand_by
+
+
+def _carry_out(job: dict[str, Any], pool: Pool, abandoned: Callable[[], bool]) -> bool:
+    """False if its status cannot be written. Once this process is gone, that reads as interrupted."""
+    replaced = store.find(job["replaces"])
+    if replaced and not replaced.notes().label and not replaced.notes().note:
+        with contextlib.suppress(Refused):
+            replaced.delete()
+    if folder := store.find(job["run"]):
+        try:
+            Runner(pool, folder, job["task"], abandoned=abandoned, watched=True).run()
+        except Refused:
+            return not folder.path.exists()
+    return True
 
 
 def main() -> None:
-    jobs: queue.SimpleQueue[dict[str, str] | None] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
     server_gone = threading.Event()
 
     def listen() -> None:
@@ -23,16 +40,12 @@ def main() -> None:
         jobs.put(None)
 
     threading.Thread(target=listen, daemon=True).start()
+    expected = None
     with Pool() as pool:
         while job := jobs.get():
-            replaced = store.find(job["replaces"])
-            if replaced and not replaced.notes().label and not replaced.notes().note:
-                with contextlib.suppress(Refused):
-                    replaced.delete()
-            if folder := store.find(job["run"]):
-                task: store.Task = next(task for task in store.TASKS if task == job["task"])
-                try:
-                    Runner(pool, folder, task, abandoned=server_gone.is_set, watched=True).run()
-                except Refused:
-                    if folder.path.exists():
-                        return  # Its status cannot be written. Once this process is gone, it reads as interrupted.
+            if "expected" in job:
+                expected = Expected.model_validate(job["expected"])
+            elif not _carry_out(job, pool, server_gone.is_set):
+                return
+            if expected and jobs.empty():
+                stand_by(pool, expected, interrupted=lambda: not jobs.empty())

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import json
 import os
 import sys
@@ -42,6 +43,12 @@ class Commands:
         self.bench: Bench | None = None
         self.scratch: Path | None = None
         self._watch: ProcessWatch | None = None
+
+    def import_framework(self) -> None:
+        """The slow part of starting. It opens no device and computes nothing."""
+        framework = frameworks.registry()[self._setup.backend.partition(":")[0]]
+        for module in framework.names.values():
+            importlib.import_module(module)
 
     def hello(self) -> dict[str, Any]:
         """Open the backend, and prove it with a small real computation."""
