@@ -18,10 +18,8 @@ def to_query(request: Request) -> Query:
     query = {"op": [request.experiment], "variant": request.variants, "backend": request.backends}
     query["sweep"] = [f"{axis}:{','.join(map(str, values))}" for axis, values in request.sweep.items()]
     query |= {axis: [str(value)] for axis, value in request.fixed.items()}
-    usual = plan.complete(Request(experiment=request.experiment))
-    query |= {
-        name: [str(getattr(request, name))] for name in _SETTINGS if getattr(request, name) != getattr(usual, name)
-    }
+    usual, given = plan.complete(Request(experiment=request.experiment)), request.model_dump(exclude_none=True)
+    query |= {name: [str(given[name])] for name in _SETTINGS if name in given and given[name] != getattr(usual, name)}
     return {key: values for key, values in query.items() if values}
 
 

@@ -49,6 +49,9 @@ class Comparison(BaseModel):
     grad: list[str] | None = None
     """None for every floating array."""
     host: list[str] = []
+    dtype: str = ""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    """These two apply unless the request has its own."""
     inputs: str = ""
     sweep: list[str] = []
     axes: dict[str, list[StoredValue]] = {}

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from . import units
 from .axes import Axis, Choice, between, is_number
@@ -13,6 +13,8 @@ from .units import Value
 
 _QUOTED = re.compile(r"""(["'])(.*)\1""")
 _WORD = re.compile(r"""(["']).*?\1|[^\s,()\[\]]+(?: [KMG]i?\b)?""")
+_IN_THOUSANDS = re.compile(r"(?<![\w.,])[1-9]\d{0,2}(?:,\d{3})+(?![\w.]|,\d)")
+_ZEROS_GROUP = re.compile(r"(?<=\d),(?=0\d\d(?![\w.]))")
 
 
 def _names(axis: Axis) -> list[str]:
@@ -55,7 +57,28 @@ def _value(axis: Axis, text: str) -> Value:
     return _scalar(text)
 
 
+def _holds_numbers(axis: Axis) -> bool:
+    return not isinstance(axis, Choice) or all(map(is_number, axis.options))
+
+
+def _without_thousands(text: str, is_one_number: Callable[[str], object]) -> str:
+    """Commas also part values, as in 64,128. But no value starts with a zero, so 1,024 is one number."""
+
+    def joined(found: re.Match[str]) -> str:
+        return found[0].replace(",", "") if is_one_number(found[0]) or ",0" in found[0] else found[0]
+
+    return _ZEROS_GROUP.sub("", _IN_THOUSANDS.sub(joined, text))
+
+
+def as_printed(text: str) -> str:
+    """For a field, where people copy the page's own 65,536. A list with spaces has no other use for a bare comma."""
+    is_spaced = bool(re.search(r",\s+\S|\.\.", text))
+    return _without_thousands(text, lambda number: is_spaced or int(number.replace(",", "")).bit_count() == 1)
+
+
 def read_value(axis: Axis, text: str) -> Value:
+    if _holds_numbers(axis):
+        text = _without_thousands(text, lambda _: True)
     return axis.accept(_value(axis, text.strip()))
 
 
@@ -69,6 +92,8 @@ def _range(axis: Axis, text: str) -> list[Value]:
 def read_values(axis: Axis, text: str) -> list[Value]:
     """Values between commas. LOW..HIGH stands for both ends and some values between them."""
     values: list[Value] = []
+    if _holds_numbers(axis):
+        text = _without_thousands(text, lambda _: False)
     for part in _parts(text, _names(axis)):
         values += _range(axis, part) if ".." in part and not _names(axis) else [read_value(axis, part)]
     if not values:

@@ -40,7 +40,7 @@ def _with_cases(request: Request, subject: Subject) -> Request:
     sweep = {name: _accepted(subject, name, values or subject.usual_values(name)) for name, values in asked.items()}
     fixed = held | {name: subject.axis(name).accept(value) for name, value in fixed.items()}
     fixed = {name: value for name, value in fixed.items() if name not in sweep and name not in in_cases}
-    dtype = subject.axis("dtype").accept(fixed.get("dtype") or request.dtype or "float32")
+    dtype = subject.axis("dtype").accept(fixed.get("dtype") or request.dtype or subject.usual_settings()[0])
     if "dtype" not in held:  # Then it is a setting of the run, unless it is swept.
         fixed.pop("dtype", None)
     return request.changed(sweep=sweep, fixed=fixed, named_cases=named, dtype=dtype)
@@ -73,7 +73,7 @@ def complete(request: Request, any_size: bool = False) -> Request:
     request = request.changed(
         variants=list(dict.fromkeys(variants)),
         backends=list(dict.fromkeys(Backend.parse(name).name for name in backends)),
-        threads=request.threads or resources.usable_cores(),
+        threads=request.threads or subject.usual_settings()[1] or resources.usable_cores(),
         # A flush before every call means a wait after every call, and the figures must name the real clock.
         clock="each" if (request.clock, request.cache) == ("batch", "cold") else request.clock,
     )

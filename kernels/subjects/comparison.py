@@ -34,10 +34,13 @@ class ComparisonSubject(Subject):
         comparison_rules.require_sound(self._comparison)
 
     def for_worker(self) -> dict[str, Any]:
-        return self._comparison.model_dump(exclude={"axes", "cases"})
+        return self._comparison.model_dump(exclude={"axes", "cases", "dtype", "threads"})
 
     def variants(self) -> list[Written]:
         return [(snippet.name, snippet.framework) for snippet in self._comparison.variants]
+
+    def usual_settings(self) -> tuple[str, int | None]:
+        return self._comparison.dtype or "float32", self._comparison.threads
 
     def reference(self, backward: bool) -> Written | None:
         able = (each for each in self.variants() if not backward or Backend.parse(each[1]).traits.differentiates)

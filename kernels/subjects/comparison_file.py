@@ -11,6 +11,7 @@ from ..model.cases import Sweep
 from ..model.comparison import Comparison, Snippet
 from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem, unknown
+from ..model.request import Request
 from ..model.units import Params
 from .comparison_rules import require_sound
 
@@ -155,6 +156,17 @@ def write_comparison(comparison: Comparison) -> str:
     for variant in table["variants"]:
         variant.update({key: code(variant[key]) for key in ("setup", "code") if key in variant})
     return tomlkit.dumps(table)
+
+
+def write_request(request: Request, file_name: str) -> str:
+    """Its comparison, with its dtype and threads. What a file cannot hold is in a comment, as a command."""
+    assert request.comparison
+    flags = [f"--backend {name}" for name in request.backends] + (["--tf32"] if request.tf32 else [])
+    given = request.model_dump(include={"clock", "cache", "budget", "timeout", "margin", "seed"}, exclude_defaults=True)
+    flags += [f"--{name} {value}" for name, value in given.items()]
+    comment = f"# As it was set up: kernelrace run {file_name} {' '.join(flags)}\n" if flags else ""
+    own = {"dtype": request.dtype, "threads": request.threads}
+    return comment + write_comparison(request.comparison.model_copy(update=own))
 
 
 def examples() -> dict[str, Comparison]:

@@ -72,6 +72,8 @@ def _require_cases(comparison: Comparison) -> None:
 
 def require_sound(comparison: Comparison) -> None:
     _require_variants(comparison)
+    if comparison.dtype and comparison.dtype not in DTYPES:
+        raise unknown("dtype", comparison.dtype, DTYPES)
     for name in set(comparison.host) & set(comparison.grad or ()):
         raise Refused(f"{name} is under both host and grad, but what stays on the host has no gradient. Choose one.")
     require_sound_axes(comparison)

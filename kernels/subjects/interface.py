@@ -86,6 +86,10 @@ class Subject(ABC):
         """Raises Refused if it cannot be planned."""
         return
 
+    def usual_settings(self) -> tuple[str, int | None]:
+        """The dtype and the threads of a request that names none."""
+        return "float32", None
+
     def reference(self, backward: bool) -> Written | None:
         """The variant that the others are checked against, unless the subject has a reference of its own."""
         return None
