@@ -287,6 +287,10 @@ class Notes(Stored):
     label: str = ""
     note: str = ""
     imported: bool = False
+    baseline: str = ""
+    view: str = ""
+    case: str = ""
+    """These three are as its sender saw an imported run, which opens that way."""
 
 
 class Run(Stored):

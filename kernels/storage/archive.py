@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ..backend import Backend, pick_line
 from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem
-from ..model.records import FORMAT, Lineup, Measured, Run
+from ..model.records import FORMAT, Lineup, Measured, Notes, Run
 from . import migrations, store
 from .sharing import shareable
 
@@ -20,8 +20,9 @@ def _require_known_lines(run: Run) -> None:
     lines += [record.line for record in run.records if isinstance(record, Measured)]
     for name in [*run.header.request.backends, *(line.backend for line in lines)]:
         Backend.parse(name)
-    if lines and run.header.request.baseline:
-        pick_line(lines, run.header.request.baseline)
+    for baseline in (run.header.request.baseline, run.notes.baseline):
+        if lines and baseline:
+            pick_line(lines, baseline)
 
 
 def _parse(data: bytes) -> Run:
@@ -54,19 +55,39 @@ def _content(run: Run) -> bytes:
     return json.dumps([run.header.created.isoformat(), records]).encode()
 
 
+def _merged(here: Notes, sent: Notes) -> Notes:
+    """Nothing says which is newer, so no words of either are dropped."""
+    note = sent.note if here.note in sent.note else here.note
+    if sent.note not in note:
+        note = f"{note}\n\n{sent.note}"
+    label, other = (sent.label, here.label) if here.imported else (here.label, sent.label)
+    if label and other not in label and other not in note:
+        note = f"{note}\n\nAlso labelled: {other}".strip()
+    seen = sent.model_dump(include={"baseline", "view", "case"}) if here.imported else {}
+    return here.model_copy(update={"label": label or other, "note": note, **seen})
+
+
+def _holds(folder: store.RunFolder, content: bytes) -> bool:
+    try:
+        return _content(folder.read()) == content
+    except Refused:
+        return False  # The one here is damaged, so the import goes beside it.
+
+
 def import_run(data: bytes) -> tuple[store.RunFolder, bool]:
-    """Returns the run's folder, and whether it is new to this store."""
+    """Returns the run's folder, and whether it is new to this store. One that is here gains the file's notes."""
     run = _parse(data)
     content = _content(run)
-    if existing := store.find(run.header.run):
-        try:
-            if _content(existing.read()) == content:
-                return existing, False
-        except Refused:
-            pass  # The one here is damaged, so the import goes beside it.
+    existing = store.find(run.header.run)
+    if existing and not _holds(existing, content):
         run.header.run = f"{run.header.run[:50]}-{hashlib.sha256(content).hexdigest()[:8]}"
-        if existing := store.find(run.header.run):
-            return existing, False
+        existing = store.find(run.header.run)
+    if existing:
+        here = existing.read()
+        # An export hides the home folder, which must not read as another note.
+        if not existing.is_example and shareable(here).notes != run.notes:
+            existing.set_notes(_merged(here.notes, run.notes))
+        return existing, False
     run.notes.imported, run.state.owner = True, None
     if run.state.active:
         run.state.status, run.state.message = "interrupted", "It was exported before it had finished."

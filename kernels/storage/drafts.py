@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import secrets
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -56,6 +57,8 @@ class Draft(BaseModel):
     cases: str = ""
     variants: list[DraftVariant] = []
     settings: Request = Request()
+    other_mode: Request = Request()
+    """Its sliders, until the user comes back to it."""
 
     @classmethod
     def of(cls, comparison: Comparison, settings: Request | None = None) -> Self:
@@ -63,7 +66,7 @@ class Draft(BaseModel):
         fields |= {"axes": write_axes(comparison.axes), "cases": write_cases(comparison.cases)}
         for variant in fields["variants"]:
             variant["env"] = "\n".join(f"{name}={value}" for name, value in variant["env"].items())
-        settings = settings or Request()
+        settings = settings or Request(dtype=comparison.dtype, threads=comparison.threads)
         # Bare names were filled in from the variants, and must follow them as they are edited.
         backends = settings.backends if any(":" in name for name in settings.backends) else []
         return cls(
@@ -87,6 +90,10 @@ class Draft(BaseModel):
         )
 
 
+def _path(draft_id: str) -> Path:
+    return store.home() / "drafts" / f"{draft_id}.json"
+
+
 def _newest_first() -> list[Path]:
     with contextlib.suppress(OSError):
         return sorted((store.home() / "drafts").glob("*.json"), key=lambda path: path.stat().st_mtime, reverse=True)
@@ -94,7 +101,7 @@ def _newest_first() -> list[Path]:
 
 
 def save(draft: Draft) -> None:
-    path = store.home() / "drafts" / f"{draft.id}.json"
+    path = _path(draft.id)
     with store.writing():
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -103,10 +110,20 @@ def save(draft: Draft) -> None:
         store.replace_file(path, draft.model_dump_json())
 
 
+def is_id(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{16}", text))
+
+
+def saved_at(draft_id: str) -> str:
+    with contextlib.suppress(OSError):
+        return f"{datetime.fromtimestamp(_path(draft_id).stat().st_mtime):%Y-%m-%d %H:%M}"
+    return ""
+
+
 def load(draft_id: str) -> Draft | None:
-    if re.fullmatch("[0-9a-f]{16}", draft_id):
+    if is_id(draft_id):
         with contextlib.suppress(OSError, *migrations.DAMAGE):
-            fields = json.loads((store.home() / "drafts" / f"{draft_id}.json").read_bytes())
+            fields = json.loads(_path(draft_id).read_bytes())
             return Draft.model_validate(migrations.draft(fields))
     return None
 

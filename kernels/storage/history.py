@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from ..model import units
 from ..model.cases import is_ordered
 from ..model.errors import Refused
+from ..model.request import Request
 from . import store
+
+_USUAL = Request()
+_SETTINGS = ("clock", "cache", "tf32", "card", "seed", "budget", "margin")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ class Entry:
     machine: str = ""
     origin: str = ""
 
+    @property
+    def name(self) -> str:
+        return " · ".join(filter(None, [self.label, self.title])) or "untitled"
+
 
 def _span(axis: str, values: list[units.Value]) -> str:
     if not is_ordered(values):
@@ -34,6 +42,9 @@ def _unchanging(folder: store.RunFolder) -> dict[str, str]:
     request = header.request
     parts = [_span(axis, values) for axis, values in request.sweep.items()]
     parts += [", ".join(request.dtypes()) if "dtype" not in request.sweep else "", ", ".join(request.variants)]
+    parts += [", ".join(request.backends), units.counted(request.threads, "thread") if request.threads else ""]
+    parts += [units.settings({axis: value for axis, value in request.fixed.items() if axis != "dtype"})]
+    parts += [f"{name} {value}" for name in _SETTINGS if (value := getattr(request, name)) != getattr(_USUAL, name)]
     return {
         "title": header.title,
         "started": f"{header.created.astimezone():%Y-%m-%d %H:%M}",
