@@ -14,6 +14,7 @@ from kernels.backend import Backend
 from kernels.model.comparison import Comparison, Snippet
 from kernels.model.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
 from kernels.model.request import Line, Request
+from kernels.report import charts
 from kernels.runner import header
 from kernels.subjects.comparison_file import write_comparison
 
@@ -133,3 +134,7 @@ def made_up(times, *records, backend="numpy:cpu", request=None, facts=None):
             records=[*opening, *points, *records],
         )
     )
+
+
+def opening(result):
+    return next(iter(charts.views(result).values()))(result.ok[-1].case)

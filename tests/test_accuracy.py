@@ -5,11 +5,11 @@ import pytest
 
 from kernels.analysis.cautions import cautions
 from kernels.analysis.finding import finding
-from kernels.report import charts, figures, tables
+from kernels.report import figures, tables
 from kernels.report.exports import export
 from kernels.report.summary import summary
 from kernels.worker import check, failures
-from tests.support import comparison, on_torch, outcomes, race, reasons
+from tests.support import comparison, on_torch, opening, outcomes, race, reasons
 
 
 def kinds(result):
@@ -88,7 +88,7 @@ def test_another_check_admits_what_it_should_and_every_display_says_so(pool, fie
     result = race(pool, comparison=comparison(*variants, **fields))
     assert outcomes(result) == ["ok", "ok", "wrong"]
     assert remark in finding(result)
-    assert remark in charts.opening(result)["layout"]["title"]["subtitle"]["text"]
+    assert remark in opening(result)["layout"]["title"]["subtitle"]["text"]
     assert remark.encode() in export(result.run, "markdown")
 
 

@@ -19,7 +19,7 @@ from kernels.report.exports import FORMATS, export
 from kernels.report.frame import frame
 from kernels.report.summary import summary
 from kernels.storage import archive, history
-from tests.support import comparison, made_up, outcomes, race
+from tests.support import comparison, made_up, opening, outcomes, race
 from tests.test_analysis import NOISY
 from tests.test_exports import run_script
 
@@ -45,7 +45,7 @@ def cells(chart):
 
 def test_the_map_gives_each_cell_its_winner_and_margin_and_marks_those_without_one():
     result = on({"a": [1, 1, NOISY, 6, 1, "error"], "b": [2, 1, 1.2, 2, "timeout", "error"]})
-    assert cells(charts.opening(result)) == {
+    assert cells(opening(result)) == {
         (0, 0): ("a · numpy:cpu", "<b>2.0×</b><br>a"),
         (1, 0): ("tie", "<b>tie</b><br>a and b"),
         (2, 0): ("unresolved", "<b>unresolved</b><br>a and b"),
@@ -56,7 +56,7 @@ def test_the_map_gives_each_cell_its_winner_and_margin_and_marks_those_without_o
 
 
 def test_the_map_has_its_whole_frame_from_the_first_point():
-    chart = charts.opening(on({"a": [1], "b": [2]}))
+    chart = opening(on({"a": [1], "b": [2]}))
     assert list(cells(chart)) == [(0, 0)]
     assert (chart["layout"]["xaxis"]["ticktext"], chart["layout"]["yaxis"]["ticktext"]) == (
         ["1", "10"],
@@ -98,7 +98,7 @@ def test_the_geometric_mean_covers_only_the_cases_that_all_lines_ran():
         ("c", 2, pytest.approx(1)),
     ]
     assert "By the geometric mean of 2 cases, b has 2.0" in finding(result)
-    assert {trace["mode"] for trace in charts.opening(result)["data"]} == {"markers"}
+    assert {trace["mode"] for trace in opening(result)["data"]} == {"markers"}
 
 
 def test_named_cases_on_a_grid_also_get_a_mean_for_each_value_of_the_other_axis():
@@ -126,7 +126,7 @@ def test_every_view_of_any_axes_is_a_plotly_figure(axes):
     for name in [*charts.views(result), "latency", "MAP"]:
         assert isinstance(found := figures.figure(result, name), go.Figure)
         assert found.data
-    assert len(cells(charts.opening(result))) == len(sortable.timings(result).data) / 2 == 8
+    assert len(cells(opening(result))) == len(sortable.timings(result).data) / 2 == 8
     with pytest.raises(Refused, match="Choose from: Map"):
         figures.figure(result, "pie")
 

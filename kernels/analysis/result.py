@@ -147,7 +147,7 @@ class Result:
         self.modules = {
             name: digest for each in records if isinstance(each, Modules) for name, digest in each.hashes.items()
         }
-        choice = baseline or self.request.baseline
+        choice = baseline or run.notes.baseline or self.request.baseline
         self.baseline = (
             pick_line(self.lines, choice) if choice and self.lines else next((p.line for p in self.ok), None)
         )
@@ -168,7 +168,7 @@ class Result:
 
     @property
     def title(self) -> str:
-        return self.run.notes.label or self.header.title
+        return " · ".join(dict.fromkeys(filter(None, [self.run.notes.label, self.header.title])))
 
     @property
     def measured_cases(self) -> list[int]:
@@ -233,11 +233,18 @@ class Result:
             remarks.append(f"tolerance {self.header.tolerance:g}")
         return ", ".join(remarks)
 
+    def ending(self) -> str:
+        """How a run that is not whole came to end."""
+        status = self.run.state.status
+        if status not in ("stopped", "interrupted", "failed"):
+            return ""
+        return f"{status} after {len(self.measured_cases)} of {units.counted(len(self.cases), 'case')}"
+
     def what_ran(self, case: int | None = None) -> str:
-        """With the shapes of this case, or else of the last that was measured."""
+        """With the shapes of this case, or else of the last that was timed."""
         if case is None:
-            case = self.points[-1].case if self.points else len(self.cases) - 1
-        parts, held = [], dict(self.grid.held)
+            case = (self.ok or self.points)[-1].case if self.points else 0
+        parts, held = [self.ending()], dict(self.grid.held)
         if self.work and (shapes := self.work[case].shapes):
             parts.append(f"inputs {shapes} at {self.grid.name(case)}" if len(self.cases) > 1 else f"inputs {shapes}")
         held.pop("dtype", None)

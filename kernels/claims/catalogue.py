@@ -13,7 +13,7 @@ from ..report.plotting import Chart
 from ..storage.sharing import shareable
 from . import judges
 from .judges import CannotTest, Judgement
-from .trials import Results
+from .trials import Results, why_untested
 
 _FILTERS = ("filter on the CPU", "filter on CUDA", "filter on graphics APIs")
 _NO_FIGURES = "No figures."
@@ -110,8 +110,10 @@ CLAIMS = [
 
 
 def _judged(results: Results, refusals: dict[str, str]) -> list[tuple[Claim, Judgement]]:
-    unfinished = Judgement("cannot test here", "Its runs did not finish. Test the claims again.")
-    return [(claim, claim.judge(results, refusals) or unfinished) for claim in CLAIMS]
+    def untested(claim: Claim) -> Judgement:
+        return Judgement("not tested", why_untested(claim.trials) or "It has no finished run. Test it.")
+
+    return [(claim, claim.judge(results, refusals) or untested(claim)) for claim in CLAIMS]
 
 
 def claims_json(results: Results, refusals: dict[str, str]) -> list[dict[str, Any]]:
@@ -142,4 +144,4 @@ def claims_report(results: Results, refusals: dict[str, str]) -> bytes:
         )
         for claim, judgement in _judged(results, refusals)
     ]
-    return to_html("Claims about tensor libraries, tested", sections).encode()
+    return to_html("Claims about tensor libraries, tested", "kernel-race-claims", sections).encode()

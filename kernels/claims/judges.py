@@ -10,7 +10,7 @@ from ..model import units
 from ..model.units import Value
 from .trials import Results
 
-Kind = Literal["holds", "does not hold", "depends", "unresolved", "cannot test here"]
+Kind = Literal["holds", "does not hold", "depends", "unresolved", "cannot test here", "not tested"]
 # What the claims' loose words are taken to mean.
 ABOUT_THE_SAME = 0.25
 FAR_SLOWER = 2

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ..analysis.result import Result
 from ..model.errors import Refused
@@ -10,6 +10,8 @@ from ..model.request import Request
 from ..storage import store
 
 Results = dict[str, Result]
+
+_ENDINGS = {"deleted": "was deleted", "stopped": "was stopped", "interrupted": "was interrupted", "failed": "failed"}
 
 _VIEWS = Request(experiment="reshape", backends=["torch"], fixed={"a": 128}, budget=0.8)
 _CONTRACTION = Request(experiment="contraction", backends=["torch"])
@@ -49,12 +51,21 @@ TRIALS = {
 }
 
 
-def start_all(start: Callable[[Request, str], store.RunFolder], card: int = 0) -> None:
-    """Start every trial with `start`, and remember its run, or why it was refused."""
-    started = {}
-    for name, request in TRIALS.items():
+def _remembered() -> dict[str, dict[str, str]]:
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        started = json.loads((store.home() / "claims.json").read_bytes())
+        return {name: {field: str(value) for field, value in entry.items()} for name, entry in started.items()}
+    return {}
+
+
+def start_all(
+    start: Callable[[Request, str], store.RunFolder], card: int = 0, names: Iterable[str] = tuple(TRIALS)
+) -> None:
+    """Start these trials with `start`, and remember each one's run, or why it was refused."""
+    started = _remembered()
+    for name in names:
         try:
-            started[name] = {"run": start(request.changed(card=card), f"Claims: {name}").id}
+            started[name] = {"run": start(TRIALS[name].changed(card=card), f"Claims: {name}").id}
         except Refused as refusal:
             started[name] = {"refused": str(refusal)}
     with store.writing():
@@ -62,19 +73,23 @@ def start_all(start: Callable[[Request, str], store.RunFolder], card: int = 0) -
         store.replace_file(store.home() / "claims.json", json.dumps(started))
 
 
-def _remembered(field: str) -> dict[str, str]:
-    with contextlib.suppress(OSError, ValueError, AttributeError, TypeError):
-        started = json.loads((store.home() / "claims.json").read_bytes())
-        return {name: str(entry[field]) for name, entry in started.items() if field in entry}
-    return {}
-
-
 def latest_folders() -> dict[str, store.RunFolder]:
-    return {name: folder for name, run in _remembered("run").items() if (folder := store.find(run))}
+    found = {name: store.find(entry.get("run", "")) for name, entry in _remembered().items()}
+    return {name: folder for name in TRIALS if (folder := found.get(name))}
 
 
 def latest_refusals() -> dict[str, str]:
-    return _remembered("refused")
+    return {name: entry["refused"] for name, entry in _remembered().items() if "refused" in entry}
+
+
+def why_untested(names: Iterable[str]) -> str:
+    """What became of those among these trials that were started and left no result."""
+    started, folders, told = _remembered(), latest_folders(), []
+    for name in names:
+        status = folders[name].state().status if name in folders else "deleted"
+        if "run" in started.get(name, {}) and status in _ENDINGS:
+            told.append(f"Its run {name!r} {_ENDINGS[status]}.")
+    return " ".join([*told, "Test it again."]) if told else ""
 
 
 def finished_results() -> Results:

@@ -9,6 +9,7 @@ from ..analysis.result import Point, Result
 from ..analysis.stats import Estimate, per_call
 from ..model import units
 from . import panels, plotting, text
+from .naming import axis_title
 from .panels import Mark, Plotted, Scale
 from .plotting import Chart, Trace
 from .strip import add_strip
@@ -45,7 +46,8 @@ def _against_axis(
     result: Result, heading: str, lines: list[Plotted], scale: Scale, case: int | None, along: str = ""
 ) -> Chart:
     focus = None if case is None else result.cases[case]
-    drawn = panels.draw(result.grid, along or panels.usual_axis(result.grid), lines, scale, focus)
+    along = along or panels.usual_axis(result.grid)
+    drawn = panels.draw(result.grid, along, axis_title(result, along), lines, scale, focus)
     if scale.shows_leaders:
         add_strip(result, drawn.layout)
     return _framed(result, ", ".join(filter(None, [heading, drawn.remark])), drawn.traces, **drawn.layout)
@@ -109,7 +111,7 @@ def error_against_time(result: Result, case: int) -> Chart:
         told = hover(result, point, f"{units.duration(value)}, error {units.error(size)}")
         dot = {"type": "scatter", "mode": "markers", "x": [value], "y": [size or zero], "error_x": whiskers}
         traces.append(dot | look | {"marker": look["marker"] | {"size": 12}, "hoverinfo": "text", "hovertext": told})
-    xaxis = plotting.log_axis("time per call", [point.timing.value for point, _ in found], units.duration)
+    xaxis = plotting.log_axis("time per call", [end for point, _ in found for end in point.timing], units.duration)
     yaxis = plotting.log_axis("relative error", [size or zero or 0 for _, size in found], units.error, zero=zero)
     return _framed(result, f"error against time at {result.grid.name(case)}", traces, case, xaxis=xaxis, yaxis=yaxis)
 
@@ -196,8 +198,8 @@ def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Chart:
     dtypes = dict.fromkeys(result.request.dtype for result, _ in rows.values())
     captions = [f"inputs {'; '.join(shapes)} · {', '.join(dtypes)}" if any(shapes) else "no inputs"]
     captions += dict.fromkeys(result.how_it_ran() for result, _ in rows.values())
-    medians = [point.timing.value for _, point in rows.values()]
-    xaxis = plotting.log_axis("median, 95% interval", medians, units.duration)
+    ends = [end for _, point in rows.values() for end in point.timing]
+    xaxis = plotting.log_axis("median, 95% interval", ends, units.duration)
     yaxis = {"type": "category", "range": [len(rows) - 0.5, -0.5]}
     return plotting.chart(title, captions, traces, xaxis=xaxis, yaxis=yaxis, showlegend=False)
 
@@ -226,7 +228,3 @@ def views(result: Result) -> dict[str, Callable[[int], Chart]]:
         if result.ceilings:
             found["Roofline"] = lambda _: roofline_chart(result)
     return found
-
-
-def opening(result: Result) -> Chart:
-    return next(iter(views(result).values()))(result.ok[-1].case)

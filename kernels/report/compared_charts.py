@@ -4,6 +4,7 @@ from ..analysis.compare import Compared
 from ..model import units
 from ..model.cases import Grid, is_ordered
 from . import charts, panels, plotting, text
+from .naming import axis_title
 from .panels import Mark, Plotted, Scale
 from .plotting import Chart
 
@@ -22,7 +23,8 @@ def _chart(compared: Compared, heading: str, lines: list[Plotted], scale: Scale)
     runs, grid = {"first": compared.first, "second": compared.second}, _grid(compared)
     captions = [f"{name}: {run.title} · {run.what_ran()} · {run.how_it_ran()}" for name, run in runs.items()]
     focus = compared.matches[0].first.params if compared.matches else None
-    drawn = panels.draw(grid, panels.usual_axis(grid), lines, scale, focus)
+    along = panels.usual_axis(grid)
+    drawn = panels.draw(grid, along, axis_title(compared.first, along), lines, scale, focus)
     title = ", ".join(filter(None, [f"{heading} (not alike)" if compared.unlike else heading, drawn.remark]))
     return plotting.chart(title, captions, drawn.traces, **drawn.layout)
 

@@ -37,12 +37,13 @@ def chart_js() -> str:
     return (_HERE / "chart.js").read_text(encoding="utf-8")
 
 
-def to_html(title: str, sections: list[Section]) -> str:
+def to_html(title: str, file_stem: str, sections: list[Section]) -> str:
     import jinja2  # Slow to import, and no run needs it.
 
     template = jinja2.Template((_HERE / "report.html").read_text(encoding="utf-8"), autoescape=True)
     return template.render(
         title=title,
+        file_stem=file_stem,
         sections=sections,
         plotly_js=plotly_js().read_text(encoding="utf-8"),
         chart_js=chart_js(),

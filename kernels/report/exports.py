@@ -14,6 +14,7 @@ from ..storage.sharing import shareable
 from . import tables, text
 from .document import Section, to_html
 from .frame import frame
+from .naming import file_stem
 from .script import to_script
 from .summary import summary
 
@@ -57,7 +58,11 @@ def to_markdown(result: Result) -> str:
 
 
 def _html(result: Result) -> str:
-    return to_html(result.title, [Section(finding=headline(result), text=result.run.notes.note, results=[result])])
+    return to_html(
+        result.title,
+        file_stem(result),
+        [Section(finding=headline(result), text=result.run.notes.note, results=[result])],
+    )
 
 
 class Format(NamedTuple):
@@ -76,7 +81,10 @@ FORMATS = {
 }
 
 
-def export(run: Run, format_name: str, baseline: str = "") -> bytes:
+def export(run: Run, format_name: str, baseline: str = "", view: str = "", case: str = "") -> bytes:
+    """The baseline, the view and the name of the case go with it, so that its reader sees the same verdicts."""
     if format_name not in FORMATS:
         raise unknown("format", format_name, FORMATS)
-    return FORMATS[format_name].write(Result(shareable(run), baseline)).encode()
+    chosen = {name: value for name, value in {"baseline": baseline, "view": view, "case": case}.items() if value}
+    run = run.model_copy(update={"notes": run.notes.model_copy(update=chosen)})
+    return FORMATS[format_name].write(Result(shareable(run))).encode()

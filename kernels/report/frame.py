@@ -25,7 +25,7 @@ _COLUMNS = {
     **dict.fromkeys(["ratio", "ratio_ci_low", "ratio_ci_high"], "float64"),
     **dict.fromkeys(["verdict", "output"], "object"),
     **dict.fromkeys(["error", "peak_bytes", "tolerance"], "float64"),
-    **dict.fromkeys(["error_against", "ran_with"], "object"),
+    **dict.fromkeys(["error_against", "ran_with", "label"], "object"),
     **dict.fromkeys(["bytes_per_s", "flops_per_s", "limit_share", "page_faults", "rank"], "float64"),
 }
 
@@ -51,7 +51,8 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
     request, measured, backend = result.request, point.measured, result.backends.get(point.line.backend)
     row: dict[str, Any] = {
         "run": result.header.run,
-        "title": result.title,
+        "title": result.header.title,
+        "label": result.run.notes.label,
         "dtype": result.dtype_at(point.case),
         "clock": request.clock,
         "cache": request.cache,

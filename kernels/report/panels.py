@@ -15,6 +15,7 @@ from .plotting import Trace
 MOST_PANELS = 12
 _MOST_COLUMNS = 4
 _ROW_PIXELS = 190
+_LONGEST_PANEL_TITLE = 24
 _GAP_ACROSS, _GAP_DOWN_PIXELS = 0.03, 62
 
 
@@ -79,7 +80,8 @@ def _heading(words: str, panel: str) -> dict[str, Any]:
     return {"text": f"<b>{text.plotly(words)}</b>", "showarrow": False, **place}
 
 
-def draw(grid: Grid, along: str, lines: list[Plotted], scale: Scale, focus: Params | None = None) -> Drawn:
+def draw(grid: Grid, along: str, title: str, lines: list[Plotted], scale: Scale, focus: Params | None = None) -> Drawn:
+    """`title` is that of the axis `along`."""
     values, others = grid.axes.get(along, [""]), [axis for axis in grid.axes if axis != along]
     panels, remark = _page(grid, others, focus)
     places, columns, rows = _places(len(panels))
@@ -95,9 +97,14 @@ def draw(grid: Grid, along: str, lines: list[Plotted], scale: Scale, focus: Para
             own_look = look | {"showlegend": position == 0, "offsetgroup": look["legendgroup"]}
             on_axes = {"xaxis": f"x{numbers[panel]}", "yaxis": f"y{numbers[panel]}"}
             traces += [each | on_axes for each in plotting.series(own_look, xs, ys, hover, plotting.is_curve(values))]
-            shown += [y.value for y in ys]
+            shown += [end for y in ys for end in y]
 
-    x_axis = plotting.size_axis("" if along == CASE and grid.by_name else along, values, max(4, 11 // columns))
+    if along == CASE and grid.by_name:
+        title = ""
+    elif columns > 1 and len(title) > _LONGEST_PANEL_TITLE:
+        title = along
+    x_axis = plotting.size_axis(title, values, max(4, 11 // columns))
+    shown += [] if scale.guide is None else [scale.guide]
     y_axis = plotting.log_axis(scale.title, shown, scale.show, sparse=rows > 1, zero=scale.zero, binary=scale.binary)
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
     for position, (panel, (across, down)) in enumerate(zip(panels, places, strict=True)):

@@ -29,7 +29,8 @@ _SYMBOLS = {
     "metal": "star",
 }
 _MOST_TICKS = 11
-_FINE_STEPS = (1, 1.2, 1.4, 1.7, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9)
+_DECIMAL_STEPS = ((1, 1.2, 1.4, 1.7, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
+_BINARY_STEPS = ((1, 1.25, 1.5, 1.75), (1, 1.5), (1,))
 
 
 def colour(result: Result, line: Line) -> str:
@@ -108,6 +109,19 @@ def size_axis(name: str, values: Sequence[Any], most_ticks: int = _MOST_TICKS) -
     }
 
 
+def _log_ticks(low: float, high: float, most: int, binary: bool) -> list[float]:
+    """The finest round values between the two of which there are no more than `most`."""
+    base, ladders = (2, _BINARY_STEPS) if binary else (10, _DECIMAL_STEPS)
+    powers = range(math.floor(math.log(low, base)), math.ceil(math.log(high, base)) + 1)
+    ticks: list[float] = []
+    for steps in ladders:
+        ticks = [tick for power in powers for step in steps if low <= (tick := step * float(base) ** power) <= high]
+        if len(ticks) <= most:
+            return ticks
+    every = -(-len(ticks) // most)
+    return [tick for tick in ticks if round(math.log(tick, base)) % every == 0]
+
+
 def log_axis(
     title: str,
     values: Sequence[float],
@@ -116,17 +130,15 @@ def log_axis(
     zero: float | None = None,
     binary: bool = False,
 ) -> dict[str, Any]:
-    """Ticks are spelt out, because plotly leaves the unit off a log axis's minor ones."""
-    low, high = min(values, default=1), max(values, default=1)
-    span = high / low * (4 if sparse else 1)
-    steps = (1,) if span > 100 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7) if span > 2 else _FINE_STEPS
-    decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
-    ticks = [step * 10.0**decade for decade in decades for step in steps]
-    if binary:
-        within = (1,) if span > 4 else (1, 1.5) if span > 1.5 else (1, 1.25, 1.5, 1.75)
-        ticks = [
-            step * 2.0**power for power in range(0, 50, 1 if span < 20 else 2 if span < 1000 else 5) for step in within
-        ]
+    """`values` are all that must show, the ends of intervals too.
+
+    Ticks are spelt out, because plotly leaves the unit off a log axis's minor ones.
+    """
+    shown = [value for value in values if 0 < value < math.inf] or [1]
+    # Never so tight that a tie looks like a gap, or that no tick shows.
+    slack = max(1.2, (max(shown) / min(shown)) ** 0.04)
+    low, high = min(shown) / slack, max(shown) * slack
+    ticks = _log_ticks(low, high, 5 if sparse else 8, binary)
     if zero is not None:
         ticks = [zero, *(tick for tick in ticks if tick > 3 * zero)]
     return {
@@ -135,8 +147,8 @@ def log_axis(
         "tickvals": ticks,
         "ticktext": [show(0 if tick == zero else tick) for tick in ticks],
         "ticklabelstandoff": 4,
-        # Never so tight that a tie looks like a gap, or that no tick shows.
-        "autorangeoptions": {"include": [low / 1.2, high * 1.2]},
+        # Not as a range, since a new range would undo the user's zoom.
+        "autorangeoptions": {"minallowed": math.log10(low), "maxallowed": math.log10(high)},
     }
 
 
@@ -151,7 +163,10 @@ def guide(value: float, panel: str = "") -> dict[str, Any]:
 
 
 def chart(title: str, captions: Sequence[str], traces: list[Trace], **layout: Any) -> Chart:
+    """`meta` holds the headings unbroken, for a page to wrap to its own width."""
     lines = [text.plotly(line) for caption in captions for line in textwrap.wrap(caption, 110)[:3]]
+    has_panel_headings = "xaxis2" in layout
+    margin = {"l": 64, "r": 12, "t": 48 + 17 * len(lines) + (16 if has_panel_headings else 0), "b": 44}
     return {
         "data": traces,
         "layout": {
@@ -164,12 +179,13 @@ def chart(title: str, captions: Sequence[str], traces: list[Trace], **layout: An
                 "yanchor": "top",
                 "pad": {"t": 22},
             },
-            "margin": {"l": 64, "r": 12, "t": 48 + 17 * len(lines) + (16 if layout.get("annotations") else 0), "b": 44},
+            "meta": {"title": text.plotly(title), "captions": list(map(text.plotly, captions))},
             "showlegend": True,
             "legend": {"itemwidth": 44, "tracegroupgap": 0},
             "scattermode": "group" if layout["xaxis"].get("type") == "category" else "overlay",
             "scattergap": 0.5,
             "hovermode": "closest",
             **layout,
+            "margin": margin | layout.get("margin", {}),
         },
     }

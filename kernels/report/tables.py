@@ -104,6 +104,16 @@ def not_run(result: Result) -> list[Row]:
     ]
 
 
+def first_failures(result: Result) -> dict[Line, str]:
+    """For each line that failed or was wrong, where it first did and why."""
+    found: dict[Line, str] = {}
+    for point in result.points:
+        if point.has_failed or point.outcome == "wrong":
+            place = f" at {result.grid.name(point.case)}" if result.grid.axes else ""
+            found.setdefault(point.line, f"{'failed' if point.has_failed else 'was wrong'}{place}. {point.reason}")
+    return found
+
+
 def means(result: Result) -> list[Row]:
     over = result.name(result.baseline) if result.baseline else "the baseline"
     return [

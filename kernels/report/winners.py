@@ -9,6 +9,7 @@ from ..model import units
 from ..model.cases import CASE
 from ..model.request import Line
 from . import plotting, text
+from .naming import axis_title
 from .plotting import Chart, Trace
 
 # What a cell without a winner is called, and its colour. Light in both themes, so that its dark text shows.
@@ -99,10 +100,11 @@ def winners_map(result: Result) -> Chart:
             layers[key][part][row][column] = cell
 
     by_name = grid.by_name
+    named = [axis for axis in down if axis != CASE or not by_name]
     layout: dict[str, Any] = {
-        "xaxis": _axis(across, list(map(units.axis_value, columns))),
+        "xaxis": _axis(axis_title(result, across), list(map(units.axis_value, columns))),
         "yaxis": _axis(
-            " · ".join(axis for axis in down if axis != CASE or not by_name),
+            axis_title(result, named[0]) if len(named) == 1 else " · ".join(named),
             [" · ".join(map(units.axis_value, key)) for key in rows],
             downward=by_name or not all(map(plotting.is_curve, (grid.axes[axis] for axis in down))),
         ),
