@@ -59,12 +59,17 @@ def chromium() -> Iterator[Browser]:
 
 def new_page(browser: Browser, server: Server) -> Page:
     page = browser.new_context(viewport={"width": 1440, "height": 900}, base_url=server.url).new_page()
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(30_000)
     return page
 
 
 def button(page: Page, name: str) -> Locator:
     return page.get_by_role("button", name=re.compile(rf"(^| ){re.escape(name)}$"))
+
+
+def click(page: Page, name: str) -> None:
+    """Held as long as a person holds it, so that a redraw can come between the press and the release."""
+    button(page, name).first.click(delay=100)
 
 
 def until(page: Page, condition: str) -> None:
@@ -82,7 +87,7 @@ def until_idle(page: Page) -> None:
 
 def run_to_the_end(page: Page) -> None:
     earlier = store.run_ids()[:1]
-    button(page, "Run").click()
+    click(page, "Run")
     while (newest := store.run_ids()[:1]) == earlier or store.folder(newest[0]).state().active:
         time.sleep(0.1)
     until_idle(page)

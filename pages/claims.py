@@ -1,14 +1,18 @@
 """Claims: what people have published, tested on this machine."""
 
+from collections.abc import Iterable
+
 import streamlit as st
 
 from kernels import links
 from kernels.claims import trials
 from kernels.claims.catalogue import CLAIMS, Claim, claims_report
 from kernels.claims.judges import Judgement
+from kernels.report import naming
 from kernels.runner import plan
-from pages.parts import controls, frame, runs, widgets
+from pages.parts import fields, frame, runs, widgets
 from pages.parts.chart import chart
+from pages.parts.tab import Tab
 
 _BADGES = {
     "holds": ":green-badge[:material/check: Holds]",
@@ -16,15 +20,26 @@ _BADGES = {
     "depends": ":orange-badge[:material/alt_route: Depends]",
     "unresolved": ":blue-badge[:material/question_mark: Too noisy to tell]",
     "cannot test here": ":gray-badge[:material/block: Cannot test here]",
+    "not tested": ":gray-badge[:material/remove: Not tested]",
 }
 
 
-def _test_all() -> None:
-    with frame.refusals_as_notices():
-        trials.start_all(lambda request, label: runs.start(request, label=label), controls.chosen_card())
+def _test(tab: Tab, names: Iterable[str]) -> None:
+    busy = {name for name, folder in trials.latest_folders().items() if folder.state().active}
+    wanted = [name for name in names if name not in busy]
+    trials.start_all(lambda request, label: runs.start(request, label=label), tab.card, wanted)
 
 
-def _show_claim(number: int, claim: Claim, results: trials.Results, judgement: Judgement | None) -> None:
+def _links(tab: Tab, claim: Claim, results: trials.Results) -> None:
+    label = "Test again" if results else "Test this one"
+    fields.button(label, lambda: _test(tab, claim.trials), icon=":material/replay:", key=claim.text, size="small")
+    for name in claim.trials:
+        query = links.to_query(plan.complete(trials.TRIALS[name]))
+        query |= {"run": [results[name].header.run]} if name in results else {}
+        frame.link("explore", f"Explore: {name}", query, icon=":material/speed:")
+
+
+def _show_claim(tab: Tab, claim: Claim, results: trials.Results, judgement: Judgement | None) -> None:
     with st.container(border=True):
         words, picture = st.columns([5, 6], gap="medium") if judgement else (st.container(), None)
         with words:
@@ -34,31 +49,35 @@ def _show_claim(number: int, claim: Claim, results: trials.Results, judgement: J
                 st.markdown(f"{_BADGES[judgement.finding]} {widgets.prose(judgement.detail)}")
                 widgets.table(judgement.rows)
                 widgets.warnings(claim.warnings(results))
+                if results:
+                    started = min(result.header.created for result in results.values())
+                    st.caption(f"Tested on {started.astimezone():%Y-%m-%d at %H:%M}.")
+            elif reason := trials.why_untested(claim.trials):
+                st.markdown(f"{_BADGES['not tested']} {widgets.prose(reason)}")
             with widgets.row(gap="xsmall"):
-                for name in claim.trials:
-                    query = links.to_query(plan.complete(trials.TRIALS[name]))
-                    query |= {"run": [results[name].header.run]} if name in results else {}
-                    st.page_link(
-                        frame.page("explore"), label=f"Explore: {name}", icon=":material/speed:", query_params=query
-                    )
-        if judgement and picture:
+                _links(tab, claim, results)
+        if judgement and picture and (figure := claim.chart(judgement, results)):
             with picture:
-                if figure := claim.chart(judgement, results):
-                    chart(figure, f"claim-{number}", height=160 + 26 * len(judgement.points))
+                name = f"claim-{naming.slug(claim.text)}"
+                chart(figure, name, name, height=170 + 26 * len(judgement.points))
 
 
-def render() -> None:
+def render(tab: Tab) -> None:
     folders = trials.latest_folders()
 
     def statuses() -> list[str]:
-        return [folder.state().status for folder in folders.values()]
+        states = (folder.state() for folder in folders.values())
+        return [f"waiting: {state.message}" if state.status == "waiting" else state.status for state in states]
 
     def progress() -> tuple[float, str]:
         waiting = [name for name, folder in folders.items() if folder.state().active]
-        return 1 - len(waiting) / len(folders), f"Testing {waiting[0]}" if waiting else ""
+        if not waiting:
+            return 1, ""
+        first = folders[waiting[0]].state()
+        return 1 - len(waiting) / len(folders), first.message if first.status == "waiting" else f"Testing {waiting[0]}"
 
     drawn = statuses()
-    active = "running" in drawn or "waiting" in drawn
+    active = any(status.startswith(("running", "waiting")) for status in drawn)
     results, refusals = trials.finished_results(), trials.latest_refusals()
     judgements = [claim.judge(results, refusals) for claim in CLAIMS]
     with widgets.row():
@@ -75,7 +94,9 @@ def render() -> None:
                 icon=":material/download:",
                 on_click="ignore",
             )
-        st.button("Test all claims", type="primary", icon=":material/play_arrow:", on_click=_test_all, disabled=active)
+        fields.button(
+            "Test all claims", lambda: _test(tab, trials.TRIALS), type="primary", icon=":material/play_arrow:"
+        )
     with st.container():
         frame.show_notices()
         if active:
@@ -86,8 +107,8 @@ def render() -> None:
                     f"**{findings.count(kind)}** {badge}" for kind, badge in _BADGES.items() if kind in findings
                 )
             )
-    for number, (claim, judgement) in enumerate(zip(CLAIMS, judgements, strict=True)):
-        _show_claim(number, claim, claim.results(results), judgement)
+    for claim, judgement in zip(CLAIMS, judgements, strict=True):
+        _show_claim(tab, claim, claim.results(results), judgement)
 
 
 if __name__ == "__main__":

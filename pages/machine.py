@@ -11,8 +11,9 @@ from kernels.model.records import BackendFacts
 from kernels.report import machine, text
 from kernels.runner import probes
 from kernels.storage import cache
-from pages.parts import controls, frame, widgets
+from pages.parts import controls, fields, frame, widgets
 from pages.parts.background import Background
+from pages.parts.tab import Tab
 
 _probing: Background[list[BackendFacts]] = Background()
 _checking: Background[list[selfcheck.Check]] = Background()
@@ -28,13 +29,15 @@ def _refresh() -> None:
 
 
 def _check() -> None:
-    _checking.start(lambda: selfcheck.selfcheck(on_progress=_checking.report), "Starting")
+    _checking.start(
+        lambda: selfcheck.selfcheck(on_progress=_checking.report, should_stop=_checking.stop_asked.is_set), "Starting"
+    )
 
 
 def _backends() -> None:
     with widgets.row():
         st.header("Backends", anchor=False, width="stretch")
-        st.button("Probe again", icon=":material/refresh:", on_click=_refresh, disabled=_probing.busy())
+        fields.button("Probe again", _refresh, icon=":material/refresh:", disabled=_probing.busy())
     backends = probes.known_machine() or _probing.outcome
     if not backends and not _probing.failure:
         _probe()
@@ -48,26 +51,26 @@ def _selfcheck() -> None:
         with st.container(gap=None):
             st.header("Can you trust this machine?", anchor=False)
             st.caption("Checks every variant's result and the clock on each backend. It takes a few minutes.")
-        st.button(
-            "Run selfcheck", type="primary", icon=":material/verified:", on_click=_check, disabled=_checking.busy()
-        )
+        fields.button("Run selfcheck", _check, type="primary", icon=":material/verified:", disabled=_checking.busy())
     if _checking.busy():
-        _checking.follow()
+        _checking.follow(can_stop=True)
     elif checks := _checking.outcome:
         trusted, verdict = selfcheck.overall(checks)
         (st.success if trusted else st.error)(text.markdown(verdict))
         ran = [check for check in checks if check.status != "skipped"]
         widgets.table([{name.capitalize(): cell for name, cell in asdict(check).items()} for check in ran])
+    elif _checking.stop_asked.is_set():
+        st.warning("Stopped, so there is no verdict.", icon=":material/stop_circle:")
     elif _checking.failure:
         st.error(text.markdown(_checking.failure))
 
 
-def render() -> None:
+def render(tab: Tab) -> None:
     st.header("This machine", anchor=False)
     widgets.table(machine.host_rows(describe_machine()))
     if cards := nvidia.cards():
         widgets.table(machine.card_rows(cards))
-        controls.card_control()
+        controls.card_control(tab)
     else:
         widgets.caption(nvidia.obstacle(0) or "")
     _selfcheck()

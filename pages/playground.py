@@ -1,158 +1,230 @@
 """Playground: race your own code, or the forms of an einsum equation."""
 
+import contextlib
+import functools
 import os
-from typing import Any
+import secrets
 
 import streamlit as st
 
+from kernels.analysis.result import Result
 from kernels.experiment import DTYPES
+from kernels.links import Query
 from kernels.model.errors import Refused
 from kernels.model.request import Request
-from kernels.report import text
+from kernels.report import naming, tables, text
 from kernels.runner import plan
 from kernels.storage import drafts
 from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.comparison import ComparisonSubject
-from kernels.subjects.comparison_file import examples, read_comparison, write_comparison
+from kernels.subjects.comparison_file import examples, read_comparison, write_request
 from kernels.subjects.comparison_rules import FRAMEWORKS
-from pages.parts import axis_controls, controls, editor, fitting, frame, result_view, runs, widgets
+from pages.parts import axis_controls, browser, controls, draft_form, fields, frame, result_view, runs, widgets
+from pages.parts.chart import chart
+from pages.parts.open_draft import OpenDraft
+from pages.parts.tab import Tab
+from pages.parts.view import Seen
 
-state = st.session_state
+_BLANK = "blank"
+_MOST_DRAFTS_LISTED = 10
 
 
-def _blank() -> Draft:
+@functools.cache
+def _examples() -> dict[str, Draft]:
     variants = [DraftVariant(name="first"), DraftVariant(name="second")]
-    return Draft(inputs="a = rng.random(n)", axes="n = [1024, 65536, 1048576]", variants=variants)
+    blank = Draft(inputs="a = rng.random(n)", axes="n = [1024, 65536, 1048576]", variants=variants)
+    return {naming.slug(title): Draft.of(comparison) for title, comparison in examples().items()} | {_BLANK: blank}
 
 
-def _load_draft() -> Draft:
-    if "draft" not in state:
-        wanted = st.query_params.get("draft", "")
-        found = drafts.load(wanted)
-        if wanted and not found:
-            frame.notify("The link's draft is not on this machine. To share a comparison, download it.")
+def _example(name: str, draft_id: str = "") -> OpenDraft:
+    """It has an id from the start, so that a reload finds the very first edit."""
+    fresh = draft_id if drafts.is_id(draft_id) else Draft().id
+    return OpenDraft(_examples()[name].model_copy(deep=True, update={"id": fresh}), name)
+
+
+class Playground:
+    def __init__(self) -> None:
         # Where others can visit, one person's draft is not the next one's start.
         latest = [] if runs.why_code_is_off() else drafts.recent(1)
-        state.draft = found or next(iter(latest), None) or Draft.of(next(iter(examples().values())))
-    draft: Draft = state.draft
-    return draft
+        self.opened = OpenDraft(latest[0]) if latest else _example(next(iter(_examples())))
+        self.shown = runs.Shown()
+        self.pressed: set[str] = set()
+        self.refused = False
+        """The last press could not be carried out."""
+        self.saved = "", "", ""
+
+    def open(self, opened: OpenDraft) -> None:
+        self.opened, self.shown.run, self.refused = opened, "", False
+
+    def open_stored(self, draft_id: str) -> None:
+        if not (draft := drafts.load(draft_id)):
+            raise Refused("That draft is not on this machine. To share a comparison, download it.")
+        self.open(OpenDraft(draft))
+
+    def open_link(self, link: Query) -> None:
+        if not link:  # The menu's link leads back to what was open.
+            link = {"draft": [self.opened.draft.id], **self.shown.query()}
+        draft_id, example = link.get("draft", [""])[-1], link.get("example", [""])[-1]
+        try:
+            if example in _examples() and not drafts.load(draft_id):
+                self.open(_example(example, draft_id))
+            elif draft_id and (draft_id != self.opened.draft.id or self.opened.changed_elsewhere()):
+                self.open_stored(draft_id)
+        finally:
+            self.shown.open(link)
+
+    def query(self) -> Query:
+        example = {"example": [self.opened.example]} if self.opened.example else {}
+        return {"draft": [self.opened.draft.id], **example, **self.shown.query()}
+
+    def answer_presses(self, request: Request | None) -> None:
+        pressed, self.pressed = self.pressed, set()
+        self.refused = not request and (self.refused or bool(pressed))
+        if request and request.comparison and "Download" in pressed:
+            name = f"{naming.slug(request.comparison.title) or 'comparison'}.toml"
+            file = write_request(self.opened.request.changed(comparison=request.comparison), name)
+            self.saved = name, file, secrets.token_hex(8)
+        if request and "Run" in pressed:
+            self.shown.start(request)
 
 
-def _keep(draft: Draft) -> None:
-    if state.get("saved-draft") != (current := draft.model_dump_json()):
-        with frame.refusals_as_notices():
-            drafts.save(draft)
-        state["saved-draft"] = current
+def _open_menu(page: Playground) -> None:
+    def open_example(name: str) -> None:
+        page.open(_example(name))
+
+    def open_file(content: bytes) -> None:
+        page.open(OpenDraft(Draft.of(read_comparison(content))))
+
+    # With the draft's key, so that opening another closes the menu.
+    menu = st.popover("Examples and files", icon=":material/folder_open:", key=f"menu-{page.opened.key}")
+    with menu, st.container(gap=None):
+        for draft in [] if runs.why_code_is_off() else drafts.recent(_MOST_DRAFTS_LISTED):
+            if draft.id != page.opened.draft.id:
+                label = text.markdown(f"Draft: {draft.title or 'untitled'} · {drafts.saved_at(draft.id)}")
+                fields.button(label, functools.partial(page.open_stored, draft.id), key=draft.id, type="tertiary")
+        for name, draft in _examples().items():
+            label = "A blank comparison" if name == _BLANK else text.markdown(f"Example: {draft.title}")
+            fields.button(label, functools.partial(open_example, name), type="tertiary")
+        fields.upload("A comparison file", "upload", "toml", open_file)
 
 
-def _upload() -> None:
-    if state.upload:
-        with frame.refusals_as_notices():
-            state.draft = Draft.of(read_comparison(state.upload.getvalue()))
+def _sidebar(tab: Tab, opened: OpenDraft) -> None:
+    if opened.sidebar:
+        (subject, axes), key = opened.sidebar, f"{opened.key}-{opened.draft.mode}"
+        axis_controls.show(axes, subject, opened, key)
+        controls.backend_control(opened, FRAMEWORKS, key)
+        controls.card_control(tab)
+        has_own_dtype = "dtype" in [*subject.listed(), *next(iter(subject.named_cases().values()), {})]
+        controls.timing_controls(opened, () if has_own_dtype else DTYPES, key)
 
 
-def _open_menu() -> None:
-    def offer(label: str, draft: Draft, key: str) -> None:
-        st.button(text.markdown(label), key=key, type="tertiary", on_click=lambda: state.update(draft=draft))
-
-    with st.popover("Examples and files", icon=":material/folder_open:"), st.container(gap=None):
-        offer("A blank comparison", _blank(), "open-blank")
-        for position, (title, comparison) in enumerate(examples().items()):
-            offer(f"Example: {title}", Draft.of(comparison), f"open-example-{position}")
-        for draft in [] if runs.why_code_is_off() else drafts.recent(6):
-            if draft.id != state.draft.id:
-                offer(f"Draft: {draft.title or 'untitled'}", draft, f"open-{draft.id}")
-        st.file_uploader("A comparison file", type="toml", key="upload", on_change=_upload)
-
-
-def _change(**fields: Any) -> None:
-    state.draft.settings = controls.edited(state.draft.settings, **fields)
+def _prepare(tab: Tab, opened: OpenDraft) -> Request:
+    """Stores the draft, and draws the sidebar. Raises Refused."""
+    try:
+        comparison = opened.fit()
+    finally:
+        with tab.refusals_as_notices():
+            if opened.keep():
+                tab.notify("Another tab has changed this draft, so this one goes on as a copy. The menu has both.")
+        with st.sidebar.container(gap="xsmall"):
+            _sidebar(tab, opened)
+    tab.require_readable(opened.key)
+    if reason := runs.why_code_is_off():
+        raise Refused(reason)
+    return plan.complete(opened.request.changed(comparison=comparison, folder=os.getcwd(), card=tab.card))
 
 
-def _prepare(draft: Draft) -> Request:
-    """Draws the sidebar, which follows from the axes."""
-    comparison, axes = fitting.written(draft)
-    seen = state.get("seen-axes", {}).get(draft.id)
-    subject = ComparisonSubject(comparison)
-    draft.settings = settings = fitting.fitted(draft.settings, subject, axes, seen)
-    state["seen-axes"] = {draft.id: subject.listed()}
-    with st.sidebar.container(gap="xsmall"):
-        axis_controls.show(axes, subject, settings, "play", _change)
-        controls.backend_control(settings, FRAMEWORKS, "play", _change)
-        controls.card_control()
-        has_own_dtype = "dtype" in [*comparison.axes, *next(iter(comparison.cases), {})]
-        controls.timing_controls(settings, () if has_own_dtype else DTYPES, "play", _change)
-    comparison = fitting.with_sliders(comparison, settings, keep_listed=draft.mode == "Code")
-    return plan.complete(settings.changed(comparison=comparison, folder=os.getcwd(), card=controls.chosen_card()))
+def _toolbar(page: Playground) -> None:
+    opened = page.opened
+    with widgets.row():
+        fields.switch("Mode", f"{opened.key}-mode", opened.draft.mode, opened.set_mode, ["Code", "Einsum equation"])
+        # The switch loads late, and must not push a button from under the pointer.
+        st.space("stretch")
+        _open_menu(page)
+        # Never disabled for a fault in the draft: the click may arrive together with the edit that mends it.
+        fields.button("Download", lambda: page.pressed.add("Download"), icon=":material/download:")
+        browser.save(*page.saved)
+        is_off = bool(runs.why_code_is_off())
+        fields.button(
+            "Run", lambda: page.pressed.add("Run"), type="primary", icon=":material/play_arrow:", disabled=is_off
+        )
 
 
-def _run(request: Request) -> None:
-    runs.start_and_show("playground", request)
-
-
-def _equation(draft: Draft, request: Request | None) -> None:
+def _equation(page: Playground, request: Request | None) -> None:
     hint = "Any einsum equation. An ellipsis becomes one axis named batch."
-    editor.field(st.text_input, "Equation", draft, "equation", "play", help=hint)
+    opened = page.opened
+    fields.line("Equation", *draft_form.attribute(opened.draft, opened.key, "equation"), help=hint)
     if request and (comparison := request.comparison):
         forms = [f"{snippet.code}  # {snippet.name}" for snippet in comparison.variants]
         st.code("\n".join([comparison.inputs, "", *forms]), wrap_lines=True)
-        st.button(
-            "Edit as code", icon=":material/edit:", on_click=lambda: state.update(draft=Draft.of(comparison, request))
+        fields.button(
+            "Edit as code", lambda: page.open(OpenDraft(Draft.of(opened.fit(), opened.request))), icon=":material/edit:"
         )
 
 
-def render() -> None:
-    draft, code_is_off = _load_draft(), runs.why_code_is_off()
-    request, refusal = None, code_is_off and Refused(code_is_off)
+def _failures(opened: OpenDraft, result: Result) -> dict[int, str]:
+    """By row, for the variants that are still as they ran."""
+    ran, found = result.request.comparison, {}
+    for line, reason in tables.first_failures(result).items():
+        for row, variant in enumerate(opened.rows):
+            with contextlib.suppress(Refused):
+                is_its_line = line.variant == variant.name and line.backend.startswith(variant.framework)
+                if is_its_line and ran and variant.snippet() in ran.variants:
+                    found[row] = reason
+    return found
+
+
+def _form(page: Playground, request: Request | None, seen: Seen | None) -> None:
+    """It folds away for each new run, unless that leaves nothing else to look at."""
+    opened = page.opened
+    is_alone = not seen or not (seen.result.ok or seen.result.run.state.active)
+    key = f"form-{opened.key}-{opened.draft.mode}-{page.shown.run}-{is_alone}"
+    if (form := st.expander("Your comparison", expanded=is_alone, key=key, on_change="rerun")).open:
+        with form:
+            if opened.draft.mode == "Code":
+                draft_form.show(opened, _failures(opened, seen.result) if seen else {})
+            else:
+                _equation(page, request)
+            st.caption("This code runs on the server's machine, as the user who started it.")
+
+
+def render(tab: Tab) -> None:
+    page = tab.state(Playground)
+    if (link := tab.take_link()) is not None:
+        with tab.refusals_as_notices():
+            page.open_link(link)
+    request, refusal = None, None
     try:
-        request = _prepare(draft)
+        request = _prepare(tab, page.opened)
     except Refused as error:
-        refusal = refusal or error
-    _keep(draft)
+        refusal = error
+    with tab.refusals_as_notices():
+        page.answer_presses(request)
+    folder = page.shown.folder(tab)
+    frame.write_url(page.query())
 
-    with widgets.row():
-        modes = ["Code", "Einsum equation"]
-        editor.field(
-            st.segmented_control,
-            "Mode",
-            draft,
-            "mode",
-            "play",
-            options=modes,
-            required=True,
-            label_visibility="collapsed",
-        )
-        _open_menu()
-        file = write_comparison(request.comparison) if request and request.comparison else ""
-        st.download_button(
-            "Download", file, "comparison.toml", icon=":material/download:", disabled=not file, on_click="ignore"
-        )
-        st.space("stretch")
-        # Never disabled for a fault in the draft: the click may arrive together with the edit that mends it.
-        pressed = st.button("Run", type="primary", icon=":material/play_arrow:", disabled=bool(code_is_off))
-    if pressed and request:
-        _run(request)
-        state.editing = not runs.shown_run("playground")
-    folder = runs.shown_run("playground")
-    if frame.query() != (query := {"draft": [draft.id], **({"run": [folder.id]} if folder else {})}):
-        st.query_params.from_dict(query)
+    seen = Seen(folder, page.shown.view) if folder else None
+    # Above the form only once it matters, or the form would jump about while the user types.
+    is_urgent = page.refused or bool(runs.why_code_is_off())
+    _toolbar(page)
     with st.container():
         frame.show_notices()
-        if refusal:
+        if refusal and is_urgent:
             frame.show_refusal(refusal)
-        elif request and request.comparison and draft.mode == "Code" and not folder:
+        page.shown.follow_unseen()
+    _form(page, request, seen)
+    with st.container():
+        if refusal and not is_urgent:
+            widgets.caption(f"Not ready to run. {refusal}")
+        elif request and request.comparison and page.opened.draft.mode == "Code" and not seen:
             for note in ComparisonSubject(request.comparison).held_notes(request):
                 widgets.caption(note)
-    if state.get("edited-draft") != (draft.id, draft.mode):
-        state["edited-draft"], state.editing = (draft.id, draft.mode), True
-    with st.expander("Your comparison", expanded=True, key="editing", on_change="rerun"):
-        if draft.mode == "Code":
-            editor.show(draft)
-        else:
-            _equation(draft, request)
-        st.caption("This code runs on the server's machine, as the user who started it.")
-    if folder:
-        result_view.show(folder, request)
+    if seen:
+        result_view.show(seen, stale=not result_view.same_race(request, seen.result.request))
+    else:
+        chart(None, "result-chart")
+    if request:
+        runs.expect(request)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,21 @@
 """The sidebar's controls for the axes: which are swept, over which values, and where the others are held."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import streamlit as st
 
 from kernels.model import typed, units
-from kernels.model.axes import LARGEST_SIZE, Axis, Choice, Share, Size, between, with_odd_sizes, without_odd_sizes
+from kernels.model.axes import Axis, Choice, Size, between, with_odd_sizes, without_odd_sizes
 from kernels.model.cases import CASE
 from kernels.model.errors import Refused
 from kernels.model.messages import PASS, PASSES
-from kernels.model.request import MAX_VALUES, Request
+from kernels.model.request import MAX_VALUES
 from kernels.model.units import Value
 from kernels.report import text
 from kernels.subjects import Subject
-from pages.parts.controls import Change
-from pages.parts.widgets import bound
+from pages.parts import fields
+from pages.parts.controls import Settings
 
 _AS_WRITTEN = "as written"
 _FIRST_DTYPES = ("float32", "float64")
@@ -26,89 +26,95 @@ def _label(axis: Axis) -> str:
     return name if axis.label in ("", axis.name) else f"{name} · {text.markdown(axis.label)}"
 
 
-def _held(axis: Axis, value: Value, key: str, change: Callable[[Value], None]) -> None:
+def _as_typed(value: Value) -> str:
+    return units.axis_value(value).replace(",", "").replace(" ", "")
+
+
+def _held(axis: Axis, settings: Settings, key: str) -> None:
+    def change(chosen: Value) -> None:
+        if axis.name in (fixed := settings.request.fixed):
+            settings.change(fixed=fixed | {axis.name: axis.accept(chosen)})
+
+    value = settings.request.fixed[axis.name]
+    look = {"format_func": units.axis_value}
     if isinstance(axis, Choice):
-        bound(st.selectbox, _label(axis), key, value, change, options=axis.options, format_func=units.axis_value)
+        fields.field(st.selectbox, _label(axis), key, value, change, options=axis.options, **look)
         return
     slider, exact = st.columns([5, 3], vertical_alignment="bottom", gap="small")
-    stops = sorted({*axis.stops(), value, axis.default})
-    bound(slider.select_slider, _label(axis), key, value, change, options=stops, format_func=units.axis_value)
-    limits: dict[str, Any] = {"min_value": 1, "max_value": LARGEST_SIZE}
-    if isinstance(axis, Share):
-        limits = {"min_value": 0.0, "max_value": 1.0, "step": 0.01, "format": "%g"}
-    bound(
-        exact.number_input,
-        f"Exact {axis.name}",
-        f"{key}-exact",
-        value,
-        change,
-        label_visibility="collapsed",
-        required=True,
-        **limits,
-    )
+    with slider:
+        stops = sorted({*axis.stops(), value, axis.default})
+        fields.field(st.select_slider, _label(axis), key, value, change, options=stops, **look)
+    with exact:
+        fields.line(
+            f"Exact {axis.name}",
+            f"{key}-exact",
+            value,
+            change,
+            show=_as_typed,
+            read=lambda entered: typed.read_value(axis, entered),
+            label_visibility="collapsed",
+        )
 
 
-def _swept(axis: Axis, values: list[Any], key: str, change: Callable[[list[Value]], None]) -> None:
+def _swept(axis: Axis, settings: Settings, key: str) -> None:
+    values: list[Any] = settings.request.sweep[axis.name]
+
     def take(chosen: list[Value]) -> None:
         if not 0 < len(chosen) <= MAX_VALUES:
-            raise Refused(f"A sweep needs from 1 to {MAX_VALUES} values. The last ones were kept.")
-        change([axis.accept(value) for value in chosen])
+            raise Refused(f"The sweep of {axis.name} needs from 1 to {MAX_VALUES} values, and has {len(chosen)}.")
+        if axis.name in (sweep := settings.request.sweep):
+            settings.change(sweep=sweep | {axis.name: list(map(axis.accept, chosen))})
 
+    def take_odd(wanted: bool) -> None:
+        take((with_odd_sizes if wanted else without_odd_sizes)(settings.request.sweep.get(axis.name, values)))
+
+    look = {"format_func": units.axis_value}
     if isinstance(axis, Choice):
-        bound(
-            st.multiselect,
-            _label(axis),
-            key,
-            values,
-            take,
-            options=axis.options,
-            format_func=units.axis_value,
-            wrap=True,
-        )
+        fields.field(st.multiselect, _label(axis), key, values, take, options=axis.options, wrap=True, **look)
         return
-    stops, ends = sorted({*axis.stops(), min(values), max(values)}), (min(values), max(values))
+    ends = min(values), max(values)
     has_odd = isinstance(axis, Size) and len(without_odd_sizes(values)) < len(values)
-
-    def range_slider(label: str, **options: Any) -> None:
-        st.select_slider(label, stops, value=(stops[0], stops[-1]), format_func=units.axis_value, **options)
 
     def take_ends(picked: tuple[Value, Value]) -> None:
         sizes = between(axis, *picked)
         take(with_odd_sizes(sizes) if has_odd else sizes)
 
-    bound(range_slider, f"{_label(axis)}, from and to", key, ends, take_ends)
-    bound(
-        st.text_input,
+    stops = sorted({*axis.stops(), *ends})
+    fields.field(st.select_slider, f"{_label(axis)}, from and to", key, ends, take_ends, options=stops, **look)
+    fields.line(
         "Exact values",
         f"{key}-exact",
-        ", ".join(units.axis_value(value).replace(",", "").replace(" ", "") for value in values),
-        lambda entered: take(typed.read_values(axis, entered)),
-        help="Separate values with commas. 4096, 4Ki, 1e6 and 2**20 all work, and 1Ki..16Mi fills in a range.",
+        values,
+        take,
+        show=lambda chosen: ", ".join(map(_as_typed, chosen)),
+        read=lambda entered: list(dict.fromkeys(typed.read_values(axis, typed.as_printed(entered)))),
+        help="Separate values with a comma and a space. 4096, 4,096, 4Ki, 1e6 and 2**20 all work, "
+        "and 1Ki..16Mi fills in a range.",
     )
     if isinstance(axis, Size):
-        bound(
+        fields.field(
             st.checkbox,
             "Add odd sizes",
             f"{key}-odd",
             has_odd,
-            lambda wanted: take(with_odd_sizes(values) if wanted else without_odd_sizes(values)),
+            take_odd,
             help="Puts an odd size between each two. Cliffs hide at lengths that no vector or block divides.",
         )
 
 
-def _pass(request: Request, key: str, change: Change) -> None:
+def _pass(settings: Settings, key: str) -> None:
     def choose(which: str) -> None:
-        others = {name: value for name, value in request.fixed.items() if name != PASS}
-        change(fixed=others if which == _AS_WRITTEN else others | {PASS: which})
+        others = {name: value for name, value in settings.request.fixed.items() if name != PASS}
+        settings.change(fixed=others if which == _AS_WRITTEN else others | {PASS: which})
 
     about = (
         "forward records no gradients, backward times that pass alone, and both times the two. Gradients are checked."
     )
-    chosen = request.fixed.get(PASS, _AS_WRITTEN)
-    bound(st.selectbox, f"**{PASS}**", f"{key}-pass", chosen, choose, options=[_AS_WRITTEN, *PASSES], help=about)
+    chosen, options = settings.request.fixed.get(PASS, _AS_WRITTEN), [_AS_WRITTEN, *PASSES]
+    fields.field(st.selectbox, f"**{PASS}**", f"{key}-pass", chosen, choose, options=options, help=about)
 
 
-def show(axes: Mapping[str, Axis], subject: Subject, request: Request, key: str, change: Change) -> None:
+def show(axes: Mapping[str, Axis], subject: Subject, settings: Settings, key: str) -> None:
     """`axes` are the subject's, each of the kind that its control should have."""
     named, always = subject.named_cases(), subject.held([])
 
@@ -117,23 +123,18 @@ def show(axes: Mapping[str, Axis], subject: Subject, request: Request, key: str,
         return [each for each in values if each in _FIRST_DTYPES] if name == "dtype" and name not in always else values
 
     def sweep_these(names: list[str]) -> None:
-        cases = named if CASE in [*names, *always] else {}
+        now, cases = settings.request, named if CASE in [*names, *always] else {}
         in_cases = next(iter(cases.values()), {})
-        sweep = {name: request.sweep.get(name) or first_values(name) for name in names if name not in in_cases}
-        kept = [*always, PASS] if PASS in request.fixed else always
+        sweep = {name: now.sweep.get(name) or first_values(name) for name in names if name not in in_cases}
+        kept = [*always, PASS] if PASS in now.fixed else always
         held = [name for name in kept if name not in sweep and name not in in_cases]
-        change(
-            sweep=sweep, fixed={name: request.fixed.get(name, axes[name].default) for name in held}, named_cases=cases
-        )
+        fixed = {name: now.fixed.get(name, axes[name].default) for name in held}
+        settings.change(sweep=sweep, fixed=fixed, named_cases=cases)
 
-    def set_values(field: str, name: str) -> Callable[[Any], None]:
-        return lambda value: change(
-            merge=True, **{field: {name: axes[name].accept(value) if field == "fixed" else value}}
-        )
-
+    request = settings.request
     in_cases = next(iter(request.named_cases.values()), {})
     options = [name for name, axis in axes.items() if name not in in_cases and len(axis.stops()) > 1]
-    bound(
+    fields.field(
         st.multiselect,
         "Sweep",
         f"{key}-sweep",
@@ -144,11 +145,11 @@ def show(axes: Mapping[str, Axis], subject: Subject, request: Request, key: str,
         select_all=False,
         help="Choose two or more axes for a grid, and a map of who wins where.",
     )
-    for name, values in request.sweep.items():
-        _swept(axes[name], values, f"{key}-{type(axes[name]).__name__}-{name}-swept", set_values("sweep", name))
+    for name in request.sweep:
+        _swept(axes[name], settings, f"{key}-{axes[name]}-swept")
     is_optional = PASS in axes and PASS not in [*always, *request.sweep, *in_cases]
-    for name, value in request.fixed.items():
+    for name in request.fixed:
         if name != PASS or not is_optional:
-            _held(axes[name], value, f"{key}-{type(axes[name]).__name__}-{name}", set_values("fixed", name))
+            _held(axes[name], settings, f"{key}-{axes[name]}")
     if is_optional:
-        _pass(request, key, change)
+        _pass(settings, key)

@@ -7,10 +7,23 @@ from typing import Any
 import streamlit as st
 from streamlit.components.v1 import declare_component
 
+_SCRIPTS = Path(__file__).with_name("scripts")
+
+
+def script(name: str) -> str:
+    return (_SCRIPTS / f"{name}.js").read_text(encoding="utf-8")
+
 
 @functools.cache
-def _component(runtime: object, name: str, script: str) -> Any:
-    return st.components.v2.component(name, html=f'<div class="{name}"></div>', js=script, isolate_styles=False)
+def _component(runtime: object, name: str, uses: str) -> Any:
+    style = _SCRIPTS / f"{name}.css"
+    return st.components.v2.component(
+        f"race-{name}",
+        html=f'<div class="race-{name}"></div>',
+        css=style.read_text(encoding="utf-8") if style.exists() else None,
+        js=uses + script(name),
+        isolate_styles=False,
+    )
 
 
 @functools.cache
@@ -19,10 +32,16 @@ def _served(runtime: object, path: Path) -> str:
     return f"component/{declare_component(path.stem.replace('.', '_'), path=path.parent).name}/{path.name}"
 
 
-def component(name: str, script: str) -> Any:
-    return _component(st.runtime.get_instance(), name, script)
+def component(name: str, uses: str = "") -> Any:
+    """The one in scripts/NAME.js, which may call what the script `uses` defines."""
+    return _component(st.runtime.get_instance(), name, uses)
 
 
 def served(path: Path) -> str:
     """The URL of a file. Its whole folder becomes readable."""
     return _served(st.runtime.get_instance(), path)
+
+
+def save(name: str, content: str, token: str) -> None:
+    """Once for each token. A download button hands over what the last draw made, which may lack the last edit."""
+    component("save")(key="save", data={"name": name, "content": content, "token": token}, width=1)

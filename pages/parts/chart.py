@@ -1,37 +1,23 @@
 """A plotly chart that is updated in place. st.plotly_chart rebuilds its chart, and drops the zoom, on new data."""
 
+import functools
+from typing import Any
+
 from kernels.report.document import chart_js, plotly_js
 from kernels.report.plotting import Chart
-from pages.parts.browser import component, served
-
-_MOUNT = """
-export default function ({ parentElement, data }) {
-  window.plotlyLoaded ??= new Promise((onload, onerror) => {
-    const script = Object.assign(document.createElement("script"), { src: data.library, onload, onerror });
-    setTimeout(() => document.head.appendChild(script), data.figure ? 0 : 500); // The controls come first.
-  });
-  const host = parentElement.querySelector(".race-chart");
-  host.style.minHeight = data.figure ? `${data.height}px` : "0";
-  host.style.display = data.figure ? "block" : "none";
-  const app = document.querySelector(".stApp");
-  const theme = () => ({ background: getComputedStyle(app).backgroundColor, text: getComputedStyle(app).color });
-  host.draw = () => {
-    const options = { ...data, colours: theme() };
-    const state = JSON.stringify(options);
-    if (data.figure && state !== host.state) drawChart(host, data.figure, options);
-    host.state = state;
-  };
-  window.plotlyLoaded.then(() => {
-    host.draw();
-    host.themeWatch ??= new MutationObserver(() => (host.isConnected ? host.draw() : host.themeWatch.disconnect()));
-    host.themeWatch.observe(app, { attributeFilter: ["class"] });
-  });
-}
-"""
+from pages.parts import browser
 
 
-def chart(figure: Chart | None, key: str, revision: str = "", height: int = 380, scale: float = 1) -> None:
+@functools.cache
+def drawing_script() -> str:
+    return chart_js() + browser.script("plot")
+
+
+def chart_data(figure: Chart | None, file_name: str) -> dict[str, Any]:
+    """The zoom is kept for as long as the name of the file is the same."""
+    return {"figure": figure, "library": browser.served(plotly_js()), "fileName": file_name}
+
+
+def chart(figure: Chart | None, key: str, file_name: str = "", height: int = 380) -> None:
     """Without a figure it only loads plotly, ready for the first point."""
-    mount, library = component("race-chart", chart_js() + _MOUNT), served(plotly_js())
-    options = {"height": height, "scale": scale, "revision": revision, "fileName": "kernel-race"}
-    mount(key=key, data={"figure": figure, "library": library, **options})
+    browser.component("chart", drawing_script())(key=key, data=chart_data(figure, file_name) | {"height": height})

@@ -38,10 +38,9 @@ def written(draft: Draft) -> tuple[Comparison, dict[str, Axis]]:
     return comparison, axes
 
 
-def fitted(settings: Request, subject: ComparisonSubject, axes: dict[str, Axis], seen: Sweep | None) -> Request:
+def fitted(settings: Request, subject: ComparisonSubject, axes: dict[str, Axis], seen: Sweep) -> Request:
     """The sliders' values where they still suit the axes, and the axes' own where these have changed since `seen`."""
     listed, named = subject.listed(), subject.named_cases()
-    seen = listed if seen is None else seen
 
     def still(name: str, values: list[Value]) -> list[Value]:
         with contextlib.suppress(Refused):

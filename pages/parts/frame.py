@@ -1,15 +1,15 @@
 """Navigation, and what happens around every page."""
 
 import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from kernels.links import Query
 from kernels.model.errors import Refused
 from kernels.report import text
+from pages.parts import tab
 
 _ICONS = {
     "explore": ":material/speed:",
@@ -24,44 +24,66 @@ def query() -> Query:
     return {key: st.query_params.get_all(key) for key in st.query_params}
 
 
-def notify(message: str) -> None:
-    """Show a notice on the next draw. For callbacks, which run before the page."""
-    st.session_state.setdefault("notices", []).append(message)
+def write_url(wanted: Query) -> None:
+    if wanted != query():
+        st.query_params.from_dict(wanted)
 
 
 def show_notices() -> None:
     with st.container():  # Always there, so that what follows keeps its place and is not rebuilt.
-        for message in st.session_state.pop("notices", [])[:5]:
+        for message in tab.current().notices[:5]:
             st.warning(text.markdown(message), icon=":material/info:")
-
-
-@contextmanager
-def refusals_as_notices() -> Iterator[None]:
-    try:
-        yield
-    except Refused as refusal:
-        notify(str(refusal))
 
 
 def show_refusal(refusal: Refused) -> None:
     st.error(text.markdown(str(refusal)), icon=":material/block:")
 
 
-def page(name: str) -> Any:
-    def render() -> None:
-        try:
-            importlib.import_module(f"pages.{name}").render()
-        except Refused as refusal:
-            show_refusal(refusal)
+def _stepped_through_history() -> bool:
+    context = get_script_run_ctx()
+    return bool(context and context.is_history_navigation)
 
+
+def _draw(name: str) -> None:
+    here, reported = tab.current(), query()
+    # At any other time the browser may report a URL that it has been told to replace.
+    if here.page != name or _stepped_through_history():
+        here.page, here.link, here.notices = name, reported, []
+        here.retire(*here.widgets)
+    try:
+        importlib.import_module(f"pages.{name}").render(here)
+    except Refused as refusal:
+        show_refusal(refusal)
+    here.forget_undrawn()
+
+
+def _explore_by_name() -> None:
+    if _stepped_through_history():  # Sending the user forward again would trap them.
+        _draw("explore")
+    else:
+        st.switch_page(_in_menu("explore"), query_params=query())
+
+
+def _in_menu(name: str) -> Any:
     is_home = name == "explore"
     return st.Page(
-        render, title=name.capitalize(), icon=_ICONS[name], url_path="home" if is_home else name, default=is_home
+        lambda: _draw(name),
+        title=name.capitalize(),
+        icon=_ICONS[name],
+        url_path="home" if is_home else name,
+        default=is_home,
     )
 
 
-def _to_home() -> None:
-    st.switch_page(page("explore"), query_params=query())
+def page(name: str) -> Any:
+    """To link to. A link to the home page has no path, so a new tab would open the page that it stands on."""
+    if name == "explore":
+        return st.Page(_explore_by_name, title="Explore", url_path="explore", visibility="hidden")
+    return _in_menu(name)
+
+
+def link(name: str, label: str, wanted: Query | None = None, **options: Any) -> None:
+    st.page_link(page(name), label=label, query_params=wanted, **options)
 
 
 def presenting() -> bool:
@@ -69,6 +91,14 @@ def presenting() -> bool:
 
 
 def navigate() -> None:
+    here = tab.current()
+    here.catch_up(st.session_state.to_dict())
+    if here.destination and here.destination[0] == here.page:
+        st.query_params.from_dict(here.destination[1])
+        here.destination = None
     st.set_page_config(page_title="Kernel Race", page_icon="🏁", layout="wide")
-    home_by_name = st.Page(_to_home, title="Explore", url_path="explore", visibility="hidden")
-    st.navigation([*map(page, _ICONS), home_by_name], position="hidden" if presenting() else "top").run()
+    chosen = st.navigation([*map(_in_menu, _ICONS), page("explore")], position="hidden" if presenting() else "top")
+    if here.destination:
+        (name, wanted), here.destination = here.destination, None
+        st.switch_page(_in_menu(name), query_params=wanted)
+    chosen.run()

@@ -1,5 +1,6 @@
 """The tabs under a result. Only the open one is computed."""
 
+import functools
 from collections.abc import Sequence
 
 import streamlit as st
@@ -8,10 +9,11 @@ from kernels.analysis.result import Result
 from kernels.analysis.why import why
 from kernels.model.records import Source
 from kernels.model.request import Request
-from kernels.report import exports, sortable, tables, text
+from kernels.report import exports, naming, sortable, tables, text
 from kernels.storage import store
 from kernels.subjects import subject_of
-from pages.parts import frame, runs, widgets
+from pages.parts import fields, frame, runs, widgets
+from pages.parts.view import Seen
 
 
 def _why(folder: store.RunFolder, result: Result, case: int) -> None:
@@ -21,11 +23,10 @@ def _why(folder: store.RunFolder, result: Result, case: int) -> None:
         explaining = folder.state("explain")
         with widgets.row():
             busy = bool(folder.active_task())
-            st.button(
+            fields.button(
                 "Explain this run",
+                lambda: runs.add_to(folder, "explain"),
                 icon=":material/troubleshoot:",
-                on_click=runs.add_to,
-                args=[folder, "explain"],
                 disabled=busy,
             )
             about = "An untimed pass finds operators and copies, and measures the device's limits."
@@ -56,36 +57,36 @@ def show_sources(sources: Sequence[Source], request: Request) -> None:
         st.caption(note)
 
 
-def _export(folder: store.RunFolder, result: Result, baseline: str) -> None:
+def _export(seen: Seen) -> None:
+    def content(name: str) -> bytes:
+        now = Seen(seen.folder, seen.chosen)
+        return exports.export(now.result.run, name, now.view.baseline, now.view.chart, now.view.case)
+
     with widgets.row():
         for name, kind in exports.FORMATS.items():
             st.download_button(
                 kind.description,
-                lambda name=name: exports.export(folder.read(), name, baseline),  # type: ignore[misc]
-                f"kernel-race-{folder.id}.{kind.extension}",
+                functools.partial(content, name),
+                f"{naming.file_stem(seen.result)}.{kind.extension}",
                 kind.mime,
+                key=f"export-{name}",
                 icon=":material/download:",
                 on_click="ignore",
-                disabled=name == "script" and not result.ok,
+                disabled=name == "script" and not seen.result.ok,
             )
     with widgets.row():
-        history = frame.page("history")
-        st.page_link(history, label="This run's own page", icon=":material/link:", query_params={"run": folder.id})
-        st.page_link(
-            history,
-            label="Presentation view",
-            icon=":material/slideshow:",
-            query_params={"run": folder.id, "present": "1"},
-        )
+        frame.link("history", "This run's own page", seen.link(), icon=":material/link:")
+        frame.link("history", "Presentation view", seen.link(present="1"), icon=":material/slideshow:")
 
 
-def show(folder: store.RunFolder, result: Result, case: int, baseline: str) -> None:
+def show(seen: Seen) -> None:
+    result = seen.result
     reasons, points, source, setup, export = st.tabs(
         ["Why", "All points", "Source", "Set-up", "Export"], key="details", on_change="rerun"
     )
     if reasons.open:
         with reasons:
-            _why(folder, result, case)
+            _why(seen.folder, result, seen.case)
     if points.open:
         with points:
             st.dataframe(sortable.timings(result), hide_index=True, placeholder="")
@@ -99,4 +100,4 @@ def show(folder: store.RunFolder, result: Result, case: int, baseline: str) -> N
             widgets.table(tables.provenance(result))
     if export.open:
         with export:
-            _export(folder, result, baseline)
+            _export(seen)

@@ -1,14 +1,19 @@
 """Starting runs from a page, and following them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import streamlit as st
 
+from kernels.links import Query
 from kernels.model.request import Request
 from kernels.report import text
 from kernels.runner.launcher import Launcher, code_refusal
 from kernels.storage import store
-from pages.parts import frame, widgets
+from kernels.subjects import subject_of
+from pages.parts import fields, widgets
+from pages.parts.tab import Tab
+from pages.parts.view import View
 from pages.parts.waker import redraw_on_change
 
 # In a module rather than in Streamlit's cache, so that "Clear cache" cannot lose the runner.
@@ -24,44 +29,62 @@ def why_code_is_off() -> str | None:
     return code_refusal(_address())
 
 
+def expect(request: Request) -> None:
+    if not (subject_of(request).own_code and why_code_is_off()):
+        _launcher.expect(request)
+
+
 def start(request: Request, replaces: str = "", label: str = "") -> store.RunFolder:
     return _launcher.start(request, _address(), replaces, label)
 
 
 def add_to(folder: store.RunFolder, task: store.Task) -> None:
-    with frame.refusals_as_notices():
-        _launcher.add_to(folder, task, _address())
+    _launcher.add_to(folder, task, _address())
 
 
 def stop(*folders: store.RunFolder) -> None:
-    with frame.refusals_as_notices():
-        for folder in folders:
+    for folder in folders:
+        if folder.active_task():
             folder.ask_to_stop()
 
 
-def shown_run(page: str) -> store.RunFolder | None:
-    """The run that a page shows: this tab's last one, or after a reload the one in the URL."""
-    if page not in st.session_state.setdefault("shown", {}):
-        show_run(page, st.query_params.get("run", ""))
-    run_id = st.session_state.shown[page]
-    folder = store.find(run_id)
-    if run_id and not folder:
-        frame.notify(f"There is no run {run_id[:80]!r} any more. Press Run for a new one.")
-        show_run(page, "")
-    return folder
+@dataclass
+class Shown:
+    """The run under a page's controls."""
 
+    run: str = ""
+    view: View = field(default_factory=View)
+    started: str = ""
+    """The last that the page started, which may go on while it shows another or none."""
+    _asked: Request | None = None
 
-def show_run(page: str, run_id: str) -> None:
-    st.session_state.setdefault("shown", {})[page] = run_id
+    def open(self, link: Query) -> None:
+        """Its keys are removed from the link."""
+        self.run, self.view = link.pop("run", [""])[-1], View.taken_from(link)
 
+    def query(self) -> Query:
+        return {"run": [self.run], **self.view.query()} if self.run else {}
 
-def start_and_show(page: str, request: Request, replaces: str = "") -> str | None:
-    """The new run's id, or None if it was refused."""
-    with frame.refusals_as_notices():
-        run_id = start(request, replaces).id
-        show_run(page, run_id)
-        return run_id
-    return None
+    def folder(self, tab: Tab) -> store.RunFolder | None:
+        folder = store.find(self.run)
+        if self.run and not folder:
+            tab.notify(f"There is no run {self.run[:80]!r} any more. Press Run for a new one.")
+            self.run = ""
+        return folder
+
+    def start(self, request: Request, replaces: str = "") -> None:
+        """A page has one run at a time, so this stops the last. A second click on Run changes nothing."""
+        last = store.find(self.started)
+        if not (last and request == self._asked and last.state().active and not last.stop_asked()):
+            earlier = [folder for folder in (last, store.find(self.run)) if folder]
+            self.started, self._asked = start(request, replaces).id, request
+            stop(*earlier)
+        self.run = self.started
+
+    def follow_unseen(self) -> None:
+        if self.started != self.run and (folder := store.find(self.started)) and (task := folder.active_task()):
+            progress = folder.state(task).progress, f"Still running: {folder.header().title}"
+            follow(folder.id, folder.version, folder.version(), progress, lambda: stop(folder))
 
 
 def follow(
@@ -76,5 +99,5 @@ def follow(
     with widgets.row():
         st.progress(min(1.0, max(0.0, share)), text.markdown(message))
         if on_stop:
-            st.button("Stop", icon=":material/stop:", on_click=on_stop)
+            fields.button("Stop", on_stop, icon=":material/stop:", key=f"stop-{subject}")
         redraw_on_change(subject, version, drawn)

@@ -16,23 +16,6 @@ from kernels.storage import store
 from pages.parts.browser import component, served
 
 _CHECK_SECONDS = 0.05
-_SCRIPT = """
-export default function ({ data, parentElement, setTriggerValue }) {
-  let timer, mounted = true;
-  const look = async () => {
-    const awaited = await fetch(data.url, { cache: "no-store" }).then((reply) => reply.text(), () => data.token);
-    if (!mounted) return;
-    const changed = !awaited.includes(data.token);
-    if (changed) setTriggerValue("changed", Date.now());
-    timer = setTimeout(look, changed ? 3000 : 200);
-  };
-  parentElement.stopWaker?.();
-  const stop = () => { mounted = false; clearTimeout(timer); };
-  parentElement.stopWaker = stop;
-  timer = setTimeout(look, 100);
-  return stop;
-}
-"""
 _folder = tempfile.TemporaryDirectory(prefix="kernelrace-")
 _file = Path(_folder.name) / "awaited.txt"
 _lock = threading.Lock()
@@ -44,11 +27,18 @@ def _publish() -> None:
         store.replace_file(_file, " ".join(_awaited))
 
 
+def _is_over(has_changed: Callable[[], bool]) -> bool:
+    try:
+        return has_changed()
+    except Exception:  # One thread serves every page. This page's own draw will meet the error and report it.
+        return True
+
+
 def _watch() -> None:
     while True:
         time.sleep(_CHECK_SECONDS)
         with _lock:
-            if over := [token for token, has_changed in _awaited.items() if has_changed()]:
+            if over := [token for token, has_changed in _awaited.items() if _is_over(has_changed)]:
                 for token in over:
                     del _awaited[token]
                 _publish()
@@ -64,4 +54,4 @@ def redraw_on_change(subject: str, version: Callable[[], object], drawn: object)
         _awaited[token] = lambda: version() != drawn
         _publish()
     data = {"url": served(_file), "token": token}
-    component("waker", _SCRIPT)(key=f"waker-{subject}", data=data, on_changed_change=lambda: None, width=1)
+    component("waker")(key=f"waker-{subject}", data=data, on_changed_change=lambda: None, width=1)

@@ -1,28 +1,12 @@
 """Small widgets. Whatever they show as text is escaped here."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
 
 from kernels.report import text
 from kernels.report.tables import Row
-from pages.parts.frame import refusals_as_notices
-
-
-def bound(
-    widget: Callable[..., Any], label: str, key: str, value: Any, change: Callable[[Any], object], **options: Any
-) -> None:
-    """A widget that shows `value` and reports edits. The page's own state stays the only truth."""
-
-    def report() -> None:
-        with refusals_as_notices():
-            change(st.session_state[key])
-
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
-    widget(label, key=key, on_change=report, **options)
 
 
 def prose(words: str) -> str:

@@ -1,0 +1,145 @@
+"""The Playground's form. It changes a draft and runs nothing."""
+
+import ast
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import streamlit as st
+
+from kernels.model.errors import Refused
+from kernels.report import text
+from kernels.storage.drafts import Draft, DraftVariant
+from kernels.subjects.comparison_rules import FRAMEWORKS
+from kernels.worker.snippets import assigned_names
+from pages.parts import fields, widgets
+from pages.parts.editor import editor
+from pages.parts.open_draft import OpenDraft
+
+_CHECKS = {True: "Values", "any-order": "Values, in any order", "shape": "Shapes only", False: "Off"}
+_WEIGHTS_ONLY = "none: only modules' weights"
+
+
+def attribute(owner: Draft | DraftVariant, key: str, name: str) -> tuple[str, Any, fields.Change]:
+    """A field's name, value and change."""
+    return f"{key}-{name}", getattr(owner, name), functools.partial(setattr, owner, name)
+
+
+def _within(change: fields.Change, holds: Callable[[Any], bool], remedy: str) -> fields.Change:
+    def checked(value: float | None) -> None:
+        if value is not None and not holds(value):
+            raise Refused(remedy)
+        change(value)
+
+    return checked
+
+
+def _own_worker(variant: DraftVariant, key: str) -> None:
+    about = "A setup that changes threads, flags or the environment gets one by itself."
+    fields.field(st.checkbox, "Isolate", *attribute(variant, key, "isolate"), help=about)
+    name, threads, change = attribute(variant, key, "threads")
+    change = _within(change, lambda count: count in range(1, 1025), "Threads must be a whole number from 1 to 1,024.")
+    fields.number("Threads", name, threads, change, placeholder="The run's")
+    editor("Environment", *attribute(variant, key, "env"), language="text", placeholder="NAME=value")
+
+
+def _variant(opened: OpenDraft, row: int, failure: str) -> None:
+    variant, key = opened.rows[row], f"{opened.key}-{row}"
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        label = "Name (the reference)" if variant is opened.draft.variants[0] else "Name"
+        fields.line(label, *attribute(variant, key, "name"), max_chars=200)
+        options = list(dict.fromkeys([*FRAMEWORKS, variant.framework]))
+        fields.field(st.selectbox, "Framework", *attribute(variant, key, "framework"), options=options, width=120)
+        remove = functools.partial(opened.set_removed, row, True)
+        fields.button("", remove, icon=":material/delete:", key=f"{key}-remove", help="Remove this variant")
+    editor("Timed code", *attribute(variant, key, "code"), placeholder="Its last expression is the result.")
+    with st.container():
+        if failure:
+            st.error(text.markdown(f"It {failure}"), icon=":material/error:")
+    if (setup := _fold("Setup, not timed", f"{key}-setup", bool(variant.setup))).open:
+        with setup:
+            editor("Setup", *attribute(variant, key, "setup"))
+    is_apart = bool(variant.threads or variant.env or variant.isolate)
+    if (worker := _fold("A worker of its own", f"{key}-worker", is_apart)).open:
+        with worker:
+            _own_worker(variant, key)
+
+
+def _fold(label: str, key: str, is_used: bool) -> Any:
+    """Open at first if it is used. It must not close when the user empties it."""
+    starts_open = st.session_state.setdefault(f"{key}-was-used", is_used) or (is_used and key not in st.session_state)
+    st.session_state[f"{key}-was-used"] = starts_open
+    return st.expander(label, expanded=starts_open, key=key, on_change="rerun", type="compact")
+
+
+def _removed(opened: OpenDraft, row: int) -> None:
+    """As high as the row of the bin, so that a double click's second half lands on nothing."""
+    with widgets.row(height=64, border=False):
+        restore = functools.partial(opened.set_removed, row, False)
+        fields.button("Undo", restore, icon=":material/undo:", key=f"{opened.key}-{row}-undo")
+        widgets.caption(f"Removed {opened.rows[row].name or 'a variant'}.")
+
+
+def _input_names(draft: Draft) -> list[str]:
+    try:
+        return sorted(assigned_names(ast.parse(draft.inputs)))
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _checks(draft: Draft, key: str) -> None:
+    def set_grad(names: list[str]) -> None:
+        draft.grad = [name for name in names if name != _WEIGHTS_ONLY] if names else None
+
+    with st.container(horizontal=True):
+        check = attribute(draft, key, "check")
+        fields.field(
+            st.selectbox, "Check against the first variant", *check, options=list(_CHECKS), format_func=_CHECKS.get
+        )
+        name, tolerance, change = attribute(draft, key, "tolerance")
+        change = _within(change, lambda share: 0 <= share <= 1e6, "The tolerance must be from 0 to a million.")
+        about = "How far a value may be off, relative to its size. Every display says so."
+        fields.number("Tolerance", name, tolerance, change, placeholder="Usual", width=140, help=about)
+    names, chosen = _input_names(draft), [] if draft.grad is None else draft.grad or [_WEIGHTS_ONLY]
+    fields.field(
+        st.multiselect,
+        "Inputs to differentiate",
+        f"{key}-grad",
+        chosen,
+        set_grad,
+        options=list(dict.fromkeys([*names, *chosen, _WEIGHTS_ONLY])),
+        placeholder="Every floating array",
+        help="For the backward pass, which the sidebar turns on. A module's weights always get gradients.",
+    )
+    fields.field(
+        st.multiselect,
+        "Inputs that stay as they are",
+        *attribute(draft, key, "host"),
+        options=list(dict.fromkeys([*names, *draft.host])),
+        placeholder="None",
+        help="They are neither moved, cast nor made into tensors.",
+    )
+
+
+def show(opened: OpenDraft, failures: Mapping[int, str]) -> None:
+    """`failures` are by row."""
+    draft, key = opened.draft, opened.key
+    left, right = st.columns([2, 3])
+    with left:
+        fields.line("Title", *attribute(draft, key, "title"), max_chars=500)
+        about = "Code that sees np, rng and the axes. Each array or tensor reaches a variant as its own kind of tensor."
+        editor("Inputs", *attribute(draft, key, "inputs"), help=about)
+        about = "One per line, such as n = [16, 256] or shape = [[8, 64], [64, 8]]. The sidebar sweeps them."
+        editor("Axes", *attribute(draft, key, "axes"), language="toml", help=about)
+        about = "Values that belong together, such as the shapes of a model's layers. One case a line."
+        example = '"small" = { rows = 8, dim = 64 }'
+        editor("Named cases", *attribute(draft, key, "cases"), language="toml", help=about, placeholder=example)
+        _checks(draft, key)
+    with right:
+        for row in range(len(opened.rows)):
+            with st.container(border=True, gap="xsmall"):
+                if row in opened.removed:
+                    _removed(opened, row)
+                else:
+                    _variant(opened, row, failures.get(row, ""))
+        fields.button("Add a variant", opened.add_variant, icon=":material/add:")

@@ -1,0 +1,27 @@
+const PARTS = `<h2></h2><figure></figure><aside></aside>
+  <footer><p class="machine"></p><p><a href="history">Esc to leave</a></p></footer>`;
+
+export default function ({ parentElement, data, setTriggerValue }) {
+  const slide = parentElement.querySelector(".race-slide");
+  if (!slide.firstChild) slide.innerHTML = PARTS;
+  const part = (selector) => slide.querySelector(selector);
+  part("h2").textContent = data.headline.replace(/(?<=\d) (?=([nµm]?s|[KMG]iB?)\b)/g, "\u00a0");
+  part(".machine").textContent = data.machine;
+  const paragraph = (textContent) => Object.assign(document.createElement("p"), { textContent });
+  part("aside").replaceChildren(...data.doubts.map(paragraph));
+
+  const host = part("figure");
+  const room = () => ({ still: true, height: host.clientHeight, scale: 1.3 * Math.min(innerHeight / 720, innerWidth / 1280) });
+  showChart(host, data, room);
+  host.sizeWatch ??= new ResizeObserver(() => window.plotlyLoaded.then(() => host.isConnected && host.show()));
+  host.sizeWatch.observe(host);
+
+  const leave = (event) => {
+    event.preventDefault();
+    setTriggerValue("leave", true);
+  };
+  part("a").onclick = leave;
+  window.onkeydown = (event) => {
+    if (event.key === "Escape" && slide.isConnected) leave(event);
+  };
+}

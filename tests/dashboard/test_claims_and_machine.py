@@ -1,0 +1,62 @@
+"""The Claims and Machine pages."""
+
+from playwright.sync_api import expect
+
+from benchmarks.browser import button, click, until_idle, until_points
+from kernels.storage import store
+from tests.dashboard.driving import (
+    QUICK,
+)
+from tests.support import wait_for
+
+
+def test_claims_start_from_one_button_and_link_to_explore(page):
+    page.goto("/claims")
+    expect(page.get_by_role("link", name="Machine")).to_be_visible()
+    click(page, "Test all claims")
+    expect(page.get_by_text("It depends on the layout. reshape returns a view")).to_be_visible()
+    until_points(page)
+    click(page, "Stop")
+    until_idle(page)
+    page.get_by_role("link", name="Explore: views alone").first.click()
+    expect(page.get_by_text("Does view beat reshape")).to_be_visible()
+    expect(page.get_by_text("view refuses")).to_be_visible()
+    expect(page.get_by_text("no longer match")).to_have_count(0)
+
+
+def test_one_claim_is_tested_alone_with_its_date_and_says_when_its_run_is_deleted(page, home):
+    (home / "claims.json").unlink(missing_ok=True)
+    page.goto("/claims")
+    button(page, "Test this one").nth(1).click(delay=100)
+    expect(page.get_by_text("Tested on").first).to_be_visible()
+    (run_id,) = store.run_ids()
+    other = page.context.new_page()
+    other.goto(page.get_by_role("link", name="Explore: views alone").first.evaluate("link => link.href"))
+    expect(other.get_by_text("Does view beat reshape")).to_be_visible()
+    other.goto(f"/history?run={run_id}")
+    click(other, "Delete")
+    expect(other.get_by_role("dialog")).to_contain_text("The Claims page will lose")
+    click(other, "Yes, delete")
+    wait_for(lambda: not store.run_ids())
+    page.reload()
+    expect(page.get_by_text("Its run 'views alone' was deleted.").first).to_be_visible()
+
+
+def test_machine_lists_every_backend_after_its_probes(page):
+    page.goto("/machine")
+    expect(button(page, "Run selfcheck")).to_be_visible()
+    expect(page.get_by_role("row").filter(has_text="numpy:cpu")).to_contain_text("ready")
+    expect(page.get_by_role("row").filter(has_text="triton:cuda")).to_be_visible()
+
+
+def test_a_run_says_that_it_waits_for_selfcheck_which_can_be_stopped(page):
+    other = page.context.new_page()
+    other.goto(QUICK)
+    page.goto("/machine")
+    click(page, "Run selfcheck")
+    expect(page.get_by_text("Checking numpy:cpu").first).to_be_visible()
+    click(other, "Run")
+    expect(other.get_by_text("Waiting for selfcheck")).to_be_visible()
+    click(page, "Stop")
+    expect(page.get_by_text("Stopped, so there is no verdict.")).to_be_visible()
+    until_points(other)

@@ -1,0 +1,232 @@
+"""The Playground: nothing typed is lost, and what is on screen is what runs."""
+
+import itertools
+import json
+import subprocess
+
+from playwright.sync_api import expect
+
+from benchmarks import browser
+from benchmarks.browser import button, click, until, until_idle, until_points
+from kernels.storage import drafts, store
+from kernels.subjects.comparison_file import read_comparison
+from tests.dashboard.driving import (
+    PLOT,
+    cell_count,
+    choose,
+    code_of,
+    downloaded,
+    editor,
+    field,
+    pressed_run,
+    type_code,
+    type_into,
+    upload,
+)
+from tests.support import KERNELS, ROOT, comparison_file, on_torch, wait_for
+
+
+def test_five_tabs_and_a_terminal_take_turns(chromium, server, tmp_path):
+    log = tmp_path / "calls"
+    note = f"import time\nwith open({str(log)!r}, 'a') as log: log.write('{{}}\\n')\ntime.sleep(0.01)\na"
+    tabs = [browser.new_page(chromium, server) for _ in range(5)]
+    for number, tab in enumerate(tabs):
+        upload(tab, comparison_file(tmp_path, note.format(number), title=f"tab {number}"), f"tab {number}")
+    command = [
+        *KERNELS,
+        "run",
+        comparison_file(tmp_path, note.format("terminal")),
+        "--budget=3",
+        "--no-stop-early",
+        "--json",
+    ]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as terminal:
+        for tab in tabs:
+            click(tab, "Run")
+        assert json.loads(terminal.communicate()[0])["status"] == "done"
+    for number, tab in enumerate(tabs):
+        expect(tab.locator(".gtitle")).to_contain_text(f"tab {number}")
+        tab.context.close()
+    calls = log.read_text().split()
+    assert sum(one != other for one, other in itertools.pairwise(calls)) == 5
+
+
+def test_the_playground_goes_from_two_snippets_to_a_chart_and_keeps_its_draft(page, tmp_path):
+    upload(page, comparison_file(tmp_path, "a * 2", "a", axes={"n": [8, 64]}, title="Mine"), "Mine")
+    assert store.run_ids() == []
+    type_code(page, "Timed code", "a +", nth=1)
+    click(page, "Run")
+    expect(page.get_by_text("In line 1 of code (a +)").first).to_be_visible()
+    page.get_by_role("link", name="History").click()
+    page.get_by_role("link", name="Playground").click()
+    page.wait_for_url("**draft=**")
+    page.reload()
+    page.get_by_text("Your comparison").click(delay=100)
+    assert code_of(page, "Timed code", nth=1) == "a +"
+    type_code(page, "Timed code", "a + a", nth=1)
+    click(page, "Run")
+    until(page, f"{PLOT}?.data?.filter(t => t.name && t.y.length == 2).length == 2")
+    assert b'code = "a + a"' in downloaded(page, "Download")
+
+    page.get_by_text("Einsum equation").click()
+    type_into(page, "Equation", "ij,jk")
+    expect(page.get_by_label("Exact k")).to_be_visible()
+    expect(page.get_by_text("# matmul")).to_be_visible()
+
+
+def test_the_playground_races_named_cases_by_dtype_and_gives_back_the_same_file(page, tmp_path):
+    named = [{"name": "small, one", "shape": [1, 8]}, {"name": "large", "shape": [8, 64]}]
+    fields = {"axes": {"dtype": ["float32", "float64"]}, "cases": named, "sweep": ["case", "dtype"], "title": "Shapes"}
+    file = comparison_file(tmp_path, "a * 2", "a + a", inputs="a = rng.random(shape)", **fields)
+    upload(page, file, "Shapes")
+    assert downloaded(page, "Download") == file.read_bytes()
+    cases = code_of(page, "Named cases")
+    type_code(page, "Named cases", cases + '\n"wide" = { width = 3 }')
+    expect(page.get_by_text("has no value for width")).to_be_visible()
+    type_code(page, "Named cases", cases + '\n"wide" = { shape = [2, 99] }')
+    click(page, "Run")
+    cell_count(page, 6)
+    expect(page.locator(".ytick")).to_have_text(["small, one", "large", "wide"])
+    expect(page.get_by_text("Geometric-mean speed-up over v0")).to_be_visible()
+
+
+def test_the_playground_has_a_control_for_each_key_and_shows_error_and_memory(page, tmp_path):
+    variants = on_torch("(a * w).exp()"), on_torch("(a * w.detach()).exp() * 1.001")
+    upload(
+        page, comparison_file(tmp_path, *variants, inputs="a = rng.random(n)\nw = rng.random(n)", title="Keys"), "Keys"
+    )
+    for label, option in (("pass", "both"), ("Inputs to differentiate", "a")):
+        choose(page, label, option)
+    type_into(page, "Tolerance", "0.01")
+    page.get_by_text("A worker of its own").nth(1).click()
+    type_code(page, "Environment", "MY_FLAG=1")
+    click(page, "Run")
+    expect(page.get_by_role("heading").filter(has_text="tolerance 0.01")).to_be_visible()
+    expect(page.get_by_role("cell", name="MY_FLAG = 1")).to_be_visible()
+    until_idle(page)
+    written = read_comparison(downloaded(page, "Download"))
+    assert (written.axes["pass"], written.grad, written.tolerance) == (["both"], ["a"], 0.01)
+    for view, title in (
+        ("Memory", "peak memory"),
+        ("Error", "error against the reference"),
+        ("Trade-off", "against time"),
+    ):
+        page.get_by_role("radio", name=view).click()
+        expect(page.locator(".gtitle")).to_contain_text(title)
+
+
+def five_variants(page, tmp_path):
+    upload(page, comparison_file(tmp_path, *({"name": name, "code": "a"} for name in "ABCDE"), title="Five"), "Five")
+    return page.locator("[class*='-remove'] button:visible")
+
+
+def test_sizes_axes_and_held_values_typed_just_before_run_are_the_ones_that_run(page, tmp_path):
+    upload(page, comparison_file(tmp_path, "a", axes={"n": [8, 64], "c": [2]}, title="Typed"), "Typed")
+    type_into(page, "Exact values", "7, 70")
+    assert pressed_run(page).sweep == {"n": [7, 70]}
+    type_into(page, "Exact c", "5")
+    assert pressed_run(page).fixed == {"c": 5}
+    page.wait_for_url(f"**run={store.run_ids()[0]}**")
+    until_points(page)
+    page.get_by_text("Your comparison").click(delay=100)
+    type_code(page, "Axes", "n = [3, 30]\nc = [2]")
+    request = pressed_run(page)
+    assert (request.sweep, request.fixed) == ({"n": [3, 30]}, {"c": 5})
+
+
+def test_a_look_at_einsum_keeps_the_sizes(page):
+    page.goto("/playground")
+    type_into(page, "Exact values", "7, 70")
+    page.get_by_role("radio", name="Einsum equation").click(delay=100)
+    expect(page.get_by_label("Equation", exact=True)).to_be_visible()
+    page.get_by_role("radio", name="Code").click(delay=100)
+    expect(field(page, "Exact values")).to_have_value("7, 70")
+
+
+def test_a_variant_removed_just_before_run_is_the_one_left_out(page, tmp_path):
+    five_variants(page, tmp_path).nth(1).click(delay=100)
+    assert [variant.name for variant in pressed_run(page).comparison.variants] == list("ACDE")
+
+
+def test_a_double_click_removes_one_variant_which_can_be_brought_back_and_new_names_are_free(page, tmp_path):
+    bins = five_variants(page, tmp_path)
+    for position in (4, 1):
+        bins.nth(position).dblclick(delay=100)
+    expect(button(page, "Undo")).to_have_count(2)
+    click(page, "Undo")
+    expect(button(page, "Undo")).to_have_count(1)
+    type_into(page, "Name", "variant 5")
+    click(page, "Add a variant")
+    type_code(page, "Timed code", "a", nth=4)
+    names = [variant.name for variant in pressed_run(page).comparison.variants]
+    assert names == ["A", "variant 5", "C", "D", "variant 6"]
+
+
+def test_download_straight_from_typing_has_the_new_code_the_dtype_and_the_threads(page):
+    page.goto("/playground")
+    choose(page, "dtype", "float64")
+    page.get_by_text("Timing", exact=True).click()
+    type_into(page, "CPU threads", "1")
+    type_code(page, "Timed code", "(b * a).sum(1)")
+    saved = read_comparison(downloaded(page, "Download"))
+    assert (saved.variants[0].code, saved.dtype, saved.threads) == ("(b * a).sum(1)", "float64", 1)
+
+
+def test_the_editor_highlights_numbers_its_lines_and_indents_and_a_reload_keeps_what_is_being_typed(page):
+    page.goto("/playground")
+    type_code(page, "Inputs", "if n:")
+    page.keyboard.type("\nb = 1\n")
+    page.keyboard.press("Tab")
+    page.keyboard.type("# deeper")
+    typed = "if n:\n    b = 1\n        # deeper"
+    expect(editor(page, "Inputs").locator(".ace_keyword").first).to_have_text("if")
+    expect(editor(page, "Inputs").locator(".ace_gutter-cell")).to_have_text(["1", "2", "3"])
+    page.keyboard.press("Escape")
+    page.reload()
+    assert code_of(page, "Inputs") == typed
+
+
+def test_a_second_tab_never_saves_over_the_first(page):
+    page.goto("/playground")
+    type_into(page, "Title", "Shared")
+    wait_for(lambda: [draft.title for draft in drafts.recent(5)] == ["Shared"])
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(field(other, "Title")).to_have_value("Shared")
+    type_code(page, "Timed code", "first_tab")
+    wait_for(lambda: drafts.recent(1)[0].variants[0].code == "first_tab")
+    type_code(other, "Timed code", "second_tab")
+    expect(other.get_by_text("goes on as a copy")).to_be_visible()
+    assert {draft.variants[0].code for draft in drafts.recent(5)} == {"first_tab", "second_tab"}
+    page.reload()
+    assert code_of(page, "Timed code") == "first_tab"
+
+
+def test_opening_an_example_stores_nothing_and_back_returns_to_the_draft(page):
+    page.goto("/playground")
+    type_into(page, "Title", "Mine")
+    click(page, "Examples and files")
+    page.get_by_role("button", name="Example:").nth(1).click(delay=100)
+    expect(field(page, "Title")).not_to_have_value("Mine")
+    page.go_back()
+    expect(field(page, "Title")).to_have_value("Mine")
+    assert [draft.title for draft in drafts.recent(5)] == ["Mine"]
+
+
+def test_a_failure_is_on_the_first_screen_and_beside_its_variant_and_a_refused_draft_marks_the_old_result(
+    page, tmp_path
+):
+    upload(
+        page, comparison_file(tmp_path, "a * 2", "a + a", {"name": "broken", "code": "a / nothing"}, title="Bad"), "Bad"
+    )
+    click(page, "Run")
+    expect(page.get_by_role("heading").filter(has_text="broken")).to_be_in_viewport()
+    expect(page.get_by_role("alert").filter(has_text="nothing")).to_be_in_viewport()
+    until_idle(page)
+    page.get_by_text("Your comparison").click(delay=100)
+    beside = page.get_by_text("It failed at n = 100")
+    assert 0 < beside.bounding_box()["y"] - editor(page, "Timed code", 2).bounding_box()["y"] < 100
+    type_code(page, "Axes", "n = [")
+    click(page, "Run")
+    expect(page.get_by_text("no longer match")).to_be_visible()
+    assert len(store.run_ids()) == 1
