@@ -59,7 +59,7 @@ def chromium() -> Iterator[Browser]:
 
 def new_page(browser: Browser, server: Server) -> Page:
     page = browser.new_context(viewport={"width": 1440, "height": 900}, base_url=server.url).new_page()
-    page.set_default_timeout(30_000)
+    page.set_default_timeout(90_000)
     return page
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from playwright.sync_api import Browser
+from playwright.sync_api import Browser, Page
 
 from benchmarks import browser
 from benchmarks.common import ROOT, family, import_torch_seconds, report, report_ratio, resident_bytes, scratch_store
 from kernels.storage import store
 
 SMALL_RUN = "/?op=add&variant=operator&variant=kernel&backend=numpy&backend=taichi&sweep=n:4096&budget=0.02"
+LOOK_SECONDS = 10
 
 
 def load_seconds(chromium: Browser, server: browser.Server, path: str, text: str) -> float:
@@ -39,25 +40,60 @@ def page_load(chromium: Browser, home: Path) -> None:
     report_ratio("first page of a new server, against an empty app", *map(median, times.values()), most=2)  # type: ignore[misc]
 
 
-def first_run(chromium: Browser, home: Path) -> None:
-    unit, first, whole, live = import_torch_seconds(), [], [], []
-    for _ in range(3):
+def look_at(chromium: Browser, server: browser.Server, path: str) -> Page:
+    page = browser.new_page(chromium, server)
+    page.goto(path)
+    browser.button(page, "Run").wait_for()
+    time.sleep(LOOK_SECONDS)
+    return page
+
+
+def press_run(page: Page) -> float:
+    """When it was pressed. It returns once the chart has a point of that run."""
+    earlier = store.run_ids()[:1]
+    browser.button(page, "Run").hover()
+    start = time.perf_counter()
+    page.mouse.down()
+    page.mouse.up()
+    while (newest := store.run_ids()[:1]) == earlier:
+        time.sleep(0.02)
+    browser.until(page, f"document.querySelector('.js-plotly-plot')?.layout?.uirevision.includes({newest[0]!r})")
+    browser.until_points(page)
+    return start
+
+
+def playground_runs(chromium: Browser, home: Path) -> None:
+    unit = import_torch_seconds()
+    times: dict[str, list[float]] = {"first": [], "second": []}
+    for _ in range(5):
         shutil.rmtree(home / "cache", ignore_errors=True)
         with browser.serve() as server:
-            page = browser.new_page(chromium, server)
-            page.goto("/")
-            page.get_by_text("Press Run").wait_for()
-            slider = page.get_by_role("slider").nth(2)
-            for key in ("ArrowRight", "ArrowLeft"):
-                slider.press(key)
-                time.sleep(1)
-            quiet = len(family(server.process.pid)) == 1
-            start = time.perf_counter()
-            browser.button(page, "Run").click()
-            browser.until_points(page)
+            page = look_at(chromium, server, "/playground")
+            for seconds in times.values():  # The second follows the end of the first at once.
+                start = press_run(page)
+                seconds.append(time.perf_counter() - start)
+                browser.until_idle(page)
+            page.context.close()
+    for which, seconds in times.items():
+        report_ratio(f"first point of a {which} Playground run, against import torch", median(seconds), unit, 0.5)
+
+
+def first_run(chromium: Browser, home: Path) -> None:
+    unit, first, whole, live = import_torch_seconds(), [], [], []
+    for _ in range(5):
+        shutil.rmtree(home / "cache", ignore_errors=True)
+        with browser.serve() as server:
+            page = look_at(chromium, server, "/")
+            start = press_run(page)
             first.append(time.perf_counter() - start)
             browser.until_idle(page)
             whole.append(time.perf_counter() - start)
+
+            slider, processes = page.get_by_role("slider").nth(2), family(server.process.pid)
+            for key in ("ArrowRight", "ArrowLeft"):
+                slider.press(key)
+                time.sleep(1)
+            quiet = set(family(server.process.pid)) <= set(processes)
 
             page.get_by_text("Live", exact=True).click()
             time.sleep(3)
@@ -72,7 +108,7 @@ def first_run(chromium: Browser, home: Path) -> None:
                 time.sleep(1)
             page.context.close()
     report("processes started by a slider with Live off", "none" if quiet else "some", "none", quiet)
-    report_ratio("first point after Run, against import torch", median(first), unit, 2.5)
+    report_ratio("first point after Run, against import torch", median(first), unit, 0.5)
     report_ratio("default run, against import torch", median(whole), unit, 10)
     report_ratio("first new point with Live on, against import torch", median(live), unit, 0.5)
 
@@ -125,6 +161,6 @@ def fifty_runs(chromium: Browser, home: Path) -> None:
 
 if __name__ == "__main__":
     with scratch_store() as scratch, browser.chromium() as opened:
-        for part in (page_load, first_run, stop_while_compiling, long_history, fifty_runs):
+        for part in (page_load, first_run, playground_runs, stop_while_compiling, long_history, fifty_runs):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(opened, scratch)

@@ -3,9 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernels.model.errors import Refused
+from kernels.model.request import Request
+from kernels.runner import plan
 from kernels.storage import drafts
 from kernels.subjects.comparison import ComparisonSubject
-from kernels.subjects.comparison_file import examples, read_comparison, write_comparison
+from kernels.subjects.comparison_file import examples, read_comparison, write_comparison, write_request
 from tests.support import comparison
 
 CLEAN = '''title = "Größe 大小"
@@ -105,3 +107,11 @@ def test_a_framework_may_be_spelt_with_capitals():
 def test_a_value_from_outside_cannot_put_text_into_a_numeric_axis():
     with pytest.raises(Refused, match="holds numbers"):
         ComparisonSubject(comparison("a")).axis("n").accept("1); print(2")
+
+
+def test_a_files_dtype_and_threads_apply_unless_the_request_has_its_own():
+    written = write_request(Request(comparison=comparison("a"), dtype="float64", threads=3, cache="cold"), "x.toml")
+    assert "kernelrace run x.toml --cache cold" in written.splitlines()[0]
+    asked = Request(comparison=read_comparison(written.encode()))
+    usual, own = plan.complete(asked), plan.complete(asked.changed(dtype="float16", threads=1))
+    assert (usual.dtype, usual.threads, own.dtype, own.threads) == ("float64", 3, "float16", 1)

@@ -13,10 +13,11 @@ import pytest
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
+from kernels.model.records import Notes
 from kernels.report import charts, compared_charts
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
-from kernels.storage import archive, store
+from kernels.storage import archive, history, store
 from tests.support import DATA, comparison, race, require_installed
 from tests.test_own_code import TAICHI
 
@@ -137,3 +138,28 @@ def test_every_chart_of_the_shipped_examples_is_a_valid_plotly_figure(run_id):
         compared_charts.ratio_of_runs(compared),
     ]:
         assert go.Figure(figure).data
+
+
+@pytest.mark.parametrize(
+    ("here", "sent", "kept"),
+    [
+        ("slow", "slow, and why", "slow, and why"),
+        ("slow, and why", "slow", "slow, and why"),
+        ("mine", "theirs", "mine\n\ntheirs"),
+        ("mine", "", "mine"),
+    ],
+)
+def test_importing_a_run_again_loses_neither_note(here, sent, kept):
+    folder, _ = archive.import_run((FORMAT_1 / "export.json").read_bytes())
+    folder.set_notes(Notes(note=sent))
+    exported = export(folder.read(), "json")
+    folder.set_notes(Notes(note=here))
+    for _ in range(2):
+        archive.import_run(exported)
+        assert folder.notes().note == kept
+
+
+def test_history_finds_a_run_by_its_backend_and_its_threads(pool):
+    run = race(pool, experiment="add", backends=["numpy"], fixed={"n": 8}, threads=1).header.run
+    found = [history.search([run], words) for words in ("NumPy", "1 thread", "paddle")]
+    assert found == [[run], [run], []]

@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from kernels import experiments, links
 from kernels.claims.trials import TRIALS
-from kernels.model import units
+from kernels.model import typed, units
 from kernels.model.errors import Refused
 from kernels.model.request import Request
 from kernels.runner import cost, header, plan
+from kernels.subjects import subject_of
 
 
 @pytest.mark.parametrize(
@@ -83,9 +84,27 @@ def test_presets_and_claims_are_priced_within_a_4_gb_card_and_8_gb_of_memory(ask
 
 
 @pytest.mark.parametrize(
-    ("typed", "value"),
+    ("entered", "value"),
     [("4Ki", 4096), ("1e6", 10**6), ("2**20", 2**20), (" 0.5", 0.5), ("1_000", 1000), ("nan", "nan"), ("half", "half")],
 )
-def test_sizes_are_read_as_people_type_them(typed, value):
-    assert units.parse_value(typed) == value
-    assert type(units.parse_value(typed)) is type(value)
+def test_sizes_are_read_as_people_type_them(entered, value):
+    assert units.parse_value(entered) == value
+    assert type(units.parse_value(entered)) is type(value)
+
+
+@pytest.mark.parametrize(
+    ("entered", "values"),
+    [
+        ("1,000", [1000]),
+        ("65,536", [65536]),
+        ("1,048,576", [1048576]),
+        ("7, 2,500, 1,000,000", [7, 2500, 10**6]),
+        ("64,128", [64, 128]),
+        ("64,128,256", [64, 128, 256]),
+        ("100,200", [100, 200]),
+        ("16,1024", [16, 1024]),
+    ],
+)
+def test_a_comma_in_a_field_parts_thousands_or_values(entered, values):
+    axis = subject_of(Request(experiment="add")).axis("n")
+    assert typed.read_values(axis, typed.as_printed(entered)) == values

@@ -62,7 +62,8 @@ def test_a_stored_run_gives_every_field_that_it_gave_when_it_was_made(sample, so
 def test_the_csv_keeps_the_columns_of_format_1_in_their_places(home):
     then = list(csv.reader(io.StringIO((COMPARISON / "export.csv").read_text())))
     now = list(csv.reader(io.StringIO(export(stored(COMPARISON, home).read(), "csv").decode())))
-    assert [row[: len(then[0])] for row in now] == [[{"1": "1.0"}.get(cell, cell) for cell in row] for row in then]
+    corrected = {"1": "1.0", "Row sums, as stored": "Row sums"}  # The label stood in the title's place.
+    assert [row[: len(then[0])] for row in now] == [[corrected.get(cell, cell) for cell in row] for row in then]
 
 
 def test_a_run_of_format_1_can_be_explained_and_still_opens(home, pool):

@@ -59,11 +59,11 @@ def _remembered() -> dict[str, dict[str, str]]:
 
 
 def start_all(
-    start: Callable[[Request, str], store.RunFolder], card: int = 0, names: Iterable[str] = tuple(TRIALS)
+    start: Callable[[Request, str], store.RunFolder], card: int = 0, names: Iterable[str] | None = None
 ) -> None:
-    """Start these trials with `start`, and remember each one's run, or why it was refused."""
+    """Start these trials, or else all, with `start`, and remember each one's run, or why it was refused."""
     started = _remembered()
-    for name in names:
+    for name in TRIALS if names is None else names:
         try:
             started[name] = {"run": start(TRIALS[name].changed(card=card), f"Claims: {name}").id}
         except Refused as refusal:

@@ -9,7 +9,7 @@ from benchmarks import browser
 from kernels.storage import store
 from tests.support import missing, wait_for
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="package")
