@@ -56,6 +56,10 @@ class Playground:
     def open(self, opened: OpenDraft) -> None:
         self.opened, self.shown.run, self.refused = opened, "", False
 
+    def set_mode(self, mode: str) -> None:
+        self.opened.set_mode(mode)
+        self.open(self.opened)  # The run that was shown answers the other mode's question.
+
     def open_stored(self, draft_id: str) -> None:
         if not (draft := drafts.load(draft_id)):
             raise Refused("That draft is not on this machine. To share a comparison, download it.")
@@ -137,13 +141,13 @@ def _prepare(tab: Tab, opened: OpenDraft) -> Request:
 def _toolbar(page: Playground) -> None:
     opened = page.opened
     with widgets.row():
-        fields.switch("Mode", f"{opened.key}-mode", opened.draft.mode, opened.set_mode, ["Code", "Einsum equation"])
-        # The switch loads late, and must not push a button from under the pointer.
-        st.space("stretch")
         _open_menu(page)
         # Never disabled for a fault in the draft: the click may arrive together with the edit that mends it.
         fields.button("Download", lambda: page.pressed.add("Download"), icon=":material/download:")
+        # After the buttons, since it loads late and would push them from under the pointer.
+        fields.switch("Mode", f"{opened.key}-mode", opened.draft.mode, page.set_mode, ["Code", "Einsum equation"])
         browser.save(*page.saved)
+        st.space("stretch")
         is_off = bool(runs.why_code_is_off())
         fields.button(
             "Run", lambda: page.pressed.add("Run"), type="primary", icon=":material/play_arrow:", disabled=is_off

@@ -66,7 +66,7 @@ function labelEnds(data, layout, width, height, scale) {
     const places = spreadOut(ending.map((trace) => Math.log10(trace.y.at(-1))), gap, low + gap / 2, high - gap / 2);
     ending.forEach((trace, position) => {
       const [name, ...rest] = parts(trace);
-      layout.annotations.push({
+      (layout.annotations ??= []).push({
         name: trace.legendgroup,
         text: [`<b>${name}</b>`, ...rest].join("<br>"),
         x: layout.xaxis.type === "log" ? Math.log10(x) : x,

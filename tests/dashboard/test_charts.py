@@ -28,6 +28,19 @@ def test_the_html_report_draws_offline(chromium, pool, tmp_path):
     page.context.close()
 
 
+def test_every_chart_of_a_report_draws_on_grids_and_single_cases(chromium, pool, tmp_path):
+    grid = comparison("a * 2", "a + a", axes={"n": [8, 64], "k": [1, 2]}, sweep=["n", "k"])
+    runs = [race(pool, comparison=each, explain=True).run for each in (grid, comparison("a", axes={}, inputs="a = 1"))]
+    page, errors = chromium.new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    for number, run in enumerate([*runs, *(store.folder(run).read() for run in store.example_ids())]):
+        (path := tmp_path / f"{number}.html").write_bytes(export(run, "html"))
+        page.goto(path.as_uri())
+        assert errors == []
+        expect(page.locator(".gtitle")).to_have_count(max(1, page.locator(".chart").count()))
+    page.close()
+
+
 def boxes(page, selector):
     return page.locator(selector).evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
 

@@ -164,6 +164,7 @@ def test_quick_arrow_keys_all_count_and_back_undoes_them_at_once(page):
     page.wait_for_url("**keep=1**")
     page.go_back()
     expect(exact).to_have_value("0.75")
+    type_into(page, "Exact values", "8")
     assert pressed_run(page).fixed["keep"] == 0.75
 
 

@@ -58,6 +58,7 @@ def test_the_playground_goes_from_two_snippets_to_a_chart_and_keeps_its_draft(pa
     click(page, "Run")
     expect(page.get_by_text("In line 1 of code (a +)").first).to_be_visible()
     page.get_by_role("link", name="History").click()
+    expect(page.get_by_text("newest first")).to_be_visible()
     page.get_by_role("link", name="Playground").click()
     page.wait_for_url("**draft=**")
     page.reload()
