@@ -47,6 +47,8 @@ def _stepped_through_history() -> bool:
 def _draw(name: str) -> None:
     here, reported = tab.current(), query()
     # At any other time the browser may report a URL that it has been told to replace.
+    if here.page not in ("", name) and not _stepped_through_history():
+        st.query_params.from_dict(reported)  # The last page's draw may have written its own query after the click.
     if here.page != name or _stepped_through_history():
         here.page, here.link, here.notices = name, reported, []
         here.retire(*here.widgets)

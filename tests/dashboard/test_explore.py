@@ -212,3 +212,15 @@ def test_a_link_holds_the_baseline_the_case_and_the_view_and_another_operation_d
     choose(other, "Operation", "Arithmetic › add")
     expect(other.get_by_text("Press Run")).to_be_visible()
     expect(other.get_by_role("cell")).to_have_count(0)
+
+
+def test_leaving_right_after_run_takes_none_of_the_query_to_the_next_page(page):
+    for pause_ms in (10, 30, 50, 70):
+        page.goto(QUICK)
+        expect(page.get_by_text("Press Run")).to_be_visible()
+        link = page.get_by_role("link", name="History").bounding_box()
+        click(page, "Run")
+        page.wait_for_timeout(pause_ms)
+        page.mouse.click(link["x"] + 20, link["y"] + 10)
+        expect(page.get_by_text("newest first")).to_be_visible()
+        assert page.evaluate("location.pathname + location.search") == "/history"
