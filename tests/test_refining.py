@@ -10,9 +10,10 @@ from kernels.analysis.crossovers import crossovers, value_between, values_to_try
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
 from kernels.model.records import AddedCase, Measured, MoreSamples
-from kernels.model.request import Line
+from kernels.model.request import Line, Request
 from kernels.report import exports
 from kernels.report.summary import summary
+from kernels.runner import header
 from kernels.runner.runner import Runner
 from kernels.storage import archive, store
 from tests.support import cli, cli_json, comparison, comparison_file, made_up, outcomes, race, samples
@@ -144,6 +145,15 @@ def test_cheap_cases_are_visited_in_turn(pool):
     result = race(pool, experiment="add", backends=["numpy"], sweep={"n": [8, 16]}, budget=0.5, stop_early=False)
     assert [each.case for each in result.conditions] == [0, 1] * 4
     assert all({sample.visit for sample in point.measured.samples} == {0, 1, 2, 3} for point in result.points)
+
+
+def test_a_watched_run_stores_its_first_case_after_one_visit_though_it_is_slow_to_come_back_to(pool):
+    asked = comparison("a + 1", inputs="import time\ntime.sleep(0.1)\na = rng.random(n)", axes={"n": [8, 16]})
+    folder = header.open_run(header.describe(Request(comparison=asked, budget=0.5, stop_early=False)))
+    Runner(pool, folder, watched=True).run()
+    first_stored = [each for each in folder.read().records if isinstance(each, Measured)]
+    assert [{sample.visit for sample in each.samples} for each in first_stored] == [{0}, {0, 1, 2, 3}]
+    assert {sample.visit for sample in Result(folder.read()).points[0].measured.samples} == {0, 1, 2, 3}
 
 
 def test_a_line_that_goes_wrong_at_a_later_visit_gets_no_time(pool):

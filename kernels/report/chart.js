@@ -100,7 +100,11 @@ function fitted(host, width, height, corner) {
   for (const name of Object.keys(layout).filter((key) => /^[xy]axis/.test(key))) {
     Object.assign(layout[name], { gridcolor: "rgba(128,128,128,0.18)", zeroline: false, automargin: true });
   }
-  for (const trace of data) if (host.hiddenLines.has(trace.legendgroup)) trace.visible = "legendonly";
+  for (const trace of data) {
+    if (host.hiddenLines.has(trace.legendgroup)) trace.visible = "legendonly";
+    if (trace.line?.width) trace.line.width *= scale;
+    if (typeof trace.marker?.size === "number") trace.marker.size *= scale;
+  }
   fitHeadings(layout, width, corner, scale);
   // A zoom may leave the ends out of sight.
   if (!host.zoom.length && labelEnds(data, layout, width, height, scale)) layout.showlegend = false;

@@ -1,6 +1,6 @@
 """A result as one tidy DataFrame of numbers, a row to a point. Tables and CSV read it, and add units on display.
 
-pandas is imported on first use, so that a run's first point does not wait for it.
+pandas is imported on first use, so that neither a page's first draw nor a run waits for it.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -30,6 +30,7 @@ class Context:
         watched: bool,
     ) -> None:
         self.pool, self.folder, self.task, self._on_progress = pool, folder, task, on_progress
+        self.watched = watched
         self.header = folder.header()
         self.request = self.header.request
         self.subject, self.grid = subject_of(self.request), self.request.grid()

@@ -49,7 +49,9 @@ class Visits:
     ) -> list[Measured]:
         """The first visit, and the others too unless they can wait."""
         seconds = case_run.budget * len(sampler.series)
-        is_cheap = (VISITS - 1) * case_run.seconds_to_resume() < RESUMING_SHARE * seconds
+        # Someone waits for a watched run's first points, so that case may cost more to come back to.
+        share = VISITS - 1 if self._context.watched and not self._begun else RESUMING_SHARE
+        is_cheap = (VISITS - 1) * case_run.seconds_to_resume() < share * seconds
         can_wait = is_cheap and self._cases > 1 and case_run.budget > HURRIED_BUDGET
         self._spare += sampler.visit(case_run)
         while sampler.open_lines and not can_wait:

@@ -45,3 +45,10 @@ def served(path: Path) -> str:
 def save(name: str, content: str, token: str) -> None:
     """Once for each token. A download button hands over what the last draw made, which may lack the last edit."""
     component("save")(key="save", data={"name": name, "content": content, "token": token}, width=1)
+
+
+def has_drawn() -> bool:
+    """Whether the browser has finished the page's first draw. When it has, the page is drawn again."""
+    told = bool(st.session_state.get("drawn", {}).get("drawn"))
+    component("drawn")(key="drawn", data={"told": told}, on_drawn_change=lambda: None, width=1)
+    return told

@@ -1,5 +1,6 @@
 """Starting runs from a page, and following them."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from kernels.report import text
 from kernels.runner.launcher import Launcher, code_refusal
 from kernels.storage import store
 from kernels.subjects import subject_of
-from pages.parts import fields, widgets
+from pages.parts import browser, fields, widgets
 from pages.parts.tab import Tab
 from pages.parts.view import View
 from pages.parts.waker import redraw_on_change
@@ -30,8 +31,10 @@ def why_code_is_off() -> str | None:
 
 
 def expect(request: Request) -> None:
-    if not (subject_of(request).own_code and why_code_is_off()):
+    """Starts what its first point will need, but not while the browser needs the cores for the page itself."""
+    if browser.has_drawn() and not (subject_of(request).own_code and why_code_is_off()):
         _launcher.expect(request)
+        importlib.import_module("pandas")
 
 
 def start(request: Request, replaces: str = "", label: str = "") -> store.RunFolder:

@@ -1,6 +1,8 @@
 """Small widgets. Whatever they show as text is escaped here."""
 
+import html
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import streamlit as st
@@ -8,16 +10,35 @@ import streamlit as st
 from kernels.report import text
 from kernels.report.tables import Row
 
+_TABLE_STYLE = """
+.race-table { overflow-x: auto }
+.race-table table { width: 100%; border-collapse: collapse; font-size: 0.875rem; font-variant-numeric: tabular-nums }
+.race-table :is(th, td) { padding: 0.25rem 0.4rem; text-align: left; border-bottom: 1px solid #8883 }
+.race-table th { font-weight: 400; vertical-align: bottom; color: color-mix(in srgb, currentColor 65%, transparent) }
+"""
+
+
+def _unbroken(words: str) -> str:
+    """Each number stays on one line with its unit."""
+    return re.sub(r"(?<=\d) (?=([nµm]?s|[KMG]iB?)\b)", "\N{NO-BREAK SPACE}", words)
+
 
 def prose(words: str) -> str:
-    """As Markdown, with each number kept on one line with its unit."""
-    return re.sub(r"(?<=\d) (?=([nµm]?s|[KMG]iB?)\b)", "\N{NO-BREAK SPACE}", text.markdown(words))
+    return _unbroken(text.markdown(words))
+
+
+def _cells(tag: str, cells: Iterable[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{html.escape(_unbroken(cell))}</{tag}>" for cell in cells) + "</tr>"
 
 
 def table(rows: list[Row]) -> None:
+    """Plain HTML, since st.table makes the browser load Arrow and parse every cell as Markdown at every draw."""
     if rows:
-        escaped = [{text.markdown(name): prose(cell) for name, cell in row.items()} for row in rows]
-        st.table(escaped, border="horizontal", hide_index=True, hide_header=list(rows[0]) == ["Fact", "Value"])
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        head = "" if names == ["Fact", "Value"] else _cells("th", names)
+        body = "".join(_cells("td", (row.get(name, "") for name in names)) for row in rows)
+        grid = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+        st.html(f'<div class="race-table"><style>{_TABLE_STYLE}</style>{grid}</div>')
 
 
 def caption(message: str) -> None:

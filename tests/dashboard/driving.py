@@ -1,8 +1,10 @@
 """What a person does on the pages. None of it waits for the page to be drawn again."""
 
+import psutil
 from playwright.sync_api import expect
 
 from benchmarks.browser import click, until
+from benchmarks.common import family
 from kernels.storage import store
 from tests.support import wait_for
 
@@ -67,3 +69,9 @@ def upload(page, file, title):
     click(page, "Examples and files")
     page.locator("input[type=file]").set_input_files(file)
     expect(field(page, "Title")).to_have_value(title)
+
+
+def commands_of(server):
+    """Those of the server's processes."""
+    ours = {each.pid for each in family(server.process.pid)}
+    return [" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]) if each.pid in ours]

@@ -12,6 +12,7 @@ from tests.dashboard.driving import (
     QUICK,
     cell_count,
     choose,
+    commands_of,
     downloaded,
     field,
     lines,
@@ -224,3 +225,9 @@ def test_leaving_right_after_run_takes_none_of_the_query_to_the_next_page(page):
         page.mouse.click(link["x"] + 20, link["y"] + 10)
         expect(page.get_by_text("newest first")).to_be_visible()
         assert page.evaluate("location.pathname + location.search") == "/history"
+
+
+def test_a_worker_starts_while_the_page_is_only_looked_at(page, server):
+    page.goto("/?op=add&backend=numpy&threads=7")
+    wait_for(lambda: any('"threads": 7' in command for command in commands_of(server)))
+    assert store.run_ids() == []

@@ -119,3 +119,10 @@ def test_an_imported_run_opens_as_its_sender_saw_it_and_its_files_are_named_afte
     page.locator("input[type=file]").set_input_files(tmp_path / "sent.json")
     expect(page.get_by_role("row").filter(has_text="v1").first).to_contain_text("baseline")
     expect(page.locator(".gtitle")).to_contain_text("n = 8")
+
+
+def test_a_table_shows_a_name_as_it_was_typed(page, pool):
+    name = "<b>x</b> &amp; *y*"
+    result = race(pool, comparison=comparison({"name": name, "code": "a + 1"}, "1 + a"))
+    page.goto(f"/history?run={result.header.run}")
+    expect(page.get_by_role("cell", name=name, exact=True).first).to_be_visible()
