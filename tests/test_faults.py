@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -186,6 +188,26 @@ def test_a_dashboards_runner_stays_warm_replaces_live_runs_and_leaves_when_idle(
     assert all_gone(processes)
     third = launcher.start(SMALL, "127.0.0.1")
     assert wait_for(lambda: third.state().status == "done")
+
+
+def test_a_runners_idle_time_counts_from_the_end_of_its_last_run(monkeypatch):
+    now, sleeps, ticks = [0], [], threading.Semaphore(0)
+
+    def sleep(seconds):
+        sleeps.append(seconds)
+        ticks.acquire()
+
+    monkeypatch.setattr("kernels.runner.launcher.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
+    run = Launcher(idle_seconds=300).start(SMALL, "127.0.0.1")
+    wait_for(lambda: run.state().status == "done")
+    processes = family(run.state().owner[0])
+    now[0] += 301
+    ticks.release()
+    wait_for(lambda: len(sleeps) == 2, 10)
+    assert all(process.is_running() for process in processes)
+    now[0] += 301
+    ticks.release()
+    assert all_gone(processes)
 
 
 def test_stop_takes_effect_at_once_on_a_run_that_is_queued_behind_another():

@@ -60,8 +60,8 @@ class Launcher:
         while runner.poll() is None:
             time.sleep(min(2, self._idle_seconds))
             with self._lock:
-                self._jobs = [(folder, task) for folder, task in self._jobs if folder.state(task).active]
-                if self._jobs:
+                if self._jobs:  # Even if they have all ended, one may have ended just now.
+                    self._jobs = [(folder, task) for folder, task in self._jobs if folder.state(task).active]
                     self._last_busy = time.monotonic()
                 elif self._runner is runner and time.monotonic() - self._last_busy > self._idle_seconds:
                     self._runner = None
