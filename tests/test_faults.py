@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from types import SimpleNamespace
 
 import psutil
@@ -192,10 +193,14 @@ def test_a_dashboards_runner_stays_warm_replaces_live_runs_and_leaves_when_idle(
 
 def test_a_runners_idle_time_counts_from_the_end_of_its_last_run(monkeypatch):
     now, sleeps, ticks = [0], [], threading.Semaphore(0)
+    of_other_launchers = threading.enumerate()
 
     def sleep(seconds):
-        sleeps.append(seconds)
-        ticks.acquire()
+        if threading.current_thread() in of_other_launchers:
+            time.sleep(seconds)
+        else:
+            sleeps.append(seconds)
+            ticks.acquire()
 
     monkeypatch.setattr("kernels.runner.launcher.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
     run = Launcher(idle_seconds=300).start(SMALL, "127.0.0.1")
