@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import random
 import shutil
 import tempfile
 import time
@@ -20,6 +21,7 @@ from ..model.request import Line, Request
 from ..model.units import Params
 from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
+from ..worker.heap import PAGE, STEP
 from .isolation import Isolation
 from .pace import Pace
 from .pool import Pool
@@ -29,6 +31,7 @@ from .remote import Failed, Worker
 _HOUSEKEEPING_SECONDS = 600
 _SETUP_SECONDS = 5
 _CHECK_SECONDS = 60
+_NEEDS = {"changes_inputs", "setup_changes_inputs", "returns_early", "output_bytes"}
 
 
 @dataclass
@@ -93,6 +96,10 @@ class CaseWorkers:
         """A user's inputs and setup may never end, but may well take longer than one call."""
         return limit + _SETUP_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
 
+    def _offset(self) -> int:
+        """Where in a page this block's buffers start: anywhere, but alike in every worker."""
+        return random.Random(f"{self.scratch}/{self.block}").randrange(0, PAGE, STEP)
+
     def _ready(self, line: Line) -> _Held:
         """The line's worker with this block's buffers, whatever has happened to it since its last turn."""
         if failure := self._load_failures.get(self.setup(line)):
@@ -105,7 +112,7 @@ class CaseWorkers:
                 self.ask(line, "load", self._untimed_limit(self._request.timeout), **dataclasses.asdict(self._job))
                 self.load_seconds += time.perf_counter() - start
             if held.block != self.block:
-                self.ask(line, "place")
+                self.ask(line, "place", offset=self._offset())
                 held.block, held.built = self.block, set()
         except Failed as failure:
             if failure.outcome != "crashed":  # It would fail in the same way for every variant.
@@ -117,7 +124,7 @@ class CaseWorkers:
         held = self._ready(line)
         if line.variant not in held.built:
             state, limit = self.states[line], self._first_call_limit(line)
-            needs = state.facts.model_dump(include={"changes_inputs", "setup_changes_inputs", "returns_early"})
+            needs = state.facts.model_dump(include=_NEEDS)
             self.ask(line, "build", self._untimed_limit(limit), variant=line.variant, needs=needs)
             held.built.add(line.variant)
             if warm:

@@ -1,6 +1,5 @@
 """Inside a worker: one case's buffers, and its variants ready to be timed."""
 
-import random
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -17,12 +16,13 @@ from . import cores, placement, trees, waiting
 from .answers import Called
 from .clocks import Built, time_calls
 from .faults import FaultCount, Faults
+from .heap import SIZES, heap
 from .reuse import reuses_answer
 from .workload import Facts, call, open_workload
 
 # Says which turn is running, so that a crash or a hang is put down to the right variant.
 TURN_FILE = "turn"
-# Under this size the old buffers are held while new ones are drawn, which forces new addresses.
+# Under this size the last block's inputs are held, which forces new addresses.
 _HOLD_OLD_BYTES = 2**25
 # Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
 _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
@@ -43,28 +43,40 @@ class Bench:
         self._adapter, self._job = adapter, job
         adapter.dtype(job.dtype)  # Refuses a dtype that the backend lacks.
         self.workload = open_workload(adapter, job)
-        self._input_bytes = sum(
-            leaf.nbytes for leaf in trees.leaves(self.workload.originals) if placement.is_array(leaf)
-        )
+        self._input_sizes = [leaf.nbytes for leaf in trees.leaves(self.workload.originals) if placement.is_array(leaf)]
+        self._input_bytes = sum(self._input_sizes)
+        self._own_buffers: dict[str, list[tuple[int, Any]]] = {}
+        """What each setup last allocated, with its size. It is held, or the next setup would get the same holes."""
+        self._result_sizes: set[int] = set()
         self._shared: Inputs = {}
+        self._old_inputs: Inputs = {}
         self._ready: dict[str, _Ready] = {}
         self._first: tuple[Called, Inputs] | None = None
         """The last first call, with its inputs as they were just before it."""
-        self._folder, self._spacer = Path(job.scratch), b""
+        self._folder = Path(job.scratch)
 
-    def place(self) -> None:
+    def place(self, offset: int) -> None:
         """Draw new buffers with the same values. Every variant must then be built again."""
-        held = (self._shared, self._ready) if self._input_bytes < _HOLD_OLD_BYTES else None
+        self._old_inputs = self._shared if self._input_bytes < _HOLD_OLD_BYTES else {}
         self._shared, self._ready = {}, {}
-        self._spacer = bytes(random.SystemRandom().randrange(512, 2**16))
+        heap.move_to(offset)
+        self._expect(self._input_sizes)
         self._shared = self.workload.placed()
-        del held
+
+    def _expect(self, sizes: list[int]) -> None:
+        if self._adapter.device == "cpu":
+            heap.expect(sizes)
 
     def build(self, variant: str, needs: Facts) -> None:
         """`needs` is what its first call showed: that it changes its inputs, or returns early."""
         private = needs.get("changes_inputs") or needs.get("setup_changes_inputs")
+        self._expect([size for size, _ in self._own_buffers.get(variant, [])] + self._input_sizes)
         inputs = self.workload.own(self.workload.placed() if private else self._shared)
         built = self.workload.prepare(variant, inputs)
+        buffers = zip(placement.extents(self._adapter, built.outputs), built.outputs, strict=True)
+        self._own_buffers[variant] = [(at.end - at.start, each) for at, each in buffers if at.end - at.start in SIZES]
+        self._result_sizes.add(needs.get("output_bytes", 0))
+        self._expect([*self._result_sizes, *set(self._input_sizes)])
         ready = _Ready(waiting.waited_for(built) if needs.get("returns_early") else built, inputs)
         if needs.get("changes_inputs"):
             ready.restore = self._restorer(variant, inputs, needs)
@@ -181,6 +193,7 @@ class Bench:
             "setup_changes_inputs": before is not self.workload.originals,
             "returns_early": self.workload.own_code and waiting.returns_early(self._adapter, first.result),
         }
+        self._result_sizes |= {at.end - at.start for at in placement.extents(self._adapter, first.result)}
         facts = {**needs, "input_bytes": self._input_bytes, **self._memory_facts(self._ready[variant], first.result)}
 
         def again() -> Called:

@@ -1,0 +1,57 @@
+"""Buffers that code allocates for itself lie alike in every worker."""
+
+import platform
+
+import numpy as np
+import psutil
+import pytest
+
+from kernels.worker.heap import PAGE, Heap
+from tests.support import comparison, on_torch, race
+
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It steers glibc's malloc.")
+
+COPIES = "x = np.asarray(a).copy()\ny = np.asarray(a).copy()"
+# Slower for each buffer that starts off a cache line.
+FUSSY = """
+out = x + y
+for _ in range(sum(5 if each.ctypes.data % 64 else 1 for each in (x, y, out))):
+    x.sum()
+out
+"""
+
+
+@pytest.mark.parametrize("size", [8000, 36_864, 2**20, 4_000_000])
+def test_expected_buffers_start_at_the_offset_whatever_holes_there_are(size):
+    heap, litter = Heap(), [np.empty(size + 48 * step, np.uint8) for step in range(12)]
+    del litter[::2]
+    for offset in (0, 16, 2064, PAGE - 16):
+        heap.move_to(offset)
+        heap.expect([size, size])
+        buffers = [np.empty(size, np.uint8) for _ in range(3)]
+        assert [each.ctypes.data % PAGE for each in buffers] == [offset] * 3
+        del buffers
+    heap.move_to(0)
+
+
+def test_the_heap_does_not_grow_from_block_to_block():
+    heap, held = Heap(), []
+    for block in range(400):
+        heap.move_to(block * 208 % PAGE)
+        heap.expect([2**20])
+        buffer = np.ones(2**20, np.uint8)
+        held.append(psutil.Process().memory_info().rss - buffer.nbytes)
+    heap.move_to(0)
+    assert held[-1] - held[20] < 2**24
+
+
+def test_code_whose_time_depends_on_alignment_meets_the_same_alignments_in_two_workers(pool, tmp_path):
+    noting = f"\nopen({str(tmp_path)!r} + '/' + type(a).__name__, 'a').write(f'{{x.ctypes.data}} {{y.ctypes.data}}\\n')"
+    setup = f"import numpy as np\n{COPIES}{noting}"
+    twins = comparison({"setup": setup, "code": FUSSY}, on_torch(FUSSY, setup), axes={"n": [20_000]})
+    result = race(pool, comparison=twins, budget=0.3, threads=1, backends=["numpy:cpu", "torch:cpu"])
+    assert result.ok[1].verdict in ("tie", "unresolved")
+    # The last setups, since the first ones of a visit also serve the check.
+    in_numpy, in_torch = (np.loadtxt(tmp_path / name, dtype=int)[-2:] % PAGE for name in ("ndarray", "Tensor"))
+    assert in_numpy.tolist() == in_torch.tolist()
+    assert len(set(np.loadtxt(tmp_path / "Tensor", dtype=int)[:, 0] % PAGE)) > 5
