@@ -41,6 +41,8 @@ def keep_in_one_pass(x, threshold, out, status, n, BLOCK: tl.constexpr, WINDOW: 
 
 
 def triton_filter(x: torch.Tensor, threshold: float, out: torch.Tensor, read_back: bool) -> Callable:
+    if torch.version.hip and x.is_cuda:  # There the spin loop loses `volatile`, and a warp has 64 lanes.
+        raise NotImplementedError("This kernel could hang an AMD card. Choose another variant.")
     blocks = triton.cdiv(x.numel(), BLOCK)
     status = torch.zeros(blocks + 1, dtype=torch.int64, device=x.device)
     count, limit = status[blocks], x.new_tensor([threshold])  # As an argument it would be cut to float32.
