@@ -7,11 +7,11 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 import platformdirs
 import psutil
@@ -23,6 +23,7 @@ from . import migrations
 
 Task = Literal["measure", "more", "crossover", "explain"]
 TASKS: tuple[Task, ...] = get_args(Task)
+_Result = TypeVar("_Result")
 EXAMPLES = Path(__file__).parent / "recorded"
 
 
@@ -59,17 +60,21 @@ def writing() -> Iterator[None]:
         ) from None
 
 
+def _patiently(action: Callable[[], _Result]) -> _Result:
+    """Windows refuses to replace a file that a reader has open, and to open one that is being replaced."""
+    for _ in range(20):
+        with contextlib.suppress(PermissionError):
+            return action()
+        time.sleep(0.01)
+    return action()
+
+
 def replace_file(path: Path, text: str) -> None:
     """Readers see the old text or the new, never half of it."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         draft.write_text(text, encoding="utf-8")
-        for _ in range(20):
-            with contextlib.suppress(PermissionError):  # Windows refuses while a reader has the file open.
-                draft.replace(path)
-                return
-            time.sleep(0.01)
-        draft.replace(path)
+        _patiently(lambda: draft.replace(path))
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -112,7 +117,7 @@ class RunFolder:
 
     def _stored_state(self, task: Task) -> State:
         try:
-            return State.model_validate_json((self.path / f"{task}.json").read_bytes())
+            return State.model_validate_json(_patiently((self.path / f"{task}.json").read_bytes))
         except (OSError, ValidationError):
             return State(status="interrupted")
 
@@ -140,7 +145,7 @@ class RunFolder:
 
     def notes(self) -> Notes:
         try:
-            return Notes.model_validate_json((self.path / "notes.json").read_bytes())
+            return Notes.model_validate_json(_patiently((self.path / "notes.json").read_bytes))
         except (OSError, ValidationError):
             return Notes()
 
