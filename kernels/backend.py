@@ -8,11 +8,10 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from .framework import Framework
 from .frameworks import registry
-from .hardware import nvidia
+from .hardware import amd, nvidia
 from .model.errors import unknown
 from .model.request import Line
 
@@ -68,10 +67,26 @@ class Backend:
             return f"{self.framework} is not installed. {self.traits.install}"
         if self.device in ("mps", "metal") and sys.platform != "darwin":
             return f"{self.device} needs a Mac. Choose another backend."
-        # AMD's ROCm builds and Jetson boards answer to "cuda" without NVML.
-        if self.device == "cuda" and not any(Path(node).exists() for node in ("/dev/kfd", "/dev/nvmap")):
-            return nvidia.obstacle(self.card)
-        return None
+        if self.device == "cuda":
+            return (amd if self.traits.is_for_rocm() else nvidia).obstacle(self.card)
+        return self.traits.lacks(self.device)
+
+    @property
+    def should_work(self) -> bool:
+        """Its framework is installed and its hardware is present. Of a graphics API only a probe can tell."""
+        if self.device in ("vulkan", "opengl") or not installed(self.traits.module):
+            return False
+        return not self.obstacle() or (self.device == "cuda" and nvidia.driver_is_broken())
+
+    @property
+    def why_untimed(self) -> str | None:
+        return self.traits.untimed_on.get(self.device)
+
+    def environment(self) -> dict[str, str]:
+        """What its workers need. One on a card sees that card alone, as its device 0."""
+        cards = amd if self.device == "cuda" and self.traits.is_for_rocm() else nvidia
+        shown = cards.only_card(self.card) if self.device == "cuda" else {}
+        return {**shown, **self.traits.environment_on.get(self.device, {})}
 
 
 @functools.cache

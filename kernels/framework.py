@@ -6,15 +6,17 @@ Every process reads those files, so each imports its framework inside the adapte
 import ctypes
 import functools
 import importlib
+import math
 import tracemalloc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .draw import Draw
 from .experiment import Call, Tensor
 from .hardware import host
 from .library import Autograd, Library
@@ -51,7 +53,6 @@ class Framework:
     """The framework whose variants it runs, if it has none of its own."""
     ported_from: str = ""
     """The framework whose forms are shown beside its own."""
-    in_comparisons: bool = True
     doubling: tuple[str, str] = ("", "a + a")
     """Setup and code that double the vector `a`, which selfcheck races against itself."""
     compile_seconds: float = 0
@@ -66,6 +67,14 @@ class Framework:
     """Each of its variants holds an output of its own."""
     environment: Mapping[str, str | None] = field(default_factory=dict)
     """For every worker, since anyone's code may import it. None removes a variable."""
+    environment_on: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Further variables for its own workers, by device."""
+    untimed_on: Mapping[str, str] = field(default_factory=dict)
+    """Devices on which results are checked and not timed, each with the reason."""
+    is_for_rocm: Callable[[], bool] = lambda: False
+    """Whether the installed build means an AMD card by cuda."""
+    lacks: Callable[[str], str | None] = lambda _: None
+    """Why the installed build cannot use a device, where that is known without importing it."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,14 @@ class Extent:
         return self.on_host == other.on_host and max(self.start, other.start) < min(self.end, other.end)
 
 
+class Peer(NamedTuple):
+    name: str
+    seconds: Callable[[Call], float]
+    clock: Clock
+    """Ours that should agree with it."""
+    cold: bool = False
+
+
 class Adapter(ABC):
     """No method wraps a timed operation. For what it cannot do, one raises NotImplementedError with a reason."""
 
@@ -96,6 +113,7 @@ class Adapter(ABC):
     threads: int | None = None
     tf32: bool | None = None
     software = False
+    has_float64 = True
     gpu_uuid: str | None = None
     autograd: Autograd | None = None
 
@@ -161,7 +179,8 @@ class Adapter(ABC):
         return lambda: one + one
 
     def multiplier(self, size: int, dtype: str) -> Call | None:
-        matrix = self.full((size, size), 1, dtype)
+        # Equal values flip few bits, so a GPU would draw less power and run faster than on real data.
+        matrix = self.upload(Draw(0, dtype).uniform(size, size), dtype)
         return lambda: matrix @ matrix
 
     def stream_copier(self, source: Tensor, target: Tensor) -> Call:
@@ -176,7 +195,7 @@ class Adapter(ABC):
     def _flush_calls(self) -> list[Call]:
         # In pieces, because a graphics API may cap the size of a buffer.
         piece = 2**24
-        pairs = max(1, self.cache_bytes() // (4 * piece))
+        pairs = max(1, math.ceil(self.cache_bytes() / (4 * piece)))
         buffers = [[self.full((piece,), 0, "float32") for _ in range(2)] for _ in range(pairs)]
         return [self.stream_copier(*pair) for pair in buffers]
 
@@ -200,9 +219,13 @@ class Adapter(ABC):
         before()
         return {"peak_bytes": self.peak_bytes(call)}
 
-    def against_peers(self, work: Call, seconds: Callable[[Clock], float]) -> dict[str, float]:
-        """For selfcheck: our time for `work` on a clock, over that of each of the framework's own timers."""
-        return {}
+    def peers(self) -> list[Peer]:
+        """For selfcheck: the framework's own timers."""
+        return []
+
+    def move_buffers(self, offset: int) -> None:
+        """Before a block: keep an allocator that caches device memory from handing back the last block's."""
+        return
 
     def error_lines(self, error: BaseException, lines: list[str]) -> list[str]:
         """The lines of an error's message that are worth showing."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .experiment import Tensor
+from .experiment import Call, Tensor
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class Library(ABC):
 
     @abstractmethod
     def device_of(self, tensor: Tensor) -> str: ...
+
+    def waits(self) -> list[Call]:
+        """One for each kind of GPU on which this process has made a tensor."""
+        return []
 
     def arrays_in(self, value: Any) -> Iterator[np.ndarray]:
         """The weights of a module."""

@@ -19,6 +19,7 @@ from .runner.case_run import CaseRun
 from .runner.pool import Pool
 from .runner.remote import Failed
 from .runner.turns import measuring_turn
+from .storage.cache import MachineCache
 
 # Each figure is a ratio: what it means, and the range that passes.
 _RATIOS = {
@@ -33,7 +34,8 @@ _RATIOS = {
 class Check:
     backend: str
     check: str
-    status: Literal["pass", "fail", "unsure", "skipped"]
+    status: Literal["pass", "fail", "unsure", "skipped", "measured", "missed", "unfinished"]
+    """The last three are the GPU check's: a figure with no target, a missed target, and a step that ran out of time."""
     detail: str
 
 
@@ -87,18 +89,28 @@ def _every_result(pool: Pool, backend: str) -> tuple[Literal["pass", "fail"], st
     ]
     right = sum(failure is None for failure in outcomes.values())
     told = f"{right} right, {len(outcomes) - right - len(bad)} not offered on this backend."
+    if not right and not bad:
+        return (
+            "fail",
+            f"{told} So nothing was checked. {' '.join(sorted({f.reason for f in outcomes.values() if f})[:2])}",
+        )
     return ("fail", f"{told} Do not use these: {' '.join(bad)}") if bad else ("pass", told)
 
 
-def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "unsure", "skipped"], str]:
-    framework, traits = Backend.parse(backend).framework, Backend.parse(backend).traits
-    if not traits.in_comparisons:
-        return "skipped", "It shares its clock with the framework whose tensors it uses."
-    setup, code = traits.doubling
-    twins = [Snippet(name=name, framework=framework, setup=setup, code=code) for name in ("one", "other")]
-    comparison = Comparison(inputs="a = rng.random(2**18)", variants=twins)
+def twins(backend: str, isolated: bool = False) -> Comparison:
+    """The same code twice, in one worker or in two."""
+    framework, (setup, code) = Backend.parse(backend).framework, Backend.parse(backend).traits.doubling
+    one = Snippet(name="one", framework=framework, setup=setup, code=code)
+    other = one.model_copy(update={"name": "other", "isolate": isolated})
+    return Comparison(title="Identical code", inputs="a = rng.random(2**18)", variants=[one, other])
+
+
+def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "unsure"], str]:
+    comparison = twins(backend)
     request = plan.complete(Request(comparison=comparison, backends=[backend], budget=1))
-    with contextlib.closing(CaseRun(pool, request, {}, [Line(twin.name, backend) for twin in twins])) as case_run:
+    with contextlib.closing(
+        CaseRun(pool, request, {}, [Line(twin.name, backend) for twin in comparison.variants])
+    ) as case_run:
         case_run.check(reference=Line("one", backend))
         case_run.warm_up()
         sampler = case_run.sampler(baseline=None)
@@ -114,8 +126,10 @@ def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "
     return ("pass", told) if ratio.spread < 0.1 else ("unsure", f"{told} The machine is noisy: close other programs.")
 
 
-def _check_backend(pool: Pool, backend: str, label: str) -> Iterator[Check]:
+def _check_started(pool: Pool, backend: str, label: str) -> Iterator[Check]:
     yield Check(label, "Every variant's result", *_every_result(pool, backend))
+    if Backend.parse(backend).why_untimed:
+        return
     yield Check(label, "Identical code ties", *_against_itself(pool, backend))
     try:
         ratios = pool.ask(pool.usual_worker(backend), "device_checks", 300)
@@ -124,6 +138,9 @@ def _check_backend(pool: Pool, backend: str, label: str) -> Iterator[Check]:
         return
     for name, ratio in ratios.items():
         meaning, low, high = _RATIOS[name]
+        if isinstance(ratio, str):
+            yield Check(label, meaning, "skipped", ratio)
+            continue
         passed = low <= ratio <= high
         remedy = "" if passed else " Close other programs and check again."
         yield Check(
@@ -131,35 +148,55 @@ def _check_backend(pool: Pool, backend: str, label: str) -> Iterator[Check]:
         )
 
 
+def check_backend(pool: Pool, name: str, asked: bool) -> Iterator[Check]:
+    """It is probed afresh, and alone, since a card may admit one process at a time."""
+    backend = Backend.parse(name)
+    try:
+        facts = probes.probe(pool, backend, MachineCache())
+        if facts.available:
+            yield from _check_started(pool, name, facts.label)
+        else:
+            yield Check(name, "Available", "fail" if asked or backend.should_work else "skipped", facts.reason or "")
+    finally:
+        pool.dismiss(*pool.workers)
+
+
+def _due(backends: Sequence[str]) -> dict[str, bool]:
+    """Each backend to check, and whether it was asked for. A bare framework asks for its last resort."""
+    named = [Backend.parse(name) for name in backends]
+    covered = [name for name in probes.all_names() if not named or any(b.covers(Backend.parse(name)) for b in named)]
+    return dict.fromkeys(covered, False) | {backend.candidates()[-1].name: True for backend in named}
+
+
 def selfcheck(
     backends: Sequence[str] = (),
     on_progress: probes.Progress = lambda *_: None,
     should_stop: Callable[[], bool] = lambda: False,
+    on_check: Callable[[Check], object] = lambda _: None,
 ) -> list[Check]:
     """Raises Stopped once `should_stop` holds."""
-    checks: list[Check] = []
+    due, checks = _due(backends), []
     with measuring_turn("selfcheck to end", should_stop, lambda told: on_progress(told, None)), Pool() as pool:
         pool.should_stop = should_stop
-        on_progress("Probing the backends", 0)
-        named = [Backend.parse(name) for name in backends]
-        names = [name for name in probes.all_names() if not named or any(b.covers(Backend.parse(name)) for b in named)]
-        found = probes.probe_all(pool, names)
-        for position, facts in enumerate(found):
-            on_progress(f"Checking {facts.name}", position / len(found))
-            if facts.available:
-                checks += _check_backend(pool, facts.name, facts.label)
-                pool.dismiss(pool.usual(facts.name))
-            else:
-                checks.append(Check(facts.name, "Available", "skipped", facts.reason or ""))
+        for position, (name, asked) in enumerate(due.items()):
+            on_progress(f"Checking {name}", position / len(due))
+            for check in check_backend(pool, name, asked):
+                checks.append(check)
+                on_check(check)
     return checks
 
 
 def overall(checks: list[Check]) -> tuple[bool, str]:
-    statuses = [check.status for check in checks]
-    if "fail" in statuses:
-        failed = list(dict.fromkeys(check.backend for check in checks if check.status == "fail"))
-        return False, f"Do not trust {units.joined(failed)} until the failed checks pass."
-    if "pass" not in statuses:
+    def having(status: str) -> list[str]:
+        return list(dict.fromkeys(check.backend for check in checks if check.status == status))
+
+    failed = having("fail")
+    passed = [backend for backend in having("pass") if backend not in failed]
+    if failed:
+        rest = f" {units.joined(passed)} passed." if passed else ""
+        return False, f"Do not trust {units.joined(failed)} until the failed checks pass.{rest}"
+    if not passed:
         return False, "No backend could be checked."
-    noisy = " It is noisy, though, so expect more unresolved verdicts." if "unsure" in statuses else ""
-    return True, f"This machine's figures can be trusted: {statuses.count('pass')} checks passed.{noisy}"
+    noisy = " The machine is noisy, though, so expect more unresolved verdicts." if having("unsure") else ""
+    count = units.counted(sum(check.status == "pass" for check in checks), "check")
+    return True, f"{units.joined(passed)} can be trusted: {count} passed. No other backend was checked.{noisy}"

@@ -1,5 +1,7 @@
 """The logic around NVML, against a stand-in for the driver. No timing comes from here."""
 
+import os
+import time
 from types import SimpleNamespace
 
 import pynvml
@@ -8,9 +10,13 @@ import pytest
 from kernels.backend import Backend
 from kernels.hardware import cuda, nvidia
 from kernels.model.errors import Refused
+from kernels.model.records import BackendFacts
 from kernels.model.request import Request
 from kernels.report.machine import card_rows
 from kernels.runner import header, probes
+from kernels.runner.pool import Pool
+from kernels.selfcheck import overall, selfcheck
+from kernels.storage.cache import MachineCache
 
 
 @pytest.fixture
@@ -71,11 +77,65 @@ def test_a_request_is_held_against_the_cards_free_memory():
         header.describe(Request(experiment="add", backends=["torch:cuda"], fixed={"n": 2**25}))
 
 
-def test_a_card_that_torch_cannot_use_gives_the_cpu_and_a_remedy(pool):
+@pytest.fixture
+def torch_has_no_card():
     import torch
 
     if torch.cuda.is_available():
         pytest.skip("this torch can use its card")
+
+
+@pytest.mark.usefixtures("torch_has_no_card")
+def test_a_card_that_torch_cannot_use_gives_the_cpu_and_a_remedy(pool):
     (facts,) = probes.resolve(pool, ["torch"], 0)
     assert facts.name != "torch:cuda"
     assert facts.name == "torch:mps" or facts.note.startswith("torch ran on the CPU. ")
+
+
+@pytest.mark.usefixtures("torch_has_no_card")
+def test_a_card_that_does_not_start_fails_selfcheck_whatever_the_cache_says(monkeypatch):
+    monkeypatch.setattr(probes, "all_names", lambda: ["numpy:cpu", "torch:cuda", "torch:xpu"])
+    once = BackendFacts(name="torch:cuda", available=True, device="Card 0")
+    MachineCache().put(once.model_dump(), "probe", "torch:cuda")
+    checks = selfcheck()
+    assert [(check.backend, check.status) for check in checks[-2:]] == [
+        ("torch:cuda", "fail"),
+        ("torch:xpu", "skipped"),
+    ]
+    assert overall(checks)[0] is False
+    assert overall(checks)[1].startswith("Do not trust torch:cuda")
+
+
+def test_a_cards_failure_is_soon_forgotten(home):
+    failed = BackendFacts(name="torch:cuda", available=False, reason="It was full.")
+    MachineCache().put(failed.model_dump(), "probe", "torch:cuda")
+    assert probes.known(Backend.parse("torch:cuda"), MachineCache()) == failed
+    for file in home.glob("cache/*"):
+        os.utime(file, (time.time() - 3600,) * 2)
+    assert probes.known(Backend.parse("torch:cuda"), MachineCache()) is None
+
+
+def test_a_driver_that_does_not_answer_fails_selfcheck(monkeypatch):
+    monkeypatch.setattr(nvidia, "_driver_problem", lambda: "The NVIDIA driver does not answer.")
+    monkeypatch.setattr(probes, "all_names", lambda: ["torch:cuda"])
+    assert [(check.status, check.detail) for check in selfcheck()] == [("fail", "The NVIDIA driver does not answer.")]
+
+
+@pytest.mark.usefixtures("torch_has_no_card")
+def test_a_card_in_exclusive_mode_is_named_when_a_worker_does_not_start(monkeypatch):
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeMode", lambda _: pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
+    with Pool() as pool:
+        assert "one process at a time" in pool.usual_worker("torch:cuda").facts().reason
+
+
+@pytest.mark.parametrize(
+    ("capability", "remedy"), [((6, 1), "older"), ((7, 0), "older"), ((8, 9), None), ((9, 0), None), ((12, 0), "newer")]
+)
+def test_a_card_is_held_against_the_kernels_that_torch_was_built_with(capability, remedy):
+    reason = cuda.why_no_kernels("Card", capability, ["sm_75", "sm_80", "sm_86", "sm_90a"])
+    assert remedy in reason if remedy else reason is None
+    assert cuda.why_no_kernels("Card", (12, 0), ["sm_80", "compute_90"]) is None
+
+
+def test_the_compiler_on_the_cpu_is_shown_no_card():
+    assert Backend.parse("torch-compile:cpu").environment()["CUDA_VISIBLE_DEVICES"] == ""

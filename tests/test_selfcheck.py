@@ -1,8 +1,10 @@
 import json
+import re
 import subprocess
 import sys
 
-from kernels.selfcheck import Check, overall
+from kernels import experiments
+from kernels.selfcheck import Check, check_backend, overall
 from tests.support import ROOT, cli, require
 
 WAITING = """
@@ -28,6 +30,29 @@ def test_selfcheck_covers_results_identical_code_and_the_clock():
     checks = json.loads(cli("selfcheck", "--backend=numpy", "--json").stdout)["checks"]
     assert [check["check"].split()[0] for check in checks] == ["Every", "Identical", "Doubled", "Waiting"]
     assert checks[0]["status"] == "pass"
+    assert checks[1]["status"] in ("pass", "unsure")
+    for check in checks[2:]:  # A busy machine may fail these, but each status must follow from its figure.
+        ratio, low, high = map(float, re.findall(r"\d\.\d+", check["detail"]))
+        assert ratio in (low, high) or check["status"] == ("pass" if low < ratio < high else "fail")
+
+
+def test_a_backend_that_was_asked_for_and_does_not_start_fails_it():
+    done = cli("selfcheck", "--backend=torch:cuda:9")
+    assert done.returncode == 1
+    assert done.stdout.splitlines()[0].split()[:2] == ["fail", "torch:cuda:9:"]
+    assert "Do not trust torch:cuda:9" in done.stdout
+
+
+def test_a_backend_that_checks_nothing_fails_it(monkeypatch, pool):
+    monkeypatch.setattr(experiments, "registry", dict)
+    check = next(check_backend(pool, "numpy:cpu", asked=True))
+    assert (check.status, "nothing was checked" in check.detail) == ("fail", True)
+
+
+def test_the_verdict_names_the_backends_that_it_covers():
+    trusted, verdict = overall([Check("numpy:cpu", "a", "pass", ""), Check("torch:cuda", "Available", "skipped", "")])
+    assert trusted
+    assert verdict == "numpy:cpu can be trusted: 1 check passed. No other backend was checked."
 
 
 def test_one_failure_withholds_trust_and_names_its_backend():

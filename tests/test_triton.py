@@ -1,4 +1,4 @@
-"""What can be checked of the Triton filter without a card: its results, and that it compiles for one."""
+"""What can be checked of Triton without a card: results, and that the filter compiles for one."""
 
 import os
 import subprocess
@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from kernels.backend import installed
-from tests.support import ROOT
+from kernels.model.request import Request
+from kernels.runner import plan
+from tests.support import ROOT, comparison, on_torch, outcomes, race, reasons
 
 pytestmark = pytest.mark.skipif(not installed("triton"), reason="Triton comes only with torch's CUDA builds")
 
@@ -70,3 +72,37 @@ def test_the_triton_filter(script, interpret):
         [sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True, timeout=300
     )
     assert done.stdout.strip() == "right", done.stderr
+
+
+DOUBLE = """
+{decorator}
+@triton.jit
+def double(source, target, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(target + at, tl.load(source + at, mask=at < n) * {factor}, mask=at < n)
+
+out = torch.empty_like(a)
+"""
+TUNED = "@triton.autotune([triton.Config({'BLOCK': size}) for size in (32, 64)], key=['n'])"
+
+
+def kernel(factor, decorator="", block=", 32"):
+    code = f"double[lambda meta: (triton.cdiv(n, meta['BLOCK']),)](a, out, n{block})\nout"
+    return {"framework": "triton", "setup": DOUBLE.format(decorator=decorator, factor=factor), "code": code}
+
+
+def test_without_a_card_a_users_kernel_is_checked_and_gets_no_time(pool):
+    variants = on_torch("2 * a"), kernel(2), kernel(2, TUNED, block=""), kernel(3), kernel("missing")
+    result = race(pool, comparison=comparison(*variants), backends=["torch:cpu", "triton:cpu"])
+    assert outcomes(result) == ["ok", "unsupported", "unsupported", "wrong", "error"], reasons(result)
+    assert all(reason.startswith("It ran, and its result is right.") for reason in reasons(result)[1:3])
+    assert "missing" in reasons(result)[4]
+
+
+def test_an_axis_may_still_have_the_name_of_tritons_module(pool):
+    result = race(pool, comparison=comparison("a * tl", axes={"n": [10], "tl": [2]}))
+    assert outcomes(result) == ["ok"]
+
+
+def test_naming_a_variant_does_not_bring_in_the_interpreter():
+    assert plan.complete(Request(experiment="filter", variants=["scan"])).backends == ["taichi"]

@@ -45,6 +45,11 @@ def test_data_in_cache_is_held_against_the_cache_and_a_view_has_no_bandwidth():
     assert limit("add", {"n": 10**7}, 1e-6, shares_input=True).bytes_per_s is None
 
 
+def test_a_transfer_is_not_held_against_the_cards_own_memory():
+    found = limit("add", {"n": 10**7}, 0.1, crosses_bus=True)
+    assert (found.bytes_per_s, found.bound, found.share) == (pytest.approx(1.2e9), None, None)
+
+
 def adding(times, record=CEILINGS):
     return made_up(times, record, request=Request(experiment="add", fixed={"n": 3 * 10**7}))
 
@@ -125,6 +130,14 @@ def test_a_copy_is_reported_whether_hidden_or_asked_for(pool):
     ]
     assert "each copy about 256 KiB" in why(result, 0)
     assert all(point.profile.operators[0].name == "copy_" for point in result.points[:2])
+
+
+@pytest.mark.parametrize(("cast", "size"), [("half", 2), ("double", 8), ("char", 1), ("long", 8), ("cfloat", 8)])
+def test_a_copy_is_counted_in_its_own_dtype(pool, cast, size):
+    require(pool, "torch:cpu")
+    asked = comparison(on_torch("b.t().reshape(-1)", f"b = a.{cast}()"), inputs="a = rng.random((n, n))")
+    (point,) = race(pool, comparison=asked, backends=["torch:cpu"], explain=True).points
+    assert [copy.bytes for copy in point.profile.hidden_copies] == [size * 100 * 100]
 
 
 def test_a_conversion_that_shares_memory_is_a_view_and_the_headline_answers_the_question(pool):

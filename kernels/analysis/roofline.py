@@ -86,6 +86,8 @@ def throughput(result: Result, point: Point) -> Throughput:
         return Throughput(remark="a view moves no data" if point.is_view else "it moves no data")
     seconds = point.timing.value
     rates = moved / seconds, flops / seconds or None
+    if point.measured.facts.crosses_bus:
+        return Throughput(*rates, remark="no limit is given: it moves data between the host and the GPU")
     if point.line.backend not in result.ceilings:
         return Throughput(*rates)
     ceilings = device_ceilings(result, point.line.backend)

@@ -6,12 +6,12 @@ def inputs(draw: Draw, n: int) -> Inputs:
     return {"x": draw.uniform(n)}
 
 
-def route(torch: Module, x: Tensor, direction: str, target: str) -> tuple[Tensor, Module, Module]:
+def route(torch: Module, x: Tensor, direction: str, target: str, as_input: Module) -> tuple[Tensor, Module, Module]:
     """The tensor to send, where it goes, and the dtype that it arrives in."""
     if x.is_mps and target == "float64":
         raise NotImplementedError("Apple GPUs have no float64. Choose another target.")
     if direction == "to-device":
-        return x.cpu(), x.device, getattr(torch, target)
+        return as_input(x.cpu()), x.device, getattr(torch, target)
     return x, torch.device("cpu"), getattr(torch, target)
 
 
@@ -40,41 +40,41 @@ experiment = Experiment(
 
 
 @experiment.variant("torch")
-def cast_one_call(torch: Module, x: Tensor, direction: str, target: str) -> Call:
-    source, place, dtype = route(torch, x, direction, target)
+def cast_one_call(torch: Module, x: Tensor, direction: str, target: str, as_input: Module) -> Call:
+    source, place, dtype = route(torch, x, direction, target, as_input)
     return lambda: source.to(place, dtype)
 
 
 @experiment.variant("torch")
-def cast_two_calls(torch: Module, x: Tensor, direction: str, target: str) -> Call:
-    source, place, dtype = route(torch, x, direction, target)
+def cast_two_calls(torch: Module, x: Tensor, direction: str, target: str, as_input: Module) -> Call:
+    source, place, dtype = route(torch, x, direction, target, as_input)
     return lambda: source.to(place).to(dtype)
 
 
 @experiment.variant("paddle", name="cast_two_calls")
-def cast_two_calls_paddle(x: Tensor, direction: str, target: str, device: str) -> Call:
-    source, place = (x.cpu(), device.replace("cuda", "gpu:0")) if direction == "to-device" else (x, "cpu")
+def cast_two_calls_paddle(x: Tensor, direction: str, target: str, device: str, as_input: Module) -> Call:
+    source, place = (as_input(x.cpu()), device.replace("cuda", "gpu:0")) if direction == "to-device" else (x, "cpu")
     return lambda: source.to(place).astype(target)
 
 
 @experiment.variant("torch")
-def pageable(torch: Module, x: Tensor, direction: str, target: str, device: str) -> Call:
-    needs(device, "cuda", "mps")
-    source, place, dtype = route(torch, x, direction, target)
+def pageable(torch: Module, x: Tensor, direction: str, target: str, device: str, as_input: Module) -> Call:
+    needs(device, "cuda", "xpu", "mps")
+    source, place, dtype = route(torch, x, direction, target, as_input)
     out = torch.full_like(source, torch.nan, device=place, dtype=dtype)
     return lambda: out.copy_(source)  # A blocking copy casts on the CPU.
 
 
-def pinned_ends(torch: Module, x: Tensor, direction: str, target: str) -> tuple[Tensor, Tensor]:
-    source, place, dtype = route(torch, x, direction, target)
+def pinned_ends(torch: Module, x: Tensor, direction: str, target: str, as_input: Module) -> tuple[Tensor, Tensor]:
+    source, place, dtype = route(torch, x, direction, target, as_input)
     out = torch.full_like(source, torch.nan, device=place, dtype=dtype)
     return (source.pin_memory(), out) if direction == "to-device" else (source, out.pin_memory())
 
 
 @experiment.variant("torch")
-def pinned(torch: Module, x: Tensor, direction: str, target: str, device: str) -> Call:
+def pinned(torch: Module, x: Tensor, direction: str, target: str, device: str, as_input: Module) -> Call:
     needs(device, "cuda")
-    source, out = pinned_ends(torch, x, direction, target)
+    source, out = pinned_ends(torch, x, direction, target, as_input)
 
     def call() -> Tensor:
         # A blocking copy that casts would go through a pageable temporary, so wait separately.
@@ -86,7 +86,7 @@ def pinned(torch: Module, x: Tensor, direction: str, target: str, device: str) -
 
 
 @experiment.variant("torch")
-def non_blocking(torch: Module, x: Tensor, direction: str, target: str, device: str) -> Call:
+def non_blocking(torch: Module, x: Tensor, direction: str, target: str, device: str, as_input: Module) -> Call:
     needs(device, "cuda")
-    source, out = pinned_ends(torch, x, direction, target)
+    source, out = pinned_ends(torch, x, direction, target, as_input)
     return lambda: out.copy_(source, non_blocking=True)

@@ -45,12 +45,14 @@ _SETTINGS = {
         opt_einsum.enabled opt_einsum.strategy mha.get_fastpath_enabled quantized.engine
     """.split()  # noqa: SIM905
 }
-_AUTOCAST_DEVICES = ("cpu", "cuda", "mps")
+_AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
 _COMPILER_CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")
 # By default torch.compile goes back to eager in silence, after an error or eight compiles of one function.
 _STRICT = {"suppress_errors": False, "fail_on_recompile_limit_hit": True}
 _USUAL_RECOMPILES, _MOST_RECOMPILES = 8, 64
 _OURS = _STRICT | {"recompile_limit": _MOST_RECOMPILES, "compile_threads": 1}
+# Metal counts some memory before any tensor is made, and the smallest heap for tensors is larger.
+_MPS_OWN_BYTES = 2**22
 _IN_NUMPY = (torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
 
 
@@ -164,6 +166,12 @@ class TorchLibrary(Library):
 
     def device_of(self, tensor: Tensor) -> str:
         return str(tensor.device.type)
+
+    def waits(self) -> list[Call]:
+        used = [gpu for gpu in (torch.cuda, torch.xpu) if gpu.is_initialized() and gpu.max_memory_allocated()]
+        if torch.backends.mps.is_available() and torch.mps.driver_allocated_memory() > _MPS_OWN_BYTES:
+            used.append(torch.mps)
+        return [gpu.synchronize for gpu in used]
 
     def arrays_in(self, value: Any) -> Iterator[np.ndarray]:
         if isinstance(value, torch.nn.Module):

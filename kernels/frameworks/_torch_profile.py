@@ -14,12 +14,20 @@ from torch.autograd import DeviceType
 from ..experiment import Call
 from ..framework import Profile, traced_peak
 
-_ITEM_BYTES = {"double": 8, "long int": 8, "long": 8, "__int64": 8, "c10::Half": 2, "c10::BFloat16": 2, "bool": 1}
+# The profiler names a dtype as the compiler that built torch does.
+_NAMES_BY_BYTES = {
+    1: ("bool", "signed char", "unsigned char", "c10::Float8_e4m3fn", "c10::Float8_e5m2"),
+    2: ("c10::Half", "c10::BFloat16", "short", "short int", "unsigned short", "short unsigned int"),
+    8: ("double", "long", "long int", "long long", "__int64", "long unsigned int", "c10::complex<float>"),
+    16: ("c10::complex<double>",),
+}
+_ITEM_BYTES = {name: size for size, names in _NAMES_BY_BYTES.items() for name in names}
 # Operators that a user calls in order to copy. A copy inside any other is hidden.
 _JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack"}
 _OPEN_COPIES = {"contiguous", "clone", "copy_", "to", "type_as", "repeat", "tile", *_JOINS}
 # Operators whose result the host must see before it can go on.
 _WAITING = {"nonzero", "masked_select", "item", "_local_scalar_dense"}
+_PROFILED_GPUS = ("cuda", "xpu")
 _MOST_STEPS = 8
 _MARK = "kernel race: one call"
 # One call's shares can be far off, so each is a median over several: as many as fit this time, within these counts.
@@ -41,8 +49,8 @@ def _descendants(event: Any) -> Iterator[Any]:
 
 
 def _bytes(event: Any) -> int:
-    dtypes = getattr(event, "input_dtypes", None) or [""]
-    return int(math.prod(event.input_shapes[0])) * _ITEM_BYTES.get(dtypes[0], 4)
+    dtype = event.input_dtypes[0].removeprefix("struct ")
+    return int(math.prod(event.input_shapes[0])) * _ITEM_BYTES.get(dtype, 4)
 
 
 def _copies(calls: list[Any]) -> list[dict[str, Any]]:
@@ -73,11 +81,12 @@ def _shares(of_calls: list[Counter[str]]) -> list[dict[str, Any]]:
 
 
 def peak_bytes(call: Call, device: str) -> int | None:
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
+    if device in _PROFILED_GPUS:
+        gpu = torch.get_device_module(device)
+        gpu.reset_peak_memory_stats()
+        before = gpu.memory_allocated()
         call()
-        return int(torch.cuda.max_memory_allocated() - before)
+        return int(gpu.max_memory_allocated() - before)
     if device != "cpu":
         call()
         return None
@@ -92,8 +101,8 @@ def peak_bytes(call: Call, device: str) -> int | None:
 
 def _events_of_calls(call: Call, before: Call, wait: Callable[[], None], device: str, count: int) -> list[list[Any]]:
     activities = [torch.profiler.ProfilerActivity.CPU]
-    if device == "cuda":
-        activities.append(torch.profiler.ProfilerActivity.CUDA)
+    if device in _PROFILED_GPUS:
+        activities.append(getattr(torch.profiler.ProfilerActivity, device.upper()))
     with torch.profiler.profile(activities=activities, record_shapes=True, profile_memory=True) as profiler:
         for _ in range(count + 1):  # The first pays for the profiler's own start.
             before()
@@ -102,6 +111,12 @@ def _events_of_calls(call: Call, before: Call, wait: Callable[[], None], device:
                 call()
                 wait()
     events: Any = profiler.events()
+    # Before torch 2.12, only the raw events have their dtypes.
+    raw = profiler.profiler.kineto_results.events()
+    dtypes = {event.correlation_id(): event.dtypes() for event in raw if event.name() == "aten::copy_"}
+    for event in events:
+        if event.name == "aten::copy_":
+            event.input_dtypes = dtypes[event.id]
     # By time, since a backward pass and a GPU's kernels run on other threads than their call.
     spans = [event.time_range for event in events if event.name == _MARK and event.device_type == DeviceType.CPU]
     return [
@@ -120,8 +135,10 @@ def _times(events: list[Any], device: str) -> tuple[Counter[str], Counter[str]]:
     kernels: Counter[str] = Counter()
     for event in events:
         if _is_operator(event):
-            operators[_name(event)] += event.self_device_time_total if device == "cuda" else event.self_cpu_time_total
-        if event.device_type == DeviceType.CUDA:
+            operators[_name(event)] += (
+                event.self_device_time_total if device in _PROFILED_GPUS else event.self_cpu_time_total
+            )
+        if event.device_type in (DeviceType.CUDA, DeviceType.XPU):
             kernels[event.name] += event.time_range.elapsed_us()
     return operators, kernels
 
@@ -143,7 +160,7 @@ def profile_call(call: Call, before: Call, wait: Callable[[], None], device: str
         _name(call)
         for call in calls
         for event in (call, *_descendants(call))
-        if _name(event) in _WAITING or event.name == "cudaStreamSynchronize"
+        if _name(event) in _WAITING or event.name in ("cudaStreamSynchronize", "hipStreamSynchronize")
     }
     return {
         "peak_bytes": peak,

@@ -124,9 +124,16 @@ class PaddleAdapter(Adapter):
         call()
         return max(0, int(getattr(core, f"{place}_memory_stat_peak_value")("Allocated", 0) - before))
 
+    def move_buffers(self, offset: int) -> None:
+        if self.device == "cuda":
+            self._spacer = None
+            self.paddle.device.cuda.empty_cache()
+            self._spacer = self.paddle.empty([2**21 + offset * 2**13], "uint8")
+
     def release(self) -> None:
         super().release()
         if self.device == "cuda":
+            self._spacer = None
             self.paddle.device.cuda.empty_cache()
 
 

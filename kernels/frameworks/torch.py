@@ -1,12 +1,15 @@
-from collections.abc import Callable
+import functools
+import importlib.util
+import runpy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..experiment import Call, Tensor
-from ..framework import Adapter, Extent, Framework, Loop, Profile, require_strides
+from ..framework import Adapter, Extent, Framework, Loop, Peer, Profile, require_strides
 from ..hardware import cuda
-from ..model.messages import Clock, WorkerSetup
+from ..model.messages import WorkerSetup
 
 # Lengths of the kernel that holds the GPU back, in cycles: from about 2 ms to about 130 ms.
 _HOLD_CYCLES = (2**22, 2**25, 2**28)
@@ -18,31 +21,69 @@ def _parts() -> Any:
     return _torch_parts
 
 
+@functools.cache
+def _build() -> dict[str, Any]:
+    """torch.version, without the seconds that importing torch takes."""
+    found = importlib.util.find_spec("torch")
+    return runpy.run_path(str(Path(found.origin).with_name("version.py"))) if found and found.origin else {}
+
+
+def is_for_rocm() -> bool:
+    return bool(_build().get("hip"))
+
+
+def _lacks(device: str) -> str | None:
+    if device == "xpu" and not _build().get("xpu"):
+        return "This torch is not built for Intel GPUs. If the machine has one, install an XPU build from pytorch.org."
+    return None
+
+
 class TorchAdapter(Adapter):
     def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
         super().__init__(framework, setup)
         self.torch = torch = self.names["torch"]
         self.tensor_types = (torch.Tensor,)
         self.version = str(torch.__version__)
-        if self.device == "cuda":
-            if not torch.cuda.is_available():
-                supported, package = cuda.driver_version(), "a CUDA build from pytorch.org"
-                raise NotImplementedError(cuda.why_unusable("torch", torch.version.cuda, supported, package))
-            self.device_name = torch.cuda.get_device_name(0)
-            self.gpu_uuid = None if torch.version.hip else cuda.first_device()[1]
-        elif self.device == "mps":
-            if not torch.backends.mps.is_available():
-                raise NotImplementedError("torch finds no Metal GPU. It needs a recent macOS and an arm64 Python.")
-            self.device_name += " GPU"
+        self._gpu = None if self.device == "cpu" else torch.get_device_module(self.device)
+        self._spacer = None
+        if self._gpu:
+            self._open_gpu(self._gpu)
         torch.set_num_threads(setup.threads)
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = setup.tf32
         self.threads = torch.get_num_threads()
         self.tf32 = torch.backends.cuda.matmul.allow_tf32 if self.device == "cuda" else None
         self.autograd = _parts().TorchAutograd()
 
+    def _why_no_gpu(self) -> str:
+        if self.device == "mps":
+            return "torch finds no Metal GPU. It needs a recent macOS and an arm64 Python."
+        if self.device == "xpu":
+            return "torch finds no Intel GPU. Install Intel's GPU driver, and check ZE_AFFINITY_MASK."
+        if self.torch.version.hip:
+            return "torch cannot open an AMD GPU. Check rocminfo, HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES."
+        return cuda.why_unusable(
+            "torch", self.torch.version.cuda, cuda.driver_version(), "a CUDA build from pytorch.org"
+        )
+
+    def _open_gpu(self, gpu: Any) -> None:
+        if not gpu.is_available():
+            raise NotImplementedError(self._why_no_gpu())
+        if self.device == "mps":
+            self.device_name, self.has_float64 = f"{self.device_name} GPU", False
+            return
+        self.device_name = gpu.get_device_name(0)
+        if self.device == "xpu":
+            self.has_float64 = gpu.get_device_properties(0).has_fp64
+        elif self.torch.version.hip:
+            self.device_name += " (ROCm)"
+        elif reason := cuda.why_no_kernels(self.device_name, gpu.get_device_capability(0), gpu.get_arch_list()):
+            raise NotImplementedError(reason)
+        else:
+            self.gpu_uuid = cuda.first_device()[1]
+
     def dtype(self, name: str) -> Any:
-        if self.device == "mps" and name == "float64":
-            raise NotImplementedError("Apple GPUs have no float64. Choose float32.")
+        if name == "float64" and not self.has_float64:
+            raise NotImplementedError(f"The {self.device_name} has no float64. Choose float32.")
         return getattr(self.torch, name)
 
     def upload(self, array: np.ndarray, dtype: str) -> Tensor:
@@ -96,10 +137,15 @@ class TorchAdapter(Adapter):
         return peak_bytes(call, self.device)
 
     def wait(self) -> None:
-        if self.device == "cuda":
-            self.torch.cuda.synchronize()
-        elif self.device == "mps":
-            self.torch.mps.synchronize()
+        if self._gpu:
+            self._gpu.synchronize()
+
+    def move_buffers(self, offset: int) -> None:
+        if self._gpu:
+            self._spacer = None
+            self._gpu.empty_cache()
+            # From 10 MiB a tensor gets a segment of its own, which moves those that follow.
+            self._spacer = self.torch.empty(10 * 2**20 + offset * 2**13, dtype=self.torch.uint8, device=self.device)
 
     def cache_bytes(self) -> int:
         if self.device == "cuda":
@@ -132,25 +178,27 @@ class TorchAdapter(Adapter):
 
         return profile_call(call, before, self.wait, self.device)
 
-    def against_peers(self, work: Call, seconds: Callable[[Clock], float]) -> dict[str, float]:
-        if self.device != "cuda" or self.framework.name != "torch":
-            return {}
-        from torch.utils.benchmark import Timer
+    def peers(self) -> list[Peer]:
+        def timer(work: Call) -> float:
+            from torch.utils.benchmark import Timer
 
-        timer = Timer("work()", globals={"work": work}, num_threads=self.setup.threads)
-        ratios = {"torch Timer": seconds("batch") / timer.blocked_autorange(min_run_time=0.3).median}
-        try:
-            from triton.testing import do_bench
-        except ImportError:  # Triton has no official build for Windows.
-            return ratios
-        return ratios | {"triton do_bench": seconds("device") / (do_bench(work, return_mode="median") / 1000)}
+            timing = Timer("work()", globals={"work": work}, num_threads=self.setup.threads)
+            return float(timing.blocked_autorange(min_run_time=0.3).median)
+
+        def do_bench(work: Call) -> float:
+            import triton.testing
+
+            return float(triton.testing.do_bench(work, return_mode="median")) / 1000
+
+        if self.device != "cuda" or self.framework.name != "torch":
+            return []
+        return [Peer("torch Timer", timer, "batch"), Peer("triton do_bench", do_bench, "device", cold=True)]
 
     def release(self) -> None:
         super().release()
-        if self.device == "cuda":
-            self.torch.cuda.empty_cache()
-        elif self.device == "mps":
-            self.torch.mps.empty_cache()
+        if self._gpu:
+            self._spacer = None
+            self._gpu.empty_cache()
 
 
 def open_torch(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
@@ -169,7 +217,7 @@ def open_torch(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
 framework = Framework(
     name="torch",
     adapter=TorchAdapter,
-    devices=("cuda", "mps", "cpu"),
+    devices=("cuda", "xpu", "mps", "cpu"),
     module="torch",
     packages=("torch",),
     install="Run pip install torch.",
@@ -179,6 +227,8 @@ framework = Framework(
     rank=1,
     library=lambda: _parts().TorchLibrary(),
     differentiates=True,
+    is_for_rocm=is_for_rocm,
+    lacks=_lacks,
     environment={
         # Each would substitute something for what was asked, or change its speed in silence.
         "PYTORCH_ENABLE_MPS_FALLBACK": "0",

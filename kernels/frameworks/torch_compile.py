@@ -69,4 +69,6 @@ framework = dataclasses.replace(
     compiles_calls=True,
     # Inductor's pool of processes would not be paused with the worker.
     environment={"TORCHDYNAMO_DISABLE": None, "TORCHINDUCTOR_COMPILE_THREADS": "1"},
+    # The compiler would open a context on the first card, and hold its memory.
+    environment_on={"cpu": {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}},
 )

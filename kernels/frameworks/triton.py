@@ -1,32 +1,53 @@
-"""Triton's kernels, on torch's tensors."""
+"""Triton's kernels, on torch's tensors. On the CPU they run in Triton's interpreter."""
+
+from typing import Any
 
 from ..framework import Framework
 from ..model.messages import WorkerSetup
-from .torch import TorchAdapter, open_torch
+from .torch import TorchAdapter, is_for_rocm, open_torch
+from .torch import framework as eager
 
 
 class TritonAdapter(TorchAdapter):
     def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
         super().__init__(framework, setup)
-        import triton
-
-        triton.runtime.driver.active.get_current_target()  # Builds Triton's launcher, so it needs a C compiler.
+        triton = self.names["triton"]
         self.version = triton.__version__
+        if self.device == "cpu":
+            self.device_name = "Triton's interpreter"
+            # Tuning needs a card. With all times equal, the first configuration is the one that is checked.
+            triton.runtime.Autotuner._bench = lambda *_, **__: [0.0]
+        else:
+            triton.runtime.driver.active.get_current_target()  # Builds Triton's launcher, so it needs a C compiler.
+
+    def dtype(self, name: str) -> Any:
+        if self.device == "cpu" and name == "bfloat16":
+            raise NotImplementedError("Triton's interpreter cannot compute in bfloat16. Choose another dtype.")
+        return super().dtype(name)
+
+
+def open_triton(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+    import triton
+
+    names, place, wait = open_torch(device, dtype, threads, tf32)
+    return names | {"triton": triton, "tl": triton.language}, place, wait
 
 
 framework = Framework(
     name="triton",
     adapter=TritonAdapter,
-    devices=("cuda",),
+    devices=("cuda", "cpu"),
     module="triton",
     packages=("triton",),
     install="It comes with torch's CUDA builds for Linux.",
-    names={"torch": "torch", "xp": "torch"},
-    script=[open_torch],
+    names={**eager.names, "triton": "triton", "tl": "triton.language"},
+    script=[open_torch, open_triton],
     dash="longdashdot",
     rank=6,
-    in_comparisons=False,
     compile_seconds=120,
     preallocates=True,
     environment={"TRITON_INTERPRET": None},
+    environment_on={"cpu": {"TRITON_INTERPRET": "1"}},
+    untimed_on={"cpu": "Triton's interpreter says nothing of speed, so it gets no time. Race it on a GPU."},
+    is_for_rocm=is_for_rocm,
 )

@@ -46,3 +46,17 @@ def why_unusable(framework: str, built_for: str | None, driver_supports: str | N
             f"{built_for}. Update the driver, or install a {framework} built for CUDA {driver_supports}."
         )
     return f"{framework} cannot open the GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+
+
+def why_no_kernels(card: str, capability: tuple[int, int], built_for: list[str]) -> str | None:
+    """`built_for` is torch's list, such as sm_80 and compute_90. Machine code serves one major version, upwards, and
+    PTX serves every later card."""
+    own = 10 * capability[0] + capability[1]
+    builds = [(name.startswith("compute"), int(name.split("_")[1].rstrip("af"))) for name in built_for]
+    if not builds or any(number <= own and (is_ptx or number // 10 == capability[0]) for is_ptx, number in builds):
+        return None
+    age = "an older" if own < max(number for _, number in builds) else "a newer"
+    return (
+        f"This torch has no kernels for the {card} (sm_{own}), only for {', '.join(built_for)}. "
+        f"Install a torch built for {age} CUDA, from pytorch.org."
+    )

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pynvml
@@ -12,6 +13,7 @@ from .cuda import version_name
 
 # Bits of nvmlDeviceGetCurrentClocksThrottleReasons. Idleness and chosen clocks are not throttling.
 _THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+_NO_DRIVER = "No NVIDIA GPU or driver was found. If the machine has a card, install NVIDIA's driver."
 
 
 class GpuProcess(BaseModel):
@@ -33,6 +35,8 @@ class Card(BaseModel):
     power_limit_w: float | None
     processes: list[GpuProcess] | None
     throttled_by: list[str]
+    exclusive: bool
+    """It admits one process at a time."""
 
 
 def _ask(query: Callable[..., Any], *arguments: Any) -> Any:
@@ -48,9 +52,13 @@ def _driver_problem() -> str | None:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
         if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
-            return "No NVIDIA GPU or driver was found. If the machine has a card, install NVIDIA's driver."
+            return _NO_DRIVER
         return f"The NVIDIA driver does not answer ({error}). Restart the machine, or reinstall the driver."
     return None
+
+
+def driver_is_broken() -> bool:
+    return _driver_problem() not in (None, _NO_DRIVER)
 
 
 def _card(index: int, handle: Any) -> Card:
@@ -75,6 +83,7 @@ def _card(index: int, handle: Any) -> Card:
         power_limit_w=limit and limit / 1000,
         processes=running and [GpuProcess(pid=each.pid, memory_bytes=each.usedGpuMemory) for each in running],
         throttled_by=sorted({why for bit, why in _THROTTLES.items() if throttles & bit}),
+        exclusive=_ask(pynvml.nvmlDeviceGetComputeMode, handle) == pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS,
     )
 
 
@@ -105,7 +114,7 @@ def visible_card(number: int) -> Card | None:
 
 def obstacle(number: int) -> str | None:
     if problem := _driver_problem():
-        return problem
+        return None if Path("/dev/nvmap").exists() else problem  # Jetson boards have no NVML.
     count = len(visible_entries())
     if number >= count:
         return f"There is no card {number}: {count} visible. Choose another, or check CUDA_VISIBLE_DEVICES."

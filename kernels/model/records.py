@@ -130,6 +130,8 @@ class ResultFacts(Stored):
     shares_input: bool | None = None
     contiguous: bool | None = None
     preallocated: bool = False
+    crosses_bus: bool = False
+    """It ran on a GPU, and an input or its result is on the host."""
     changes_inputs: bool = False
     order_kept: bool | None = None
     input_bytes: Count = 0

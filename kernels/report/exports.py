@@ -32,7 +32,7 @@ def to_json(result: Result) -> str:
     return json.dumps({"kernelrace": FORMAT, **summary(result), "stored": result.run.model_dump(mode="json")})
 
 
-def _markdown_table(rows: list[tables.Row]) -> str:
+def markdown_table(rows: list[tables.Row]) -> str:
     if not rows:
         return ""
     header, *body = ([text.markdown(cell) for cell in cells] for cells in [rows[0], *(row.values() for row in rows)])
@@ -45,11 +45,11 @@ def to_markdown(result: Result) -> str:
         f"### {text.markdown(result.title)}",
         f"**{text.markdown(headline(result))}**",
         *map(text.markdown, warned),
-        _markdown_table(tables.timings(result)),
+        markdown_table(tables.timings(result)),
         text.markdown(tables.pairing_note(result)),
         text.markdown(finding(result)),
-        _markdown_table(tables.means(result)),
-        _markdown_table(tables.not_run(result)),
+        markdown_table(tables.means(result)),
+        markdown_table(tables.not_run(result)),
         *map(text.markdown, [result.run.notes.note, f"{result.what_ran()} · {result.how_it_ran()}"]),
         *map(text.markdown, tables.details(result)),
         "\n".join(f"- {text.markdown(': '.join(row.values()))}" for row in tables.provenance(result)),

@@ -25,6 +25,7 @@ _SYMBOLS = {
     "cuda": "square",
     "vulkan": "diamond",
     "opengl": "triangle-up",
+    "xpu": "hexagon",
     "mps": "star",
     "metal": "star",
 }

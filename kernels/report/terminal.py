@@ -30,6 +30,12 @@ def say(message: str, style: str = "") -> None:
     _console().print(Text(text.terminal(message), style), soft_wrap=True)
 
 
+def say_waits(message: str, share: float | None) -> None:
+    """In place of a progress bar, for a command that prints as it goes."""
+    if share is None:
+        say(message, "dim")
+
+
 def show_table(rows: list[tables.Row]) -> None:
     if rows:
         table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)

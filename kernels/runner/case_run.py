@@ -67,7 +67,8 @@ class CaseRun:
                 self._take(line, self._workers.ask(line, "refine_reference", self._workers.check_limit(line), **about))
 
     def _has_several_workers(self) -> bool:
-        return len(set(map(self._workers.setup, self._raced))) > 1
+        timed = (line for line in self._raced if not Backend.parse(line.backend).why_untimed)
+        return len(set(map(self._workers.setup, timed))) > 1
 
     def _warm_up(self, line: Line) -> None:
         state = self.states[line]
@@ -96,6 +97,10 @@ class CaseRun:
 
     def warm_up(self) -> None:
         start = time.perf_counter()
+        for line in self._standing():
+            if reason := Backend.parse(line.backend).why_untimed:
+                found = "is right" if self.states[line].facts.check in ("passed", "properties") else "was not compared"
+                self.states[line].failure = Failed("unsupported", f"It ran, and its result {found}. {reason}")
         if self._subject.own_code:  # Checking one variant may have made the compiler forget another.
             for line in self._standing():
                 self._workers.place_afresh(line)
@@ -140,8 +145,9 @@ class CaseRun:
         return True
 
     def _needs_rehearsal(self, line: Line) -> bool:
-        """Whether building it again may mean compiling it again."""
-        return self._subject.own_code or Backend.parse(line.backend).traits.compiles_calls
+        """Whether its first call after a build may compile, or ask a GPU's driver for memory."""
+        backend = Backend.parse(line.backend)
+        return self._subject.own_code or backend.traits.compiles_calls or backend.device != "cpu"
 
     def batches(self, lines: list[Line]) -> list[Batch | None]:
         while lines:

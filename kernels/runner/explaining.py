@@ -48,10 +48,7 @@ def _measure_limits(context: Context, backends: list[str]) -> None:
             _add_ceilings(context, name, ceilings)
 
 
-def explain(context: Context) -> None:
-    """It comes after every point, so that it delays none."""
-    result = Result(context.folder.read())
-    _measure_limits(context, list(dict.fromkeys(point.line.backend for point in result.ok)))
+def _profile_points(context: Context, result: Result) -> None:
     cases = sorted({point.case for point in result.ok})
     for position, case in enumerate(cases):
         context.progress = position / len(cases) if context.task == "explain" else 1
@@ -60,3 +57,13 @@ def explain(context: Context) -> None:
         with context.case_run(result.cases[case], [point.line for point in due]) as case_run:
             found = [Explained(line=point.line, case=point.case, profile=case_run.profile(point)) for point in due]
         context.folder.append(*found)
+
+
+def explain(context: Context) -> None:
+    """It comes after every point, so that it delays none."""
+    result = Result(context.folder.read())
+    _measure_limits(context, list(dict.fromkeys(point.line.backend for point in result.ok)))
+    try:
+        _profile_points(context, result)
+    finally:  # A GPU's profiler stays attached, and would slow the launches of later runs.
+        context.pool.dismiss(*(setup for setup in context.pool.workers if setup.device in ("cuda", "xpu")))

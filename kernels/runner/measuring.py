@@ -21,7 +21,7 @@ def _start_backends(context: Context) -> dict[str, BackendFacts]:
     for facts in found:
         if worker := pool.workers.get(pool.usual(facts.name)):
             context.log(f"{facts.name} did not start", worker.start_failure)
-        if facts.available and request.clock != "device":
+        if facts.available:
             with contextlib.suppress(Failed):
                 seconds = pool.ask(pool.usual_worker(facts.name), "empty_call", 60, clock=request.clock)
                 facts.empty_call_s = max(seconds, 1e-12)

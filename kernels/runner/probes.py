@@ -11,6 +11,8 @@ from .turns import measuring_turn
 
 Progress = Callable[[str, float | None], object]
 """Takes a message and the share that is done, which is None while it waits for its turn."""
+# Where the hardware is present, a failure may pass: the card was full, or a driver was being updated.
+_FAILURE_KEPT_SECONDS = 600
 
 
 def all_names() -> list[str]:
@@ -23,6 +25,8 @@ def known(backend: Backend, cache: MachineCache) -> BackendFacts | None:
     if reason := backend.obstacle():
         return BackendFacts(name=backend.name, available=False, reason=reason)
     cached = cache.get("probe", backend.name)
+    if cached and not cached["available"] and backend.should_work:
+        cached = cache.get("probe", backend.name, kept_seconds=_FAILURE_KEPT_SECONDS)
     return BackendFacts.model_validate(cached) if cached else None
 
 
@@ -69,8 +73,8 @@ def _real(facts: BackendFacts) -> bool:
 
 def _worth_trying(candidate: Backend, cache: MachineCache) -> bool:
     facts = known(candidate, cache)
-    # A card that failed once may only have been full, and the CPU must not take its place for a week.
-    return facts is None or _real(facts) or (candidate.device == "cuda" and not candidate.obstacle())
+    # A card that failed once may only have been full, and the CPU must not take its place.
+    return facts is None or _real(facts) or (candidate.should_work and not candidate.obstacle())
 
 
 def _best_of(pool: Pool, candidates: list[Backend], cache: MachineCache) -> BackendFacts:
@@ -80,7 +84,7 @@ def _best_of(pool: Pool, candidates: list[Backend], cache: MachineCache) -> Back
         if _real(facts):
             return facts
         pool.dismiss(pool.usual(candidate.name))
-        if candidate.device in ("cuda", "mps", "metal"):
+        if candidate.should_work:
             passed_over = facts.reason
     facts = probe(pool, candidates[-1], cache)
     facts.note = passed_over

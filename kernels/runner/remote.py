@@ -51,8 +51,7 @@ def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
     for framework in frameworks.registry().values():
         variables |= framework.environment
     variables |= dict.fromkeys(THREAD_VARIABLES, str(setup.threads))
-    if backend.device == "cuda":
-        variables |= nvidia.only_card(backend.card)
+    variables |= backend.environment()
     variables |= setup.env
     return {name: value for name, value in variables.items() if value is not None}
 
@@ -206,9 +205,15 @@ class Worker:
     def _remedied(self, failure: Failed) -> str:
         if self.backend.lacks_display:
             return "OpenGL needs a display. Start from a desktop session, or under xvfb-run."
+        if self.backend.device == "cuda" and (card := nvidia.visible_card(self.backend.card)) and card.exclusive:
+            return (
+                "The card admits one process at a time, and each backend is a process. Race one backend on it, "
+                f"or have its mode changed with nvidia-smi -c DEFAULT. {failure.reason}"
+            )
         if failure.outcome == "unsupported" and self.backend.device not in ("vulkan", "opengl"):
             return failure.reason
-        driver = "" if self.backend.device == "cpu" else f"install a {self.backend.device} driver or "
+        api = "ROCm" if self.backend.device == "cuda" and self.backend.traits.is_for_rocm() else self.backend.device
+        driver = "" if api == "cpu" else f"install the {api} driver or "
         return f"It did not start, so {driver}reinstall {self.backend.framework}. {failure.reason}"
 
     def ask(self, command: str, timeout: float, **arguments: Any) -> Any:

@@ -12,7 +12,16 @@ from typing import Any
 from ..machine import describe_machine
 from . import store
 
-_VARIABLES = ("CUDA_VISIBLE_DEVICES", "DISPLAY", "VK_ICD_FILENAMES", "TI_VISIBLE_DEVICE", "PYTHONPATH", "CXX")
+_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ZE_AFFINITY_MASK",
+    "DISPLAY",
+    "VK_ICD_FILENAMES",
+    "TI_VISIBLE_DEVICE",
+    "PYTHONPATH",
+    "CXX",
+)
 # Not every driver update can be seen from here.
 _KEPT_SECONDS = 7 * 86_400
 
@@ -29,10 +38,10 @@ class MachineCache:
         digest = hashlib.sha256(json.dumps([self._signature, key]).encode()).hexdigest()
         return store.home() / "cache" / f"{digest[:24]}.json"
 
-    def get(self, *key: object) -> Any:
+    def get(self, *key: object, kept_seconds: float = _KEPT_SECONDS) -> Any:
         with contextlib.suppress(OSError, ValueError):
             path = self._path(key)
-            if time.time() - path.stat().st_mtime < _KEPT_SECONDS:
+            if time.time() - path.stat().st_mtime < kept_seconds:
                 return json.loads(path.read_bytes())
         return None
 

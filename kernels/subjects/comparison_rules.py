@@ -11,9 +11,10 @@ from ..model.errors import Refused, unknown
 from ..model.messages import PASS, PASSES
 from ..model.units import Value
 
-FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if each.in_comparisons and not each.variants_of)
+FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if not each.variants_of)
 MODULE_NAMES = {name for framework in FRAMEWORKS for name in frameworks.registry()[framework].names} - {"xp"}
-_RESERVED = {"np", "rng", *MODULE_NAMES}
+# Not every module: an axis may go on being called tl, and then hides that module.
+_RESERVED = {"np", "rng", "torch", "ti", "paddle"}
 
 
 def _require_variants(comparison: Comparison) -> None:

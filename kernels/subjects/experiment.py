@@ -50,7 +50,7 @@ def _shapes(value: Any) -> list[tuple[int, ...]]:
 
 def _runs_anywhere(framework: str) -> bool:
     traits = Backend.parse(framework).traits
-    return installed(traits.module) and "cpu" in traits.devices
+    return installed(traits.module) and "cpu" in traits.devices and "cpu" not in traits.untimed_on
 
 
 class ExperimentSubject(Subject):

@@ -14,6 +14,7 @@ from ..framework import Adapter
 from ..model.messages import Clock, Job
 from . import cores, placement, trees, waiting
 from .answers import Called
+from .ceilings import raise_clocks
 from .clocks import Built, time_calls
 from .faults import FaultCount, Faults
 from .heap import SIZES, heap
@@ -60,6 +61,7 @@ class Bench:
         self._old_inputs = self._shared if self._input_bytes < _HOLD_OLD_BYTES else {}
         self._shared, self._ready = {}, {}
         heap.move_to(offset)
+        self._adapter.move_buffers(offset)
         self._expect(self._input_sizes)
         self._shared = self.workload.placed()
 
@@ -77,7 +79,7 @@ class Bench:
         self._own_buffers[variant] = [(at.end - at.start, each) for at, each in buffers if at.end - at.start in SIZES]
         self._result_sizes.add(needs.get("output_bytes", 0))
         self._expect([*self._result_sizes, *set(self._input_sizes)])
-        ready = _Ready(waiting.waited_for(built) if needs.get("returns_early") else built, inputs)
+        ready = _Ready(waiting.waited_for(self._adapter, built) if needs.get("returns_early") else built, inputs)
         if needs.get("changes_inputs"):
             ready.restore = self._restorer(variant, inputs, needs)
         self._ready[variant] = ready
@@ -180,6 +182,7 @@ class Bench:
         return {
             "shares_input": shares_input,
             "preallocated": not shares_input and any(results[0].overlaps(other) for other in outputs),
+            "crosses_bus": adapter.device != "cpu" and any(each.on_host for each in [*results, *inputs]),
             "contiguous": all(mine.contiguous for mine in results),
         }
 
@@ -278,6 +281,7 @@ class Bench:
         """Run until times settle. Returns the wall time that one call takes up, and the most calls for a batch."""
         most = 10**6 if self._adapter.device == "cpu" else _MOST_GPU_CALLS[self._job.clock]
         clock = "batch" if self._job.clock == "device" else self._job.clock
+        raise_clocks(self._adapter)
         calls, previous, began = 1, 0.0, perf_counter()
         while True:
             start = perf_counter()

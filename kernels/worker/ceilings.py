@@ -1,6 +1,7 @@
 """Inside a worker: the most that its device can do."""
 
 from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,27 @@ from .clocks import Built, looped, time_calls
 
 # float32 elements per buffer: from inside the first caches to well outside the last.
 _COPY_SIZES = (2**13, 2**16, 2**19, 2**21, 2**22, 2**23, 2**25)
+# An idle GPU lowers its clocks within seconds, and needs some work to raise them.
+_IDLE_SECONDS, _RAISING_SECONDS = 2.0, 0.1
+_raised_at = -_IDLE_SECONDS
+
+
+def raise_clocks(adapter: Adapter) -> None:
+    global _raised_at
+    if adapter.device == "cpu" or adapter.software or perf_counter() - _raised_at < _IDLE_SECONDS:
+        return
+    copy = adapter.stream_copier(*(adapter.full((2**22,), 1, "float32") for _ in range(2)))
+    copy()  # It may have to be compiled.
+    began = perf_counter()
+    while perf_counter() - began < _RAISING_SECONDS:
+        looped(copy)(50)
+        adapter.wait()
+    _raised_at = perf_counter()
 
 
 def best_seconds(adapter: Adapter, call: Call, batch_seconds: float = 0.003, repeats: int = 7) -> float:
     built = Built(call, looped(call))
+    raise_clocks(adapter)
     time_calls(adapter, built, 1)
     calls = min(1000, max(1, int(batch_seconds / max(time_calls(adapter, built, 1), 1e-9))))
     return min(time_calls(adapter, built, calls) for _ in range(repeats)) / calls

@@ -83,7 +83,7 @@ class ExperimentWorkload(Workload):
             first = next(
                 v for v in self._experiment.variants if v.framework == self.framework and v.applies(self.job.params)
             )
-            inputs = self.own(self.placed("float32" if self.adapter.device == "mps" else "float64"))
+            inputs = self.own(self.placed("float64" if self.adapter.has_float64 else "float32"))
             wide = call(self.passes.wrap("", self.build(first.name, inputs), inputs))
             self._gradient_reference = Reference(self._gradients(wide))
         return self._gradient_reference.judge(self._gradients(called), Rules(self._tolerance()))

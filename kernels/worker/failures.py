@@ -24,13 +24,15 @@ _NOT_OFFERED = re.compile(
     re.IGNORECASE,
 )
 _GPU_ERROR = re.compile(
-    r"CUDA[ _]error|cudaError|CUBLAS_STATUS|device-side assert|DEVICE_LOST|Error \[CUDA\]", re.IGNORECASE
+    r"CUDA[ _]error|cudaError|CUBLAS_STATUS|device-side assert|DEVICE_LOST|Error \[CUDA\]"
+    r"|HIP error|hipError|(HIP|ROC)BLAS_STATUS|Error \[HIP\]|UR_RESULT_ERROR|Native API failed",
+    re.IGNORECASE,
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def spoils_worker(error: BaseException) -> bool:
-    """After a CUDA error every later call on that context fails too."""
+    """After a GPU error every later call on that context fails too."""
     return bool(_GPU_ERROR.search(str(error)))
 
 

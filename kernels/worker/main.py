@@ -21,7 +21,7 @@ from . import compiling, failures, own_modules
 from .bench import Bench
 from .ceilings import measure_ceilings
 from .clocks import Built, looped, time_calls
-from .device_checks import check_device
+from .device_checks import check_device, copy_against_peers
 from .faults import fault_seconds
 from .process_state import ProcessWatch
 from .workload import WrongResult
@@ -111,8 +111,11 @@ class Commands:
     def ceilings(self, dtypes: list[str]) -> dict[str, Any]:
         return measure_ceilings(self._adapter, dtypes)
 
-    def device_checks(self) -> dict[str, float]:
+    def device_checks(self) -> dict[str, float | str]:
         return check_device(self._adapter)
+
+    def against_peers(self, size: int) -> dict[str, float | str]:
+        return copy_against_peers(self._adapter, size)
 
     def answer(self, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:

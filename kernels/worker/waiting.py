@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from .. import frameworks
+from ..experiment import Call
 from ..framework import Adapter
 from . import trees
 from .answers import library_of
@@ -13,9 +15,15 @@ class Unfinished(Exception):
     pass
 
 
+def _stray_waits(adapter: Adapter) -> list[Call]:
+    """Code on a CPU backend may work on a GPU and leave no sign of that in its result."""
+    libraries = frameworks.loaded().values() if adapter.device == "cpu" else ()
+    return [wait for library in libraries for wait in library.waits()]
+
+
 def returns_early(adapter: Adapter, result: Any) -> bool:
     """Raises Unfinished where the backend's own wait does not cover the result, and nothing else can."""
-    early = False
+    early = bool(_stray_waits(adapter))
     for _, leaf in trees.named_leaves(result):
         if hasattr(leaf, "block_until_ready"):
             early = True
@@ -37,12 +45,19 @@ def _device_of(leaf: Any) -> str:
     return "cuda" if hasattr(leaf, "__cuda_array_interface__") else "cpu"
 
 
-def waited_for(built: Built) -> Built:
+def waited_for(adapter: Adapter, built: Built) -> Built:
+    waits: list[Call] | None = None
+
     def once() -> Any:
+        nonlocal waits
         result = built.once()
+        if waits is None:  # In a fresh worker, only a call opens the GPU.
+            waits = _stray_waits(adapter)
         for _, leaf in trees.named_leaves(result):
             if hasattr(leaf, "block_until_ready"):
                 leaf.block_until_ready()
+        for wait in waits:
+            wait()
         return result
 
     return dataclasses.replace(built, once=once, loop=looped(once))
