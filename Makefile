@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test lint
+.PHONY: run gpu-check test lint
 
 run: .venv/run-ready
 	$(BIN)/python -m streamlit run app.py
+
+gpu-check: .venv/run-ready
+	$(BIN)/python -m kernels gpu-check
 
 test: .venv/test-ready
 	$(BIN)/python -m pytest

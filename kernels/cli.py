@@ -17,6 +17,7 @@ from .analysis.result import Result
 from .backend import installed
 from .claims import catalogue, trials
 from .experiment import Choice
+from .gpu_check.running import gpu_check
 from .hardware import nvidia
 from .machine import describe_machine
 from .model.errors import Refused
@@ -250,18 +251,39 @@ def claims(
             terminal.say(f"Warning: {warning}", "yellow")
 
 
+def _say_check(check: selfcheck.Check) -> None:
+    subject = ": ".join(filter(None, [check.backend, check.check]))
+    style = {"fail": "red", "missed": "red", "skipped": "dim", "pass": "", "measured": ""}.get(check.status, "yellow")
+    terminal.say(f"{check.status:<10} {subject}. {check.detail}", style)
+
+
 @app.command("selfcheck")
 def run_selfcheck(backend: Backends = None, as_json: AsJson = False) -> None:
     """Say whether this machine's figures can be trusted."""
-    with terminal.progress_bar() as bar:
-        checks = selfcheck.selfcheck(backend or (), bar.show)
+    if as_json:
+        with terminal.progress_bar() as bar:
+            checks = selfcheck.selfcheck(backend or (), bar.show)
+    else:
+        checks = selfcheck.selfcheck(backend or (), terminal.say_waits, on_check=_say_check)
     trusted, verdict = selfcheck.overall(checks)
     if as_json:
         _print_json({"ok": trusted, "verdict": verdict, "checks": [asdict(check) for check in checks]})
     else:
-        terminal.show_table([{name.capitalize(): cell for name, cell in asdict(check).items()} for check in checks])
         terminal.say(verdict, "bold")
     raise typer.Exit(0 if trusted else 1)
+
+
+@app.command("gpu-check")
+def run_gpu_check(
+    backend: Backends = None,
+    output: Annotated[Path, typer.Option(metavar="FOLDER", help="For the report and the runs.")] = Path("gpu-check"),
+    minutes: Annotated[float, typer.Option(min=0.01, help="The longest that it may take.")] = 7.5,
+    short: Annotated[bool, typer.Option("--short", help="Small sizes and one claim, to try the command.")] = False,
+) -> None:
+    """Check results, clocks, targets and claims on a GPU, and write a report."""
+    report = gpu_check(output, backend or (), short, 60 * minutes, _say_check)
+    terminal.say(f"{report.verdict()} The report is {report.path}", "bold")
+    raise typer.Exit(0 if report.accepted else 1)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -1,0 +1,1 @@
+"""The whole acceptance on a graphics card, in one command."""
