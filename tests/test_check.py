@@ -4,7 +4,7 @@ import torch
 
 from kernels.draw import Draw, cast
 from kernels.experiment import Expect
-from kernels.worker.check import compare, tolerance_for
+from kernels.worker.check import compare, tolerance_for, values_differ
 
 EXPECTED = np.random.default_rng(0).standard_normal(200_000)
 FLOAT32 = tolerance_for("float32")
@@ -69,3 +69,10 @@ def test_bfloat16_is_rounded_as_torch_rounds_it():
 def test_a_threshold_keeps_the_share_asked_for(dtype, keep):
     draw = Draw(0, dtype)
     assert (draw.uniform(100_000) > draw.threshold(keep)).mean() == pytest.approx(keep, abs=0.01 if 0 < keep < 1 else 0)
+
+
+def test_a_mostly_empty_reference_allows_the_rounding_of_its_other_values():
+    expected = np.zeros(10_000)
+    expected[:3] = 1, -1, 0.001
+    assert not values_differ(expected + 1e-3 * (expected != 0), expected, 3e-3)
+    assert values_differ(expected + 0.01, expected, 3e-3)

@@ -38,11 +38,12 @@ def _chunks(*arrays: np.ndarray) -> np.nditer:
 
 
 def mean_magnitude(expected: np.ndarray) -> float:
+    """Zeros are left out, or a mostly empty result, such as an embedding's gradient, would allow no rounding."""
     total, count = 0.0, 0
     for chunk in _chunks(expected):
         finite = np.isfinite(chunk)
         total += float(np.abs(chunk).sum(where=finite))
-        count += int(finite.sum())
+        count += int(np.count_nonzero(finite & (chunk != 0)))
     return total / max(count, 1)
 
 
