@@ -58,7 +58,9 @@ class Framework:
     compile_seconds: float = 0
     """How much longer than the timeout a first call may take."""
     compiles_calls: bool = False
-    """Its adapter compiles whatever a variant returns, so a variant that is built again must be rehearsed."""
+    """Its adapter compiles whatever a variant returns, which takes seconds at every case."""
+    rehearses: bool = False
+    """A variant's first call after a build is slower than the rest, so it is not timed."""
     library: Callable[[], Library] | None = None
     """Called in any worker whose code has imported `module`."""
     differentiates: bool = False
@@ -67,6 +69,8 @@ class Framework:
     """Each of its variants holds an output of its own."""
     environment: Mapping[str, str | None] = field(default_factory=dict)
     """For every worker, since anyone's code may import it. None removes a variable."""
+    thread_variables: tuple[str, ...] = ()
+    """Set to the run's thread count in every worker."""
     environment_on: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Further variables for its own workers, by device."""
     untimed_on: Mapping[str, str] = field(default_factory=dict)
@@ -114,6 +118,8 @@ class Adapter(ABC):
     tf32: bool | None = None
     software = False
     has_float64 = True
+    immutable = False
+    """Its tensors cannot be written to, so the call of its `copier` returns a new one."""
     gpu_uuid: str | None = None
     autograd: Autograd | None = None
 
@@ -149,6 +155,18 @@ class Adapter(ABC):
 
     @abstractmethod
     def wait(self) -> None: ...
+
+    def begin_case(self, dtype: str) -> None:
+        """Refuses a dtype that the backend lacks."""
+        self.dtype(dtype)
+
+    def awaited(self, call: Call) -> Call | None:
+        """Where only a result can be waited for: the call in a form that `wait` covers."""
+        return None
+
+    def compiled_functions(self, made: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that a user's setup made. They are kept for the case, so that each block need not compile them."""
+        return {}
 
     def alias(self, tensor: Tensor) -> Tensor:
         """A new tensor object on the same memory, so that a variant's flags and gradients are its own."""

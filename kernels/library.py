@@ -28,7 +28,7 @@ class Sparse:
 class Library(ABC):
     """A framework as anyone's code may import it, also in another framework's worker."""
 
-    tensor_type: type
+    tensor_type: type | tuple[()] = ()
 
     @abstractmethod
     def seed(self, seed: int) -> None: ...
@@ -37,15 +37,15 @@ class Library(ABC):
     def settings(self) -> dict[str, object]:
         """Its state that holds for the whole process."""
 
-    @abstractmethod
-    def to_host(self, tensor: Tensor) -> np.ndarray | Sparse | list[np.ndarray]: ...
+    def to_host(self, tensor: Tensor) -> np.ndarray | Sparse | list[np.ndarray]:
+        return np.asarray(tensor)
 
-    @abstractmethod
     def as_input(self, tensor: Tensor) -> tuple[np.ndarray, bool] | None:
-        """An array with its layout, and whether it asks for gradients. None if no array can stand for it."""
+        """An array with its layout, and whether it asks for gradients. None if it is to stay as it is."""
+        return None
 
-    @abstractmethod
-    def device_of(self, tensor: Tensor) -> str: ...
+    def device_of(self, tensor: Tensor) -> str:
+        return "cpu"
 
     def waits(self) -> list[Call]:
         """One for each kind of GPU on which this process has made a tensor."""

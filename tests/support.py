@@ -27,6 +27,8 @@ REQUIRED_IN_CI = {
     "torch:cpu",
     "torch-compile:cpu",
     "paddle:cpu",
+    "jax:cpu",
+    "numba:cpu",
     "taichi:cpu",
     "taichi:vulkan",
     "taichi:opengl",

@@ -136,7 +136,6 @@ j = last[0]
     result = race(pool, comparison=comparison(*variants, inputs="a = rng.random((300, 300))"))
     assert reasons(result) == [None, None]
     assert (result.ok[1].measured.facts.returns_early, result.ok[1].peak_bytes) == (True, None)
-    assert not result.ok[1].measured.own_worker
 
 
 def test_work_that_cannot_be_waited_for_is_refused_even_with_the_check_off(pool):

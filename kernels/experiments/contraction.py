@@ -119,3 +119,18 @@ def kernel(pairs: list[Tensor], empty: Module, b: int, t: int, n: int, k: int, c
         return out
 
     return call
+
+
+@experiment.variant("jax", name="einsum")
+def einsum_jax(jax: Module, jnp: Module, pairs: list[Tensor]) -> Call:
+    jitted = jax.jit(jnp.einsum, static_argnums=0)
+    return over(pairs, jnp, lambda x, w: jitted("btnf,kfc->btknc", x, w))
+
+
+def broadcast_product(x: Tensor, w: Tensor) -> Tensor:
+    return x[:, :, None] @ w
+
+
+@experiment.variant("jax", name="matmul")
+def matmul_jax(jax: Module, jnp: Module, pairs: list[Tensor]) -> Call:
+    return over(pairs, jnp, jax.jit(broadcast_product))

@@ -45,3 +45,9 @@ def kernel(a: Tensor, b: Tensor, empty: Module, m: int, n: int, device: str) -> 
         return out
 
     return call
+
+
+@experiment.variant("jax", name="library")
+def library_jax(jax: Module, jnp: Module, a: Tensor, b: Tensor) -> Call:
+    multiply = jax.jit(jnp.matmul)
+    return lambda: multiply(a, b)

@@ -45,13 +45,14 @@ def library_paddle(paddle: Module, x: Tensor) -> Call:
     return lambda: paddle.nn.functional.softmax(x, 1)
 
 
+def from_parts(xp: Module, x: Tensor) -> Tensor:
+    grown = xp.exp(x - xp.amax(x, 1)[:, None])
+    return grown / grown.sum(1)[:, None]
+
+
 @experiment.variant("torch", "numpy", "paddle")
 def composed(xp: Module, x: Tensor) -> Call:
-    def call() -> Tensor:
-        grown = xp.exp(x - xp.amax(x, 1)[:, None])
-        return grown / grown.sum(1)[:, None]
-
-    return call
+    return lambda: from_parts(xp, x)
 
 
 @experiment.variant("taichi")
@@ -65,3 +66,15 @@ def kernel(x: Tensor, empty: Module) -> Call:
         return out
 
     return call
+
+
+@experiment.variant("jax", name="library")
+def library_jax(jax: Module, x: Tensor) -> Call:
+    softmax = jax.jit(jax.nn.softmax)
+    return lambda: softmax(x)
+
+
+@experiment.variant("jax", name="composed")
+def composed_jax(jax: Module, xp: Module, x: Tensor) -> Call:
+    softmax = jax.jit(from_parts, static_argnums=0)
+    return lambda: softmax(xp, x)

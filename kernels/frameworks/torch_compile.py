@@ -67,6 +67,7 @@ framework = dataclasses.replace(
     variants_of="torch",
     compile_seconds=600,
     compiles_calls=True,
+    rehearses=True,
     # Inductor's pool of processes would not be paused with the worker.
     environment={"TORCHDYNAMO_DISABLE": None, "TORCHINDUCTOR_COMPILE_THREADS": "1"},
     # The compiler would open a context on the first card, and hold its memory.

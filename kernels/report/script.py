@@ -61,6 +61,7 @@ def to_script(result: Result) -> str:
     texts += dict.fromkeys(inspect.getsource(part).rstrip() for each in used.values() for part in each.script)
     openers = ", ".join(f"{name!r}: {each.script[-1].__name__}" for name, each in used.items())
     variables = {name: value for each in used.values() for name, value in each.environment.items() if value}
+    variables |= {name: str(request.threads or 1) for each in used.values() for name in each.thread_variables}
     opening, _, harness = _HARNESS.read_text(encoding="utf-8").partition("# SOURCE\n")
     imports = [text for text in texts if re.fullmatch(r"(import|from) .*", text)]
     parts = [

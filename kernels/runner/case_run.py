@@ -147,7 +147,7 @@ class CaseRun:
     def _needs_rehearsal(self, line: Line) -> bool:
         """Whether its first call after a build may compile, or ask a GPU's driver for memory."""
         backend = Backend.parse(line.backend)
-        return self._subject.own_code or backend.traits.compiles_calls or backend.device != "cpu"
+        return self._subject.own_code or backend.traits.rehearses or backend.device != "cpu"
 
     def batches(self, lines: list[Line]) -> list[Batch | None]:
         while lines:

@@ -49,7 +49,7 @@ class Failed(Exception):
 def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
     variables: dict[str, str | None] = {**os.environ, **dict.fromkeys(_REMOVED_VARIABLES)}
     for framework in frameworks.registry().values():
-        variables |= framework.environment
+        variables |= {**framework.environment, **dict.fromkeys(framework.thread_variables, str(setup.threads))}
     variables |= dict.fromkeys(THREAD_VARIABLES, str(setup.threads))
     variables |= backend.environment()
     variables |= setup.env

@@ -42,7 +42,7 @@ class _Ready:
 class Bench:
     def __init__(self, adapter: Adapter, job: Job) -> None:
         self._adapter, self._job = adapter, job
-        adapter.dtype(job.dtype)  # Refuses a dtype that the backend lacks.
+        adapter.begin_case(job.dtype)
         self.workload = open_workload(adapter, job)
         self._input_sizes = [leaf.nbytes for leaf in trees.leaves(self.workload.originals) if placement.is_array(leaf)]
         self._input_bytes = sum(self._input_sizes)

@@ -49,6 +49,7 @@ class ComparisonWorkload(Workload):
         self._scratch, self._check, self._tolerance = Path(job.scratch), job.subject["check"], job.subject["tolerance"]
         self._snippets = {each["name"]: each for each in job.subject["variants"] if each["framework"] == self.framework}
         self._compiled: dict[str, CompiledSnippet] = {}
+        self._kept: dict[str, Inputs] = {}
         self._poisoned_for = 0
         self._code_folder = self._scratch / f"{self.framework}-{adapter.device}"
         self.on_host = job.subject["host"]
@@ -99,6 +100,7 @@ class ComparisonWorkload(Workload):
             self._compiled[variant] = self._snippet(variant)
         self._poison_free_memory()
         made = self._set_up(self._compiled[variant], inputs)
+        self._compiled[variant].rebind(self._kept.setdefault(variant, self.adapter.compiled_functions(made)))
         return Built(*self._compiled[variant].functions(), placement.tensors_in(self.adapter, made), made)
 
     def _poison_free_memory(self) -> None:

@@ -54,10 +54,10 @@ class Commands:
         """Open the backend, and prove it with a small real computation."""
         self._adapter = adapter = open_adapter(self._setup)
         source, target = adapter.upload(np.arange(64, dtype=np.float32), "float32"), adapter.full((64,), 0, "float32")
-        adapter.copier(source, target)()
+        copied = adapter.copier(source, target)()
         adapter.smallest_call()()
         adapter.wait()
-        if adapter.download(target).sum() != 2016:
+        if adapter.download(copied if adapter.immutable else target).sum() != 2016:
             raise NotImplementedError("A small test computation came out wrong. Update the device's driver.")
         gc.freeze()  # Later collections skip the framework's own objects.
         return {

@@ -36,7 +36,7 @@ def reuses_answer(adapter: Adapter, built: Built, inputs: Any, result: Any, agai
     leaf = next(iter(trees.leaves(result)), None)
     if leaf is None or isinstance(leaf, bool | int | str | np.bool_):
         return False  # Python shares equal ones, so nothing tells a kept one from a new one.
-    if not placement.tensors_in(adapter, leaf):
+    if not placement.tensors_in(adapter, leaf) or (adapter.immutable and isinstance(leaf, adapter.tensor_types)):
         is_input = any(leaf is each for each in trees.leaves(inputs))
         return not is_input and leaf is next(iter(trees.leaves(again().result)))
     of_inputs = placement.extents(adapter, inputs)

@@ -26,7 +26,7 @@ def returns_early(adapter: Adapter, result: Any) -> bool:
     early = bool(_stray_waits(adapter))
     for _, leaf in trees.named_leaves(result):
         if hasattr(leaf, "block_until_ready"):
-            early = True
+            early = early or not isinstance(leaf, adapter.tensor_types)
         elif callable(getattr(leaf, "done", None)):
             raise Unfinished(
                 f"The result is a {type(leaf).__name__}, whose work may not have ended. Wait for it in the code."

@@ -82,8 +82,9 @@ class Workload(ABC):
             built = self.build(variant, inputs)
         finally:
             self.adapter.require_intact()
-        if compiled := self.adapter.compiled(built.once):
-            built = dataclasses.replace(built, once=compiled, loop=looped(compiled))
+        for wrap in (self.adapter.compiled, self.adapter.awaited):
+            if wrapped := wrap(built.once):
+                built = dataclasses.replace(built, once=wrapped, loop=looped(wrapped))
         return self.passes.wrap(variant, built, inputs)
 
     @abstractmethod

@@ -1,0 +1,72 @@
+"""Numba's functions, on NumPy's arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..framework import Framework
+from ..library import Library
+from ..model.messages import WorkerSetup
+from .numpy import NumpyAdapter, open_numpy
+
+
+def _seed(seed: int) -> None:
+    np.random.seed(seed)  # noqa: NPY002
+
+
+class NumbaLibrary(Library):
+    def __init__(self) -> None:
+        import numba
+
+        self.numba, self._seed = numba, numba.njit(_seed)
+
+    def seed(self, seed: int) -> None:
+        """Compiled code has a generator of its own."""
+        self._seed(seed % 2**32)
+
+    def settings(self) -> dict[str, object]:
+        return {"Numba threads": self.numba.get_num_threads(), "chunk size": self.numba.get_parallel_chunksize()}
+
+
+class NumbaAdapter(NumpyAdapter):
+    def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
+        super().__init__(framework, setup)
+        self.numba = self.names["numba"]
+        self.version, self.threads = self.numba.__version__, self.numba.get_num_threads()
+
+    def dtype(self, name: str) -> Any:
+        if name in ("float16", "bfloat16"):
+            raise NotImplementedError(f"Numba has no {name} on a CPU. Choose another dtype.")
+        return super().dtype(name)
+
+    def compiled_functions(self, made: Mapping[str, Any]) -> dict[str, Any]:
+        kinds = self.numba.core.dispatcher.Dispatcher, self.numba.np.ufunc.dufunc.DUFunc
+        return {name: value for name, value in made.items() if isinstance(value, kinds)}
+
+
+def open_numba(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+    import numba
+
+    names, place, wait = open_numpy(device, dtype, threads, tf32)
+    return names | {"numba": numba}, place, wait
+
+
+framework = Framework(
+    name="numba",
+    adapter=NumbaAdapter,
+    devices=("cpu",),
+    module="numba",
+    packages=("numba",),
+    install="Run pip install numba.",
+    names={"numba": "numba", "xp": "numpy"},
+    script=[open_numpy, open_numba],
+    dash="4px,2px",
+    open_markers=True,
+    rank=8,
+    compile_seconds=120,
+    library=NumbaLibrary,
+    preallocates=True,
+    thread_variables=("NUMBA_NUM_THREADS",),
+    environment={"NUMBA_DISABLE_JIT": None, "NUMBA_BOUNDSCHECK": None},
+)
