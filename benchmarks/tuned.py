@@ -1,4 +1,6 @@
-"""The custom kernels against the library forms, each table from one run of the product."""
+"""The custom kernels against the library forms, each table from one run of the product. gpu-check has a card's."""
+
+import sys
 
 from benchmarks.common import race, report, scratch_store
 from kernels.analysis import roofline
@@ -19,6 +21,14 @@ def lead(result: Result, ours: Point, other: Point, least: float) -> None:
     report(f"  against {result.label(other.line)}", figure, f"at least {least}×", ratio.value >= least)
 
 
+def floor(result: Result, point: Point, least: float) -> None:
+    rate = roofline.copy_rate(roofline.device_ceilings(result, point.line.backend))
+    share = roofline.work_of(result, point)[0] / rate / point.timing.value
+    report(
+        "  share of the floor", f"{share:.0%} (copy: {units.bandwidth(rate)})", f"at least {least:.0%}", share >= least
+    )
+
+
 def filter_table(backends: list[str], keep: float, targets: dict[str, float], floor_share: float | None) -> None:
     variants = ["scan", "mask", "masked_select", "compress", *(["atomic"] if floor_share else [])]
     fixed = {"n": N, "keep": keep}
@@ -31,10 +41,20 @@ def filter_table(backends: list[str], keep: float, targets: dict[str, float], fl
         if other is not scan:
             lead(result, scan, other, targets.get(f"{other.line.variant}@{other.line.backend}", 1))
     if floor_share:
-        rate = roofline.copy_rate(roofline.device_ceilings(result, scan.line.backend))
-        share = roofline.work_of(result, scan)[0] / rate / scan.timing.value
-        figure = f"{share:.0%} (copy: {units.bandwidth(rate)})"
-        report("  share of the floor", figure, f"at least {floor_share:.0%}", share >= floor_share)
+        floor(result, scan, floor_share)
+
+
+def simd_table(keep: float) -> None:
+    """Beside every other variant on every CPU backend but the compiler."""
+    backends = [name for name in [*CPU, "paddle:cpu", "numba:cpu"] if not Backend.parse(name).obstacle()]
+    result = race(SETTINGS.changed(experiment="filter", backends=backends, fixed={"n": N, "keep": keep}, explain=True))
+    simd = next(point for point in result.ok if point.line.variant == "simd")
+    report(f"simd, {keep:.0%} kept", units.duration(simd.timing.value))
+    for other in result.ranked(0):
+        if other is not simd:
+            lead(result, simd, other, 1.7 if (keep, other.line.variant) == (0.5, "scan") else 1)
+    if keep == 0.5:
+        floor(result, simd, 0.75)
 
 
 def opponent(experiment: str, fixed: dict[str, int]) -> None:
@@ -53,15 +73,25 @@ def opponent(experiment: str, fixed: dict[str, int]) -> None:
         report(f"{experiment} kernel, time over {result.label(other)}", figure, "at most 1.25×", ratio.value <= 1.25)
 
 
+def simd() -> None:
+    for keep in (0.5, 0.01, 0.99):
+        simd_table(keep)
+
+
+def scan() -> None:
+    filter_table(CPU, 0.5, {"atomic@taichi:cpu": 15, "mask@torch:cpu": 8, "compress@numpy:cpu": 2}, 0.35)
+    for share in (0.01, 0.99):
+        filter_table(CPU, share, {}, None)
+
+
+def others() -> None:
+    opponent("add", {"n": N})
+    opponent("box-decode", {"boxes": N // 8})
+    opponent("reduce", {"rows": N // 1024})
+
+
 if __name__ == "__main__":
     with scratch_store():
-        filter_table(CPU, 0.5, {"atomic@taichi:cpu": 15, "mask@torch:cpu": 8, "compress@numpy:cpu": 2}, 0.35)
-        for share in (0.01, 0.99):
-            filter_table(CPU, share, {}, None)
-        opponent("add", {"n": N})
-        opponent("box-decode", {"boxes": N // 8})
-        opponent("reduce", {"rows": N // 1024})
-        if obstacle := Backend.parse("triton:cuda").obstacle():
-            report("scan on triton:cuda", f"not measured. {obstacle}")
-        else:
-            filter_table(["torch:cuda", "taichi:cuda", "triton:cuda"], 0.5, {}, 0.7)
+        for part in (simd, scan, others):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                part()

@@ -103,3 +103,24 @@ def scan_triton(x: Tensor, threshold: float, count: str, empty: Module) -> Call:
     out = empty(x.shape)
     run = triton_filter(x, threshold, out, count == "read-back")
     return lambda: (out, run())
+
+
+@experiment.variant("numba")
+def simd(x: Tensor, threshold: float, empty: Module) -> Call:
+    from kernels.custom.filter_simd import simd_filter
+
+    out = empty(x.shape)
+    run = simd_filter(x, threshold, out)
+    return lambda: (out, run())
+
+
+@experiment.variant("numpy")
+def compress_out(x: Tensor, threshold: float, empty: Module) -> Call:
+    out, flags = empty(x.shape), np.empty(x.shape, bool)
+
+    def call() -> Tensor:
+        positions = np.flatnonzero(np.greater(x, threshold, out=flags))
+        # These are the steps of np.compress, whose own out= writes to a hidden buffer first.
+        return np.take(x, positions, out=out[: len(positions)], mode="clip")
+
+    return call
