@@ -67,7 +67,7 @@ def list_experiments(as_json: AsJson = False) -> None:
                     "question": each.question,
                     "variants": [{"name": v.name, "framework": v.framework, "when": v.when} for v in each.variants],
                     "axes": [asdict(axis) | {"default": axis.default} for axis in each.axes],
-                    "sweep": {each.sweep[0]: each.sweep[1]},
+                    "sweep": each.usual_sweep(),
                     "presets": each.presets,
                     "dtypes": each.dtypes,
                 }

@@ -31,6 +31,20 @@ class Draw:
             return self.rng.integers(-4, 5, shape, dtype=np.dtype(self.dtype))
         return cast(self.uniform(*shape) * 2 - 1, self.dtype)
 
+    def weights(self, *shape: int) -> np.ndarray:
+        """Scaled by the inputs of each output, the first axis, so that a layer's results stay near 1."""
+        return cast(self.signed(*shape) * float(np.sqrt(3 / np.prod(shape[1:]))), self.dtype)
+
+    def shuffled(self, rows: int, columns: int) -> np.ndarray:
+        """The values of a row all differ, as far as the dtype can tell them apart."""
+        ranks = self.rng.permuted(np.tile(np.arange(columns), (rows, 1)), axis=1)
+        return cast(ranks / 2 ** columns.bit_length(), self.dtype)
+
+    def indices(self, count: int, below: int, repeated: float = 0) -> np.ndarray:
+        """That share of them repeats another, or more if there are too few to choose from."""
+        distinct = self.rng.choice(below, min(below, max(1, round(count * (1 - repeated)))), replace=False)
+        return self.rng.permutation(np.concatenate([distinct, self.rng.choice(distinct, count - len(distinct))]))
+
     def threshold(self, keep: float) -> float:
         """The value that this share of `uniform` lies above."""
         if keep == 1:

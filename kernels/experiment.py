@@ -15,7 +15,7 @@ from .model.axes import Axis
 from .model.axes import Choice as Choice
 from .model.axes import Share as Share
 from .model.axes import Size as Size
-from .model.cases import Grid
+from .model.cases import Grid, Sweep
 from .model.errors import unknown
 from .model.units import Params, Value
 
@@ -79,7 +79,8 @@ class Experiment:
     group: str
     question: str
     axes: Sequence[Axis]
-    sweep: tuple[str, Sequence[Value]]
+    sweep: tuple[str, Sequence[Value]] | Mapping[str, Sequence[Value]]
+    """One axis with its values, or several for a map."""
     inputs: Callable[..., Inputs]
     reference: Callable[..., Any]
     work: Callable[..., Work]
@@ -93,6 +94,12 @@ class Experiment:
     """Values are only moved, so the reference needs no more precision and allows no tolerance."""
     differentiable: bool = False
     """It has the axis `pass`. The gradients of its first torch variant, in float64, are the reference for the rest."""
+    usual_pass: str = ""
+    """For a question that is about training."""
+    impossible: Callable[..., str | None] = lambda: None
+    """Why a case makes no sense. It may ask for the axes, `dtype` and `backward`."""
+    small: Params = field(default_factory=dict)
+    """Sizes for selfcheck and the tests, where the primes that they choose would not fit together."""
     on_host: Sequence[str] = ()
     """Inputs that stay NumPy arrays."""
     readout: Callable[[Any], Any] | None = None
@@ -126,6 +133,10 @@ class Experiment:
             if axis.name == name:
                 return axis
         raise unknown(f"{self.name} axis", name, (axis.name for axis in self.axes))
+
+    def usual_sweep(self) -> Sweep:
+        pairs = self.sweep.items() if isinstance(self.sweep, Mapping) else [self.sweep]
+        return {axis: list(values) for axis, values in pairs}
 
     def defaults(self) -> Params:
         return {axis.name: axis.default for axis in self.axes}

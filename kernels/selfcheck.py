@@ -51,7 +51,7 @@ def small_cases(experiment: Experiment, length: int) -> Iterator[Params]:
     )
     choices = {axis.name: axis.options for axis in experiment.axes if isinstance(axis, Choice)}
     for picked in itertools.product(*choices.values()):
-        yield experiment.defaults() | shape | dict(zip(choices, picked, strict=True))
+        yield experiment.defaults() | shape | experiment.small | dict(zip(choices, picked, strict=True))
 
 
 def check_results(

@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from kernels import experiments, links
+from kernels import links
 from kernels.backend import Backend
 from kernels.model import units
 from kernels.model.errors import Refused
 from kernels.model.request import Request
 from kernels.runner import cost, header, plan
-from pages.parts import experiment_controls, fields, frame, result_details, result_view, runs, widgets
+from pages.parts import experiment_controls, fields, frame, picker, result_details, result_view, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.experiment_controls import ExperimentSettings
 from pages.parts.tab import Tab
@@ -61,11 +61,7 @@ class Explore:
 
 
 def _sidebar(tab: Tab, page: Explore) -> None:
-    names = {name: f"{each.group} › {name}" for name, each in experiments.registry().items()}
-    chosen = page.settings.experiment.name
-    fields.field(
-        st.selectbox, "Operation", "op", chosen, page.open_experiment, options=list(names), format_func=names.get
-    )
+    picker.show(page.settings.experiment.name, page.open_experiment)
     experiment_controls.show(tab, page.settings)
 
 

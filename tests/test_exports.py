@@ -63,12 +63,15 @@ def test_no_export_names_the_home_folder_or_the_host(hostile):
         {"experiment": "filter", "sweep": {"n": [1000, 70_001]}},
         {"experiment": "reshape", "fixed": {"a": 2, "layout": "permuted"}, "backends": ["torch:cpu", "paddle:cpu"]},
         {"experiment": "matmul", "fixed": {"m": 8}},
+        {"experiment": "filter", "fixed": {"n": 70_001}, "variants": ["compress_out", "simd"]},
+        {"experiment": "norm", "fixed": {"tokens": 8}, "dtype": "float64", "backends": ["jax:cpu", "taichi:cpu"]},
+        {"experiment": "lookup", "fixed": {"tokens": 8, "pass": "forward"}},
         {"comparison": comparison("a = a * 2", TAICHI, {"framework": "torch", "setup": "k = 2", "code": "a * k"})},
     ],
-    ids=["filter", "reshape", "matmul", "own code"],
+    ids=["filter", "reshape", "matmul", "simd", "jax", "lookup", "own code"],
 )
 def test_the_script_repeats_a_run_without_kernel_race(pool, fields, tmp_path):
-    require_installed("taichi:cpu", "paddle:cpu")
+    require_installed("taichi:cpu", "paddle:cpu", "jax:cpu", "numba:cpu")
     result = race(pool, **fields)
     assert run_script(result.run, tmp_path).count("agrees") == len(result.ok)
     imports = [

@@ -79,7 +79,7 @@ def test_every_torch_variant_of_a_differentiable_experiment_has_the_right_gradie
         assert None in found.values()
         assert {each.reason for each in found.values() if each and each.outcome != "unsupported"} == set()
         declined |= {name for name, each in found.items() if each}
-    assert declined <= {"out", "in_place", "view"}
+    assert declined <= {"out", "in_place", "view", "efficient", "cudnn"}
 
 
 def test_an_experiments_backward_pass_opens_on_torch_and_claims_no_bandwidth(pool):

@@ -9,7 +9,10 @@ from kernels.selfcheck import check_results, small_cases
 from tests.support import require
 
 # What a backend may decline in float32, with a reason. Anything else must run.
-MAY_DECLINE = {"view", "pageable", "pinned", "non_blocking"}
+MAY_DECLINE = {"view", "pageable", "pinned", "non_blocking", "efficient", "cudnn"}
+GPUS_MAY_DECLINE = {"flash", "math"}
+# They read values in Python before any arithmetic, which leaves the compiler nothing.
+NOT_COMPILED = {"gather_per_row", "item", "tolist"}
 SCAN_LENGTHS = [31, 33, 63, 64, 65, 1023, 1025, 4097, 65_537, 131_071, 131_073, 1_048_583]
 
 
@@ -23,7 +26,7 @@ def cases():
 @pytest.mark.parametrize(("backend", "experiment"), [case for case in cases() if "compile" not in case.id])
 def test_every_variant_is_right_at_awkward_sizes_and_in_every_dtype(pool, backend, experiment):
     require(pool, backend)
-    right = set()
+    right, may_decline = set(), MAY_DECLINE if backend.endswith(":cpu") else MAY_DECLINE | GPUS_MAY_DECLINE
     for dtype in experiment.dtypes:
         for length in (1, 257) if dtype == "float32" else (67,):
             for params in small_cases(experiment, length):
@@ -32,9 +35,9 @@ def test_every_variant_is_right_at_awkward_sizes_and_in_every_dtype(pool, backen
                         right.add(variant)
                     else:
                         assert failure.outcome == "unsupported", (variant, dtype, params, failure.reason)
-                        assert dtype != "float32" or variant in MAY_DECLINE or params.get("kind") == "bfloat16"
+                        assert dtype != "float32" or variant in may_decline or params.get("kind") == "bfloat16"
     written = {variant.name for variant in experiment.variants if variant.framework == Backend.parse(backend).framework}
-    assert written - right <= MAY_DECLINE - {"view"}
+    assert written - right <= may_decline - {"view"}
 
 
 @pytest.mark.parametrize(("backend", "experiment"), [case for case in cases() if "compile" in case.id])
@@ -43,7 +46,7 @@ def test_every_compiled_variant_is_right_or_says_why_it_is_not_compiled(pool, ba
     found = {}
     for params in small_cases(experiment, 3):
         found |= check_results(pool, backend, experiment, params, skip=list(found))
-    assert found
+    assert {name for name, each in found.items() if each} <= MAY_DECLINE | NOT_COMPILED
     assert {name: each.reason for name, each in found.items() if each and each.outcome != "unsupported"} == {}
 
 
@@ -51,7 +54,7 @@ def test_every_compiled_variant_is_right_or_says_why_it_is_not_compiled(pool, ba
 @pytest.mark.parametrize("keep", [0.0, 0.01, 0.5, 1.0])
 def test_the_filter_kernels_are_right_around_every_block_boundary(pool, backend, keep):
     require(pool, backend)
-    experiment = experiments.lookup("filter")
+    experiment = experiments.named("filter")
     for n in SCAN_LENGTHS:
         found = check_results(pool, backend, experiment, experiment.defaults() | {"n": n, "keep": keep})
         assert "scan" in found
@@ -72,5 +75,5 @@ def test_an_experiment_opens_with_at_most_five_lines_and_has_valid_presets(exper
 
 def test_the_reduce_kernel_is_right_where_it_groups_rows(pool):
     require(pool, "taichi:cpu")
-    found = check_results(pool, "taichi:cpu", experiments.lookup("reduce"), {"rows": 2**14 + 3, "columns": 37})
+    found = check_results(pool, "taichi:cpu", experiments.named("reduce"), {"rows": 2**14 + 3, "columns": 37})
     assert found == {"kernel": None}

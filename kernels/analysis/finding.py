@@ -2,6 +2,7 @@
 
 from ..model import units
 from .crossovers import crossovers
+from .growth import memory_growth
 from .means import mean_speed_ups
 from .places import where
 from .result import Result
@@ -63,7 +64,7 @@ def _on_average(result: Result) -> str:
 
 def finding(result: Result) -> str:
     nothing = "No point has been measured yet" if result.run.state.active else "Nothing was timed"
-    sentences = ["; ".join(_clauses(result)) or nothing, _on_average(result)]
+    sentences = ["; ".join(_clauses(result)) or nothing, _on_average(result), memory_growth(result).rstrip(".")]
     if wrong := list(dict.fromkeys(result.name(point.line) for point in result.points if point.outcome == "wrong")):
         sentences.append(f"{units.joined(wrong)} gave a wrong result")
     if failed := list(dict.fromkeys(result.name(point.line) for point in result.points if point.has_failed)):

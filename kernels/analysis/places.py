@@ -38,7 +38,9 @@ def stretch(result: Result, cases: list[int]) -> str:
     """As `where`, but shorter for all of the cases, or for those at one end of a numeric axis."""
     count, axis = len(result.cases), result.grid.numeric_axis
     if len(cases) == count:
-        return "" if count == 1 else f"at every {axis}" if axis else f"in all {count} cases"
+        if count == 1 or not axis:
+            return "" if count == 1 else f"in all {count} cases"
+        return f"at every value of {axis}" if axis.endswith("s") else f"at every {axis}"
     if axis and len(cases) > 1 and cases == list(range(cases[0], cases[-1] + 1)):
         if cases[-1] == count - 1:
             return f"from {result.grid.name(cases[0])} up"

@@ -8,7 +8,7 @@ import sys
 from ..experiment import Experiment
 from ..model.errors import unknown
 
-GROUPS = ("Selecting", "Arithmetic", "Shapes and views", "Making and moving")
+GROUPS = ("Selecting", "Arithmetic", "Model layers", "Shapes and views", "Making and moving")
 
 
 def _answer_to_kernels() -> None:
@@ -26,7 +26,16 @@ def registry() -> dict[str, Experiment]:
     return {experiment.name: experiment for experiment in experiments}
 
 
-def lookup(name: str) -> Experiment:
+def named(name: str) -> Experiment:
     if name not in registry():
         raise unknown("experiment", name, registry())
     return registry()[name]
+
+
+def with_words(typed: str) -> list[Experiment]:
+    """Those with every word in their name, group, question, variants or presets."""
+
+    def words(each: Experiment) -> str:
+        return " ".join([each.name, each.group, each.question, *(v.name for v in each.variants), *each.presets]).lower()
+
+    return [each for each in registry().values() if all(word in words(each) for word in typed.lower().split())]

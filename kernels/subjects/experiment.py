@@ -36,7 +36,13 @@ class _ShapeDraw(Draw):
     def uniform(self, *shape: int, kept: int = 0) -> Any:
         return _Shape(shape)
 
-    signed = flags = uniform
+    signed = flags = weights = uniform
+
+    def shuffled(self, rows: int, columns: int) -> Any:
+        return _Shape((rows, columns))
+
+    def indices(self, count: int, below: int, repeated: float = 0) -> Any:
+        return _Shape((count,))
 
     def positions(self, flags: Any) -> Any:
         return None
@@ -64,7 +70,7 @@ class ExperimentSubject(Subject):
     @functools.cached_property
     def _experiment(self) -> Experiment:
         """Looked up late, since a stored run can be read after its experiment is gone."""
-        return experiments.lookup(self._name)
+        return experiments.named(self._name)
 
     @property
     def title(self) -> str:
@@ -91,11 +97,11 @@ class ExperimentSubject(Subject):
     def held(self, variants: list[str]) -> Params:
         # Naming a variant that answers one question only picks that question.
         implied = {axis: options[0] for each in reversed(self._named(variants)) for axis, options in each.when.items()}
-        return self._experiment.defaults() | implied
+        usual_pass: Params = {PASS: self._experiment.usual_pass} if self._experiment.usual_pass else {}
+        return self._experiment.defaults() | usual_pass | implied
 
     def usual_sweep(self) -> Sweep:
-        axis, values = self._experiment.sweep
-        return {axis: list(values)}
+        return self._experiment.usual_sweep()
 
     def named_cases(self) -> dict[str, Params]:
         presets, defaults = self._experiment.presets, self._experiment.defaults()
@@ -131,7 +137,8 @@ class ExperimentSubject(Subject):
             return f"{found.name} computes something else here. It races with {needs}."
         if runs_backward(params) and dtype.startswith("int"):
             return "Integers have no gradients. Choose a float dtype."
-        return self._experiment.avoid.get((backend, dtype))
+        case = {**params, "dtype": dtype, "backward": runs_backward(params)}
+        return call_with(self._experiment.impossible, case) or self._experiment.avoid.get((backend, dtype))
 
     def outline(self, params: Params, dtype: str) -> Outline:
         inputs = call_with(self._experiment.inputs, {**params, "draw": _ShapeDraw(0, dtype)})

@@ -18,7 +18,7 @@ from pages.parts.tab import Tab
 
 class ExperimentSettings:
     def __init__(self, request: Request) -> None:
-        self.request, self.experiment = request, experiments.lookup(request.experiment)
+        self.request, self.experiment = request, experiments.named(request.experiment)
 
     def usable(self) -> list[str]:
         grid = self.request.grid()

@@ -9,6 +9,7 @@ import streamlit as st
 from kernels.analysis.cautions import warnings
 from kernels.analysis.crossovers import values_to_try
 from kernels.analysis.finding import finding
+from kernels.analysis.growth import memory_growth
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
@@ -122,6 +123,8 @@ def show(seen: Seen, stale: bool = False) -> None:
         if result.ok:
             widgets.table(tables.timings(result, seen.case))
             widgets.table(tables.means(result))
+            if growth := memory_growth(result):
+                st.markdown(widgets.prose(growth))
             _next_steps(seen)
     widgets.warnings([f"{each.message} {each.remedy}" for each in warnings(result)])
     if rows := tables.not_run(result):

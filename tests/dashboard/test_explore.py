@@ -231,3 +231,14 @@ def test_a_worker_starts_while_the_page_is_only_looked_at(page, server):
     page.goto("/?op=add&backend=numpy&threads=7")
     wait_for(lambda: any('"threads": 7' in command for command in commands_of(server)))
     assert store.run_ids() == []
+
+
+def test_a_newcomer_finds_an_operation_by_its_question(page):
+    page.goto(QUICK)
+    click(page, "Find one by its question")
+    expect(page.get_by_role("button", name="When does fused attention pay")).to_be_visible()
+    type_into(page, "Search the questions", "depthwise")
+    expect(page.get_by_role("button", name="When does fused attention pay")).to_be_hidden()
+    page.get_by_role("button", name="channels first or last").click(delay=100)
+    page.wait_for_url("**op=conv**")
+    expect(field(page, "Search the questions")).to_be_hidden()
