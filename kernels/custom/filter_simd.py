@@ -6,8 +6,9 @@ from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
-# Elements that a thread counts and then packs. They are still in its cache for the second read.
-CHUNK = 2**17
+# Elements that a thread counts and then packs: few enough to be in its cache for the second read, and enough to
+# hide the wait for the other threads after each round.
+CHUNK = 2**18
 # A step takes one cache line, which is one AVX-512 vector or two of half that size.
 LINE_BYTES = 64
 # Row m lists the 32-bit words whose bits are set in m, and then the others.
