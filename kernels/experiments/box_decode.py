@@ -50,7 +50,7 @@ def stack(xp: Module, x: Tensor) -> Call:
 def concat(xp: Module, x: Tensor) -> Call:
     def call() -> Tensor:
         centre, half = x[:, :2], x[:, 2:] / 2
-        return xp.concat([centre - half, centre + half], 1)
+        return xp.concatenate([centre - half, centre + half], 1)
 
     return call
 

@@ -38,7 +38,7 @@ def over(pairs: list[Tensor], xp: Module, contract: Callable[[Tensor, Tensor], T
     if len(pairs) == 1:
         x, w = pairs[0]
         return lambda: contract(x, w)
-    return lambda: xp.concat([contract(x, w) for x, w in pairs])
+    return lambda: xp.concatenate([contract(x, w) for x, w in pairs])
 
 
 PRESET = {"b": 128, "t": 1, "n": 300, "f": 30, "k": 20, "c": 30}

@@ -54,9 +54,14 @@ experiment = Experiment(
 )
 
 
-@experiment.variant("torch", "numpy", "paddle", fill="ones")
+@experiment.variant("torch", "paddle", fill="ones")
 def ones(xp: Module, shape: Tensor, dtype: Module, device: str) -> Call:
     return lambda: xp.ones(shape, dtype=dtype, device=device)
+
+
+@experiment.variant("numpy", name="ones", fill="ones")
+def ones_numpy(shape: Tensor, dtype: Module) -> Call:
+    return lambda: np.ones(shape, dtype=dtype)
 
 
 @experiment.variant("torch", "paddle", fill="ones")
@@ -81,14 +86,24 @@ def host_then_move_paddle(paddle: Module, shape: Tensor, dtype: Module, device: 
     return lambda: paddle.ones(shape, dtype=dtype, device="cpu").to(place)
 
 
-@experiment.variant("torch", "numpy", "paddle", fill="zeros")
+@experiment.variant("torch", "paddle", fill="zeros")
 def zeros(xp: Module, shape: Tensor, dtype: Module, device: str) -> Call:
     return lambda: xp.zeros(shape, dtype=dtype, device=device)
 
 
-@experiment.variant("torch", "numpy", "paddle", fill="empty")
+@experiment.variant("numpy", name="zeros", fill="zeros")
+def zeros_numpy(shape: Tensor, dtype: Module) -> Call:
+    return lambda: np.zeros(shape, dtype=dtype)
+
+
+@experiment.variant("torch", "paddle", fill="empty")
 def empty(xp: Module, shape: Tensor, dtype: Module, device: str) -> Call:
     return lambda: xp.empty(shape, dtype=dtype, device=device)
+
+
+@experiment.variant("numpy", name="empty", fill="empty")
+def empty_numpy(shape: Tensor, dtype: Module) -> Call:
+    return lambda: np.empty(shape, dtype=dtype)
 
 
 @experiment.variant("torch", "paddle", fill="uniform")

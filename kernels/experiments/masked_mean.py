@@ -39,7 +39,7 @@ def gather_per_row(xp: Module, loss: Tensor, weight: Tensor, flags: Tensor, batc
         for row in range(batch):
             where = xp.nonzero(flags[row]).squeeze(1)
             picked.append(loss[row].index_select(0, where) * weight[row].index_select(0, where))
-        return xp.concat(picked).mean()
+        return xp.concatenate(picked).mean()
 
     return call
 

@@ -30,7 +30,7 @@ def library(a: Tensor, b: Tensor) -> Call:
 @experiment.variant("torch", "numpy", "paddle")
 def composed(xp: Module, a: Tensor, b: Tensor, m: int) -> Call:
     # 32 rows at a time, or the products alone would take m × k × n elements.
-    return lambda: xp.concat([(a[row : row + 32, :, None] * b).sum(1) for row in range(0, m, 32)])
+    return lambda: xp.concatenate([(a[row : row + 32, :, None] * b).sum(1) for row in range(0, m, 32)])
 
 
 @experiment.variant("taichi")

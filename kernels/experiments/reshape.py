@@ -50,7 +50,7 @@ experiment = Experiment(
 @experiment.variant("torch", "numpy", "paddle")
 def reshape(xp: Module, xs: list[Tensor], target: tuple[int, ...]) -> Call:
     if len(xs) > 1:
-        return lambda: xp.concat([x.reshape(target) for x in xs])
+        return lambda: xp.concatenate([x.reshape(target) for x in xs])
     x = xs[0]
     return lambda: x.reshape(target)
 
@@ -58,7 +58,7 @@ def reshape(xp: Module, xs: list[Tensor], target: tuple[int, ...]) -> Call:
 @experiment.variant("torch", "paddle")
 def view(xp: Module, xs: list[Tensor], target: tuple[int, ...]) -> Call:
     if len(xs) > 1:
-        return lambda: xp.concat([x.view(target) for x in xs])
+        return lambda: xp.concatenate([x.view(target) for x in xs])
     x = xs[0]
     return lambda: x.view(target)
 
@@ -66,6 +66,6 @@ def view(xp: Module, xs: list[Tensor], target: tuple[int, ...]) -> Call:
 @experiment.variant("torch", "paddle")
 def contiguous_view(xp: Module, xs: list[Tensor], target: tuple[int, ...]) -> Call:
     if len(xs) > 1:
-        return lambda: xp.concat([x.contiguous().view(target) for x in xs])
+        return lambda: xp.concatenate([x.contiguous().view(target) for x in xs])
     x = xs[0]
     return lambda: x.contiguous().view(target)
