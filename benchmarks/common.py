@@ -6,19 +6,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 import psutil
 
-from kernels.analysis.result import Result
 from kernels.model.comparison import Comparison, Snippet
-from kernels.model.records import State
-from kernels.model.request import Request
-from kernels.runner import header
-from kernels.runner.pool import Pool
-from kernels.runner.runner import Runner
+from kernels.racing import race as race
 
 ROOT = Path(__file__).parents[1]
 CONDITIONS = {"quiet": 0, "loaded": 2}
@@ -65,13 +60,6 @@ def import_torch_seconds() -> float:
         return time.perf_counter() - start
 
     return median(once() for _ in range(3))
-
-
-def race(request: Request, pool: Pool | None = None, on_progress: Callable[[State], object] = lambda _: None) -> Result:
-    folder = header.open_run(header.describe(request))
-    with contextlib.nullcontext(pool) if pool else Pool() as workers:
-        Runner(workers, folder, on_progress=on_progress).run()
-    return Result(folder.read())
 
 
 def repeated(inputs: str, trials: int, *codes: tuple[str, str]) -> Comparison:

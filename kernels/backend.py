@@ -13,6 +13,7 @@ from .framework import Framework
 from .frameworks import registry
 from .hardware import amd, nvidia
 from .model.errors import unknown
+from .model.messages import in_environment, split_environment
 from .model.request import Line
 
 NAMES = [f"{name}:{device}" for name, framework in registry().items() for device in framework.devices]
@@ -24,19 +25,24 @@ class Backend:
     device: str = ""
     """Empty for the family's best real device."""
     card: int = 0
+    python: int = 0
+    """The number of its environment, of whose packages nothing is known here. 0 is this one."""
 
     @classmethod
     def parse(cls, name: str) -> "Backend":
-        family, _, rest = name.partition(":")
+        plain, python = split_environment(name)
+        family, _, rest = plain.partition(":")
         device, _, card = rest.partition(":")
         card_fits = not card or (device == "cuda" and card.isdecimal() and len(card) < 3)
         if family not in registry() or (rest and device not in registry()[family].devices) or not card_fits:
             raise unknown("backend", name, NAMES)
-        return cls(family, device, int(card or 0))
+        return cls(family, device, int(card or 0), python)
 
     @property
     def name(self) -> str:
-        return ":".join(str(part) for part in (self.family, self.device, self.card) if part)
+        return in_environment(
+            ":".join(str(part) for part in (self.family, self.device, self.card) if part), self.python
+        )
 
     @property
     def traits(self) -> Framework:
@@ -48,22 +54,30 @@ class Backend:
         return self.traits.variants_of or self.family
 
     def covers(self, other: "Backend") -> bool:
-        return self == other or (not self.device and self.family == other.family)
+        """On whichever device, if it names none. Environments do not count."""
+        is_alike = (self.device, self.card) == (other.device, other.card)
+        return self.family == other.family and (is_alike or not self.device)
 
     def candidates(self, card: int = 0) -> list["Backend"]:
         """What to try, best first. Never empty: the last one supplies the reason if all fail."""
         if self.device:
             return [self]
-        options = [Backend(self.family, device, card if device == "cuda" else 0) for device in self.traits.devices]
+        options = [
+            Backend(self.family, device, card if device == "cuda" else 0, self.python) for device in self.traits.devices
+        ]
         return [option for option in options[:-1] if not option.obstacle() and not option.lacks_display] + options[-1:]
 
     @property
     def lacks_display(self) -> bool:
         return self.device == "opengl" and sys.platform == "linux" and not os.environ.get("DISPLAY")
 
+    @property
+    def _may_be_installed(self) -> bool:
+        return bool(self.python) or installed(self.traits.module)
+
     def obstacle(self) -> str | None:
         """Why this backend cannot work here, as far as that is known without a probe."""
-        if not installed(self.traits.module):
+        if not self._may_be_installed:
             return f"{self.framework} is not installed. {self.traits.install}"
         if self.device in ("mps", "metal") and sys.platform != "darwin":
             return f"{self.device} needs a Mac. Choose another backend."
@@ -74,7 +88,7 @@ class Backend:
     @property
     def should_work(self) -> bool:
         """Its framework is installed and its hardware is present. Of a graphics API only a probe can tell."""
-        if self.device in ("vulkan", "opengl") or not installed(self.traits.module):
+        if self.device in ("vulkan", "opengl") or not self._may_be_installed:
             return False
         return not self.obstacle() or (self.device == "cuda" and nvidia.driver_is_broken())
 
@@ -119,6 +133,6 @@ def pick_line(lines: Sequence[Line], choice: str) -> Line:
     for line in lines:
         if line.variant == variant:
             wanted, backend = Backend.parse(name), Backend.parse(line.backend)
-            if wanted.covers(backend) or backend.covers(wanted):
+            if (wanted.covers(backend) or backend.covers(wanted)) and wanted.python in (0, backend.python):
                 return line
     raise unknown("baseline", choice, (f"{line.variant}@{line.backend}" for line in lines))

@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from . import experiments, flags, selfcheck
+from . import experiments, flags, racing, selfcheck
+from .analysis import gate
 from .analysis.compare import Compared
 from .analysis.result import Result
 from .backend import installed
@@ -21,7 +22,6 @@ from .gpu_check.running import gpu_check
 from .hardware import nvidia
 from .machine import describe_machine
 from .model.errors import Refused
-from .model.records import State
 from .model.request import Request
 from .report import exports, tables, terminal, text
 from .report import machine as machine_tables
@@ -41,6 +41,7 @@ app = typer.Typer(
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Backends = Annotated[list[str] | None, typer.Option("--backend", help="Such as torch:cpu. May be repeated.")]
 Baseline = Annotated[str, typer.Option(metavar="V[@B]", help="The variant that ratios refer to.")]
+FailIf = Annotated[list[str] | None, typer.Option(metavar="slower,wrong,error", help="Exit with 3 if one holds.")]
 _DEFAULTS = Request()
 
 
@@ -53,6 +54,13 @@ def _show(result: Result, as_json: bool) -> None:
         _print_json(summary(result))
     else:
         terminal.show_result(result)
+
+
+def _fail_for(failures: list[str]) -> None:
+    for failure in failures:
+        print(text.terminal(f"Failed: {' '.join(failure.split())}"), file=sys.stderr)
+    if failures:
+        raise typer.Exit(3)
 
 
 @app.command("list")
@@ -107,6 +115,10 @@ def run(
     sweep: Annotated[
         list[str] | None, typer.Option(metavar="AXIS[=V1,V2,LOW..HIGH]", help="An axis to vary. Repeat it for a grid.")
     ] = None,
+    python: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="An interpreter. Repeat it to race versions.")
+    ] = None,
+    fail_if: FailIf = None,
     baseline: Baseline = "",
     dtype: Annotated[str, typer.Option(help="float32 unless given.")] = "",
     threads: Annotated[int | None, typer.Option(help="CPU threads. One per core unless given.")] = None,
@@ -133,6 +145,8 @@ def run(
         ),
         backends=backend or [],
         variants=variant or [],
+        pythons=flags.pythons(python or []),
+        fail_if=flags.conditions(fail_if or []),
         baseline=baseline,
         dtype=dtype,
         threads=threads,
@@ -147,18 +161,15 @@ def run(
         explain=explain,
         crossover=crossover,
     )
-    folder = header.open_run(header.describe(flags.with_axes(request, fixed or [], sweep or [])), label=label)
-    with Pool() as pool, terminal.progress_bar() as bar:
-
-        def show_progress(state: State) -> None:
-            bar.show(state.message, None if state.status == "waiting" else state.progress)
-
-        Runner(pool, folder, on_progress=show_progress).run()
-    result = Result(folder.read())
+    request = flags.with_axes(request, fixed or [], sweep or [])
+    with terminal.progress_bar() as bar:
+        result = racing.race(request, on_progress=bar.follow, label=label)
     _show(result, as_json)
     status = result.run.state.status
     if status == "failed" and as_json:
         print(result.run.state.message, file=sys.stderr)
+    if status != "stopped":
+        _fail_for(gate.failures(result))
     raise typer.Exit(130 if status == "stopped" else 0 if status == "done" and result.ok else 1)
 
 
@@ -177,19 +188,23 @@ def runs(search: Annotated[str, typer.Argument(help="Words to look for.")] = "",
 @app.command()
 def show(run: str, baseline: Baseline = "", as_json: AsJson = False) -> None:
     """Show a stored run, against another baseline if you like."""
-    _show(Result(store.folder(run).read(), baseline), as_json)
+    _show(Result(store.named(run).read(), baseline), as_json)
 
 
 @app.command()
-def compare(first: str, second: str, as_json: AsJson = False) -> None:
+def compare(first: str, second: str, fail_if: FailIf = None, as_json: AsJson = False) -> None:
     """Compare two runs, and say what differed between them."""
-    compared = Compared(Result(store.folder(first).read()), Result(store.folder(second).read()))
+    conditions, compared = (
+        flags.conditions(fail_if or []),
+        Compared(Result(store.named(first).read()), Result(store.named(second).read())),
+    )
     if as_json:
-        return _print_json(compared.as_json())
-    terminal.show_table(tables.differences(compared))
-    terminal.show_table(tables.matches(compared))
-    terminal.show_table(tables.changed_outcomes(compared))
-    terminal.say(compared.finding(), "bold")
+        _print_json(compared.as_json())
+    else:
+        for table in (tables.differences, tables.matches, tables.changed_outcomes):
+            terminal.show_table(table(compared))
+        terminal.say(compared.finding(), "bold")
+    _fail_for(gate.failures_between(compared, conditions))
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -203,11 +218,15 @@ def _write(path: Path, content: bytes) -> None:
 def export(
     run: str,
     format_name: Annotated[str, typer.Option("--format", metavar="|".join(exports.FORMATS))],
-    output: Annotated[Path, typer.Option(metavar="FILE")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="- for stdout.")],
     baseline: Baseline = "",
 ) -> None:
     """Write a run as a report, a table, data or a script."""
-    _write(output, exports.export(store.folder(run).read(), format_name, baseline))
+    content = exports.export(store.named(run).read(), format_name, baseline)
+    if str(output) == "-":
+        sys.stdout.buffer.write(content)
+    else:
+        _write(output, content)
 
 
 @app.command("import")

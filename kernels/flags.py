@@ -1,9 +1,12 @@
-"""The axis flags of `run`, read against the axes of what is raced."""
+"""The flags of `run` that need reading. Axes are read against those of what is raced."""
+
+from typing import get_args
 
 from .model import typed
 from .model.cases import Sweep
-from .model.errors import Refused
-from .model.request import Request
+from .model.errors import Refused, unknown
+from .model.request import Failure, Python, Request
+from .runner import environments
 from .subjects import subject_of
 
 
@@ -30,3 +33,18 @@ def with_axes(request: Request, sets: list[str], sweeps: list[str]) -> Request:
     if sweep and sweep.keys() < usual.keys():  # New values for some of a grid's axes leave it a grid.
         sweep = {name: [] for name in usual if name not in fixed} | sweep
     return request.changed(fixed=fixed, sweep=sweep)
+
+
+def conditions(given: list[str]) -> list[Failure]:
+    """Those of --fail-if, which may be repeated or hold commas."""
+    names = [name.strip().lower() for each in given for name in each.split(",")]
+    for name in names:
+        if name not in get_args(Failure):
+            raise unknown("condition for --fail-if", name, get_args(Failure))
+    return [name for name in get_args(Failure) if name in names]
+
+
+def pythons(given: list[str]) -> list[Python]:
+    if not all(each.strip() for each in given):
+        raise Refused("--python is empty. Give the path of an environment's python.")
+    return [environments.locate(each) for each in given]

@@ -47,6 +47,10 @@ class Library(ABC):
     def device_of(self, tensor: Tensor) -> str:
         return "cpu"
 
+    def reduced(self, value: Any) -> tuple | None:
+        """As `__reduce__` would give it, for an object that its own pickle does not carry whole."""
+        return None
+
     def waits(self) -> list[Call]:
         """One for each kind of GPU on which this process has made a tensor."""
         return []

@@ -15,7 +15,7 @@ from pages.parts.tab import Tab
 from pages.parts.view import Seen
 
 _LIVE_BUDGET = 0.03
-_TIMING = {"threads", "tf32", "clock", "cache", "budget", "timeout", "margin", "seed"}
+_KEPT = {"pythons", "threads", "tf32", "clock", "cache", "budget", "timeout", "margin", "seed"}
 
 
 class Explore:
@@ -38,8 +38,8 @@ class Explore:
         self._live_run, self._live_request = "", plan.complete(request.changed(card=tab.card), any_size=True)
 
     def open_experiment(self, name: str) -> None:
-        timing = self.settings.request.model_dump(include=_TIMING)
-        self.settings = ExperimentSettings(plan.complete(Request(experiment=name, **timing)))
+        kept = self.settings.request.model_dump(include=_KEPT)
+        self.settings = ExperimentSettings(plan.complete(Request(experiment=name, **kept)))
         self.shown.run = ""
 
     def set_live(self, live: bool) -> None:

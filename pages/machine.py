@@ -11,7 +11,7 @@ from kernels.model.records import BackendFacts
 from kernels.report import machine, text
 from kernels.runner import probes
 from kernels.storage import cache
-from pages.parts import controls, fields, frame, widgets
+from pages.parts import controls, fields, frame, pythons, widgets
 from pages.parts.background import Background
 from pages.parts.tab import Tab
 
@@ -74,6 +74,7 @@ def render(tab: Tab) -> None:
     else:
         widgets.caption(nvidia.obstacle(0) or "")
     _selfcheck()
+    pythons.manage(tab)
     _backends()
 
 

@@ -19,7 +19,7 @@ from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.comparison import ComparisonSubject
 from kernels.subjects.comparison_file import examples, read_comparison, write_request
 from kernels.subjects.comparison_rules import FRAMEWORKS
-from pages.parts import axis_controls, browser, controls, draft_form, fields, frame, result_view, runs, widgets
+from pages.parts import axis_controls, browser, controls, draft_form, fields, frame, pythons, result_view, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.open_draft import OpenDraft
 from pages.parts.tab import Tab
@@ -117,6 +117,7 @@ def _sidebar(tab: Tab, opened: OpenDraft) -> None:
         (subject, axes), key = opened.sidebar, f"{opened.key}-{opened.draft.mode}"
         axis_controls.show(axes, subject, opened, key)
         controls.backend_control(opened, FRAMEWORKS, key)
+        pythons.choose(opened, key)
         controls.card_control(tab)
         has_own_dtype = "dtype" in [*subject.listed(), *next(iter(subject.named_cases().values()), {})]
         controls.timing_controls(opened, () if has_own_dtype else DTYPES, key)

@@ -3,12 +3,14 @@ import os
 import platform
 import subprocess
 import sys
+import sysconfig
 import time
+import venv
 from pathlib import Path
 
 import pytest
 
-from benchmarks import common
+from kernels import racing
 from kernels.analysis.result import Result
 from kernels.backend import Backend
 from kernels.model.comparison import Comparison, Snippet
@@ -66,7 +68,7 @@ def cli_json(*arguments, **options):
 
 
 def race(pool, **fields):
-    result = common.race(Request(**{"budget": 0.01, **fields}), pool)
+    result = racing.race(Request(**{"budget": 0.01, **fields}), pool)
     assert result.run.state.status == "done", result.run.state.message
     return result
 
@@ -140,3 +142,15 @@ def made_up(times, *records, backend="numpy:cpu", request=None, facts=None):
 
 def opening(result):
     return next(iter(charts.views(result).values()))(result.ok[-1].case)
+
+
+def environment(folder, *packages, **modules):
+    """Another Python environment, with these of our packages and these modules of its own. Gives its interpreter."""
+    venv.create(folder, symlinks=True)
+    site = next(folder.glob("lib/*/site-packages"))
+    for package in packages:
+        for path in Path(sysconfig.get_path("purelib")).glob(f"{package}*"):
+            (site / path.name).symlink_to(path)
+    for name, text in modules.items():
+        (site / f"{name}.py").write_text(text)
+    return folder / "bin" / "python"

@@ -29,6 +29,9 @@ def test_the_wheel_has_one_top_level_name_and_works_from_any_folder(tmp_path, mo
         [*command, "run", "add", "--backend=numpy", "--set=n=8", "--budget=0.01", "--json"], cwd=elsewhere
     )
     assert {point["outcome"] for point in json.loads(run)["points"]} == {"ok"}
+    calls = "race({'a': lambda x: x + x}, lambda: __import__('numpy').ones(3), budget=0.01).frame.outcome[0]"
+    script = f"import sys; from kernelrace import *; load('latest').figure(); print({calls}, 'kernels' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=elsewhere, text=True) == "ok False\n"
     if os.name == "posix":  # Elsewhere the server is a child of the command.
         with browser.serve([*command, "ui"], cwd=elsewhere) as server:
             sockets = psutil.Process(server.process.pid).net_connections()

@@ -64,6 +64,11 @@ def _setup(result: Result) -> dict[str, str]:
         "driver": machine.driver or "",
         "system": machine.system,
         **machine.versions,
+        **{
+            f"{name} in {each.python}": version
+            for each in result.backends.values()
+            for name, version in each.versions.items()
+        },
     }
 
 

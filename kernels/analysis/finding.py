@@ -1,6 +1,7 @@
 """Who wins where, by how much, and where the lead changes: the whole answer, of which the headline is a part."""
 
 from ..model import units
+from . import versions
 from .crossovers import crossovers
 from .growth import memory_growth
 from .means import mean_speed_ups
@@ -59,12 +60,13 @@ def _on_average(result: Result) -> str:
     if not means or not result.baseline:
         return ""
     speeds = units.joined([f"{result.name(mean.line)} has {units.factor_range(*mean.speed_up)}" for mean in means])
-    return f"By the geometric mean of {means[0].cases} cases, {speeds} the speed of {result.name(result.baseline)}"
+    return f"By the geometric mean of {means[0].cases} cases, {speeds} the speed of {result.baseline_name()}"
 
 
 def finding(result: Result) -> str:
     nothing = "No point has been measured yet" if result.run.state.active else "Nothing was timed"
     sentences = ["; ".join(_clauses(result)) or nothing, _on_average(result), memory_growth(result).rstrip(".")]
+    sentences[:0] = [answer.rstrip(".") for answer in versions.answers(result)[:1]]
     if wrong := list(dict.fromkeys(result.name(point.line) for point in result.points if point.outcome == "wrong")):
         sentences.append(f"{units.joined(wrong)} gave a wrong result")
     if failed := list(dict.fromkeys(result.name(point.line) for point in result.points if point.has_failed)):

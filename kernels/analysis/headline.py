@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..model import units
 from ..model.request import Line
-from . import places
+from . import places, versions
 from .cautions import warnings
 from .finding import grouped
 from .result import Point, Result
@@ -62,6 +62,9 @@ def _told(result: Result, group: list[Standing], name: Namer, place: str, with_f
 
 def _answers(result: Result, leads: list[Standing], name: Namer) -> Iterator[list[str]]:
     """From the fullest to the barest. Each holds the ways to say that much, the best first."""
+    if between_versions := versions.answers(result):
+        yield from ([answer] for answer in between_versions)
+        return
     # A stretch of large sizes is worth more than as long a one of small sizes.
     groups = sorted(grouped(leads), key=lambda group: (group[0].kind != "win", -len(group), -group[-1].case))
     for count in range(min(3, len(groups)), 0, -1):

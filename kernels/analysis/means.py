@@ -26,7 +26,7 @@ def _means(result: Result, cases: list[int], within: Params) -> list[MeanSpeedUp
     shared = [each for each in ratios if each.keys() == lines]
     found = []
     for line in result.lines if shared else ():
-        if line in lines and line != result.baseline:
+        if line in lines and line != result.base_of(line):
             ratio = Estimate(*map(geometric_mean, zip(*(each[line] for each in shared), strict=True)))
             found.append(MeanSpeedUp(line, within, len(shared), ratio.inverse()))
     return sorted(found, key=lambda mean: -mean.speed_up.value)

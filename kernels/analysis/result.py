@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..backend import pick_line
 from ..model import units
 from ..model.cases import CASE, Grid
-from ..model.messages import runs_backward
+from ..model.messages import runs_backward, split_environment
 from ..model.records import (
     AddedCase,
     BackendFacts,
@@ -27,6 +27,7 @@ from ..model.records import (
 from ..model.request import CLOCK_NAMES, Line
 from ..model.units import Params
 from . import stats
+from .labels import environment_labels
 
 
 @dataclass(eq=False)
@@ -151,13 +152,47 @@ class Result:
         self.baseline = (
             pick_line(self.lines, choice) if choice and self.lines else next((p.line for p in self.ok), None)
         )
-        bases = {point.case: point for point in self.ok if point.line == self.baseline}
+        self.environments = environment_labels(self.header, list(self.backends.values()))
+        # A baseline that names no environment is one line for all the others.
+        is_paired = self.baseline and self.request.twin(self.baseline) and (not choice or split_environment(choice)[1])
+        self.base_environment = self.baseline.environment if self.baseline and is_paired else 0
+        """Unless it is 0, each line's ratio is to itself in this environment."""
         for point in self.ok:
-            if point.line == self.baseline:
+            if (base := self.base_point(point)) is point:
                 point.ratio, point.verdict = stats.Estimate(1, 1, 1), "baseline"
-            elif point.case in bases:
-                point.ratio = self.ratio(point, bases[point.case])
+            elif base:
+                point.ratio = self.ratio(point, base)
                 point.verdict = stats.verdict(point.ratio, self.request.margin)
+
+    def base_of(self, line: Line) -> Line | None:
+        return self.request.twin(line, self.base_environment) or self.baseline
+
+    def base_point(self, point: Point) -> Point | None:
+        base = self.base_of(point.line)
+        return next((other for other in self.at(point.case) if other.line == base and other.latency), None)
+
+    def baseline_name(self) -> str:
+        if self.base_environment:
+            return self.environments[self.base_environment]
+        return self.name(self.baseline) if self.baseline else "the baseline"
+
+    def baseline_choices(self) -> dict[str, str]:
+        """Each as `baseline` takes it, with its label."""
+        choices = {}
+        for line in self.lines:
+            if not self.request.twin(line):
+                choices["@".join(line)] = self.label(line)
+            elif (whole := f"each line in {self.environments[line.environment]}") not in choices.values():
+                choices["@".join(line)] = whole
+        firsts = (line for line in self.lines if self.request.twin(line) == line)
+        return choices | {"@".join(line.in_environment(0)): self.label(line) for line in firsts}
+
+    def baseline_choice(self) -> str:
+        """The one of those that is in force."""
+        if self.base_environment:
+            return "@".join(next(line for line in self.lines if line.environment == self.base_environment))
+        line = self.baseline
+        return "@".join(line.in_environment(0) if self.request.twin(line) else line) if line else ""
 
     @staticmethod
     def ratio(point: Point, other: Point) -> stats.Estimate | None:
@@ -188,17 +223,27 @@ class Result:
     def is_software(self, backend: str) -> bool:
         return backend in self.backends and self.backends[backend].software
 
-    def backend_label(self, backend: str) -> str:
+    def _plain_label(self, backend: str) -> str:
         return self.backends[backend].label if backend in self.backends else backend
+
+    def backend_label(self, backend: str) -> str:
+        return " · ".join(
+            filter(None, [self._plain_label(backend), self.environments.get(split_environment(backend)[1])])
+        )
 
     def label(self, line: Line) -> str:
         return f"{line.variant} · {self.backend_label(line.backend)}"
 
     def name(self, line: Line) -> str:
         """For a sentence: the backend is left out where only one ran."""
-        if self._timed_backends == {line.backend} and not self.is_software(line.backend):
-            return line.variant
-        return f"{line.variant} on {self.backend_label(line.backend)}"
+        is_only = {split_environment(name)[0] for name in self._timed_backends} == {line.plain_backend}
+        backend = "" if is_only and not self.is_software(line.backend) else f" on {self._plain_label(line.backend)}"
+        home = (
+            f" in {self.environments[line.environment]}"
+            if line.environment in self.environments and len(self.environments) > 1
+            else ""
+        )
+        return line.variant + backend + home
 
     def _input_dtypes(self, case: int) -> list[str]:
         if self.header.dtype_axis in self.cases[case]:

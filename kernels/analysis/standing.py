@@ -64,7 +64,8 @@ def open_lines(result: Result) -> dict[int, list[Line]]:
     With each come the baseline and the lines in front, since it is judged against those."""
     unresolved, wide = {}, {}
     for lead in standings(result):
-        points, needed = result.ranked(lead.case), {result.baseline, *lead.front}
+        points = result.ranked(lead.case)
+        needed = {*lead.front, *(result.base_of(point.line) for point in points)}
         doubtful = {point.line for point in points if point.verdict == "unresolved"}
         if doubtful or lead.kind == "unresolved":
             unresolved[lead.case] = [

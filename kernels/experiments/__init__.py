@@ -4,6 +4,7 @@ import functools
 import importlib
 import pkgutil
 import sys
+from types import ModuleType
 
 from ..experiment import Experiment
 from ..model.errors import unknown
@@ -11,17 +12,26 @@ from ..model.errors import unknown
 GROUPS = ("Selecting", "Arithmetic", "Model layers", "Shapes and views", "Making and moving")
 
 
-def _answer_to_kernels() -> None:
-    """Experiment files import from `kernels`, whatever name this package was loaded under."""
-    package = __name__.rpartition(".")[0]
+def answer_to_kernels() -> dict[str, ModuleType | None]:
+    """Experiment files import from `kernels`, whatever name this package was loaded under. Gives what was there."""
+    package, before = __name__.rpartition(".")[0], {}
     for part in ("", ".draw", ".experiment"):
+        before[f"kernels{part}"] = sys.modules.get(f"kernels{part}")
         sys.modules[f"kernels{part}"] = importlib.import_module(package + part)
+    return before
 
 
 @functools.cache
 def registry() -> dict[str, Experiment]:
-    _answer_to_kernels()
-    modules = (importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
+    before = answer_to_kernels()
+    try:
+        modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    finally:  # A Python caller may be using another package of that name.
+        for name, module in before.items():
+            if module:
+                sys.modules[name] = module
+            elif not __name__.startswith("kernels."):
+                del sys.modules[name]
     experiments = sorted((module.experiment for module in modules), key=lambda e: (GROUPS.index(e.group), e.name))
     return {experiment.name: experiment for experiment in experiments}
 

@@ -12,6 +12,7 @@ import torch
 
 from ..experiment import Call, Tensor
 from ..library import Autograd, Library, Sparse
+from . import _torch_sending
 
 # Each is read by its path from torch, and called if it is a function. One that this version lacks is left out.
 _SETTINGS = {
@@ -166,6 +167,9 @@ class TorchLibrary(Library):
 
     def device_of(self, tensor: Tensor) -> str:
         return str(tensor.device.type)
+
+    def reduced(self, value: Any) -> tuple | None:
+        return _torch_sending.reduced(value)
 
     def waits(self) -> list[Call]:
         used = [gpu for gpu in (torch.cuda, torch.xpu) if gpu.is_initialized() and gpu.max_memory_allocated()]

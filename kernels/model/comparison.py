@@ -27,6 +27,7 @@ class Snippet(BaseModel):
     threads: int | None = Field(default=None, ge=1, le=1024)
     env: dict[str, str] = {}
     isolate: bool = False
+    python: str = Field(default="", max_length=4096)
 
     _tidy = field_validator("setup", "code")(tidy_code)
     _any_case = field_validator("framework")(lambda name: name.strip().lower())

@@ -12,6 +12,17 @@ PASS = "pass"
 PASSES = ("forward", "backward", "both")
 
 
+def split_environment(backend: str) -> tuple[str, int]:
+    """torch:cpu#2 is torch:cpu in a run's second Python environment. 0 is the one that runs Kernel Race."""
+    plain, _, number = backend.rpartition("#")
+    return (plain, int(number)) if plain and number.isdecimal() and len(number) < 4 else (backend, 0)
+
+
+def in_environment(backend: str, number: int) -> str:
+    plain = split_environment(backend)[0]
+    return f"{plain}#{number}" if number else plain
+
+
 @dataclass(frozen=True)
 class WorkerSetup:
     """What cannot change during a worker's life. Lines with equal set-ups share a worker."""
@@ -27,7 +38,7 @@ class WorkerSetup:
 
     @property
     def device(self) -> str:
-        return self.backend.split(":")[1]
+        return split_environment(self.backend)[0].split(":")[1]
 
 
 @dataclass(frozen=True)

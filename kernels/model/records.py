@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from .cases import CASE
-from .messages import Outcome
+from .messages import Outcome, split_environment
 from .request import MAX_POINTS, Line, Request
 
 FORMAT = 2
@@ -108,10 +108,15 @@ class BackendFacts(Stored):
     empty_call_s: Seconds | None = None
     fault_s: Seconds | None = None
     """What one page fault costs."""
+    python: str | None = None
+    """The interpreter as the user gave it, unless it is the one that runs Kernel Race."""
+    versions: dict[str, str] = {}
+    """In such an interpreter: of Python, NumPy and the frameworks, and of any package that differs between them."""
 
     @property
     def label(self) -> str:
-        return f"{self.name} (software renderer)" if self.software else self.name
+        plain = split_environment(self.name)[0]
+        return f"{plain} (software renderer)" if self.software else plain
 
 
 class Lineup(Stored):
@@ -183,6 +188,15 @@ class MoreSamples(Stored):
     line: Line
     case: Count
     samples: list[Sample]
+
+
+class Retrial(Stored):
+    """A line that seemed slower was timed again in fresh workers, from this block on."""
+
+    kind: Literal["retrial"] = "retrial"
+    line: Line
+    case: Count
+    first_block: Count
 
 
 class AddedCase(Stored):
@@ -262,6 +276,7 @@ Record = Annotated[
     | Lineup
     | Measured
     | MoreSamples
+    | Retrial
     | AddedCase
     | Conditions
     | Modules

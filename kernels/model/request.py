@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serial
 from .cases import Grid, Sweep
 from .comparison import Comparison, StoredValue
 from .errors import Refused, first_problem
-from .messages import Clock
+from .messages import Clock, in_environment, split_environment
 from .units import Params
 
 CLOCK_NAMES = {
@@ -17,11 +17,34 @@ CLOCK_NAMES = {
 }
 MAX_VALUES = 200
 MAX_POINTS = 2000
+MAX_PYTHONS = 8
+Failure = Literal["slower", "wrong", "error"]
 
 
 class Line(NamedTuple):
     variant: str
     backend: str
+    """With the number of its environment, if it has one."""
+
+    @property
+    def plain_backend(self) -> str:
+        return split_environment(self.backend)[0]
+
+    @property
+    def environment(self) -> int:
+        return split_environment(self.backend)[1]
+
+    def in_environment(self, number: int) -> "Line":
+        return Line(self.variant, in_environment(self.backend, number))
+
+
+class Python(BaseModel):
+    """The interpreter of another environment."""
+
+    model_config = ConfigDict(frozen=True)
+
+    given: str
+    path: str
 
 
 class Request(BaseModel):
@@ -31,10 +54,14 @@ class Request(BaseModel):
 
     experiment: str = ""
     comparison: Comparison | None = None
+    functions: Comparison | None = None
+    """Those of a call from Python. Their code is only for reading: what ran was never stored."""
     folder: str = ""
     """Where a comparison's paths and imports start. Empty for the runner's working folder."""
     variants: list[str] = []
     backends: list[str] = []
+    pythons: list[Python] = Field(default=[], max_length=MAX_PYTHONS)
+    """Every line runs in each of these, unless its variant names its own."""
     card: int = Field(default=0, ge=0, lt=100)
     fixed: dict[str, StoredValue] = {}
     sweep: dict[str, list[StoredValue]] = {}
@@ -53,6 +80,7 @@ class Request(BaseModel):
     stop_early: bool = True
     explain: bool = False
     crossover: bool = False
+    fail_if: list[Failure] = []
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @field_serializer("sweep", when_used="json")
@@ -75,6 +103,11 @@ class Request(BaseModel):
 
     def changed(self, **fields: Any) -> "Request":
         return self.of(**{**dict(self), **fields})
+
+    def twin(self, line: Line, number: int = 1) -> Line | None:
+        """The same line in that environment, where several are raced against each other."""
+        count = len(self.pythons)
+        return line.in_environment(number) if count > 1 and 0 < line.environment <= count >= number > 0 else None
 
     def grid(self) -> Grid:
         return Grid(self.sweep, self.fixed, self.named_cases)

@@ -60,7 +60,7 @@ def latency(result: Result, case: int | None = None, along: str = "") -> Chart:
 
 def speed_up(result: Result, case: int | None = None) -> Chart:
     lines = plotted(result, lambda point: point.ratio and point.ratio.inverse(), units.factor)
-    over = result.label(result.baseline) if result.baseline else "the baseline"
+    over = result.label(result.baseline) if result.baseline and not result.base_environment else result.baseline_name()
     return _against_axis(
         result, f"speed-up over {over}", lines, Scale("speed-up", times, guide=1, shows_leaders=True), case
     )

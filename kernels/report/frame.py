@@ -10,6 +10,7 @@ from ..analysis.compare import Compared
 from ..analysis.result import Point, Result
 from ..analysis.roofline import throughput
 from ..analysis.stats import Estimate
+from ..model.messages import split_environment
 from ..model.units import Value
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
         "cache": request.cache,
         "device": backend and backend.device,
         "variant": point.line.variant,
-        "backend": point.line.backend,
+        "backend": point.line.plain_backend,
         "software": result.is_software(point.line.backend),
         "outcome": point.outcome,
         "reason": point.reason,
@@ -100,9 +101,25 @@ def frame(result: Result, case: int | None = None) -> "DataFrame":
     points = result.points if case is None else result.at(case)
     rows = [_row(result, point) for point in points]
     axes = [axis for axis in result.cases[0] if axis != "dtype"]
-    columns = {axis_column(axis): _axis_series([point.params[axis] for point in points]) for axis in axes}
+    taken = {axis: f"axis_{axis}" for axis in ("python", "environment") if result.environments}
+    columns = {
+        taken.get(axis) or axis_column(axis): _axis_series([point.params[axis] for point in points]) for axis in axes
+    }
     columns |= {name: pd.Series([row.get(name) for row in rows], dtype=kind) for name, kind in _COLUMNS.items()}
+    if result.environments:
+        homes = [result.backends.get(point.line.backend) for point in points]
+        columns["python"] = pd.Series([facts and facts.python for facts in homes], dtype="object")
+        columns["environment"] = pd.Series(
+            [result.environments.get(p.line.environment) for p in points], dtype="object"
+        )
     return pd.DataFrame(columns).set_axis(pd.Index([point.case for point in points], dtype="int64"))
+
+
+def backend_labels(result: Result, rows: "DataFrame") -> "Series":
+    """As tables show them, each with its environment."""
+    plain = {split_environment(name)[0]: facts.label for name, facts in result.backends.items()}
+    labels = rows["backend"].map(lambda name: plain.get(name, name))
+    return labels + " · " + rows["environment"].fillna("") if result.environments else labels
 
 
 def ranked_frame(result: Result, case: int | None = None) -> "DataFrame":

@@ -29,6 +29,7 @@ _SYMBOLS = {
     "mps": "star",
     "metal": "star",
 }
+_LATER_ENVIRONMENTS = (("x", "12px,5px"), ("cross", "6px,8px"), ("hourglass", "16px,4px,4px,4px"))
 _MOST_TICKS = 11
 _DECIMAL_STEPS = ((1, 1.2, 1.4, 1.7, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
 _BINARY_STEPS = ((1, 1.25, 1.5, 1.75), (1, 1.5), (1,))
@@ -40,16 +41,19 @@ def colour(result: Result, line: Line) -> str:
 
 
 def style(result: Result, line: Line) -> Trace:
-    """A variant has a colour, a framework a dash, and a device a marker."""
-    family, device, *_ = [*line.backend.split(":"), ""]
+    """A variant has a colour, a framework a dash, and a device a marker. A further environment has both of its own."""
+    family, device, *_ = [*line.plain_backend.split(":"), ""]
     framework = frameworks.registry().get(family)  # A stored run may name one that has since been removed.
     symbol = _SYMBOLS.get(device, "circle")
-    if framework and framework.open_markers:
+    dash = framework.dash if framework else "solid"
+    if position := line.environment in result.environments and list(result.environments).index(line.environment):
+        symbol, dash = _LATER_ENVIRONMENTS[(position - 1) % len(_LATER_ENVIRONMENTS)]
+    elif framework and framework.open_markers:
         symbol += "-open"
     return {
         "name": text.plotly(result.label(line)),
         "legendgroup": str(result.lines.index(line)),
-        "line": {"color": colour(result, line), "dash": framework.dash if framework else "solid", "width": 2.5},
+        "line": {"color": colour(result, line), "dash": dash, "width": 2.5},
         "marker": {"color": colour(result, line), "symbol": symbol, "size": 7},
     }
 

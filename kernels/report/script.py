@@ -20,6 +20,8 @@ def _not_repeated(result: Result) -> list[str]:
     found += [f"{point.line.variant} was waited for" for point in result.ok if point.measured.facts.returns_early]
     if any(map(runs_backward, result.cases)):
         found.append("the run timed backward passes, and this script times only the code as written")
+    if result.environments:
+        found.append(f"the run used {', '.join(result.environments.values())}, and this script only its own Python")
     if result.header.tolerance is not None:
         found.append(f"the run's tolerance was {result.header.tolerance:g}")
     return list(dict.fromkeys(found))
@@ -27,7 +29,7 @@ def _not_repeated(result: Result) -> list[str]:
 
 def to_script(result: Result) -> str:
     request = result.request
-    points = {point.line: point for point in result.ok}
+    points = {point.line.in_environment(0): point for point in result.ok}
     keys = {line: (line.variant, Backend.parse(line.backend).framework) for line in points}
     if not points:
         raise Refused("No variant ran, so there is nothing for a script to repeat. Export a run that has timings.")

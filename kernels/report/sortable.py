@@ -7,7 +7,7 @@ from ..analysis.compare import Compared
 from ..analysis.result import Result
 from ..model import units
 from ..model.cases import is_ordered
-from .frame import compared_frame, ranked_frame
+from .frame import backend_labels, compared_frame, ranked_frame
 from .tables import PAIRED_RATIO, axis_heading, verdict_of
 
 if TYPE_CHECKING:
@@ -34,9 +34,7 @@ def _styled(result: Result, numbers: "DataFrame", columns: dict[str, tuple[str, 
 
 def timings(result: Result) -> "Styler":
     timed = ranked_frame(result)
-    timed = timed.assign(
-        backend=timed["backend"].map(result.backend_label), verdict=list(map(verdict_of, timed.itertuples()))
-    )
+    timed = timed.assign(backend=backend_labels(result, timed), verdict=list(map(verdict_of, timed.itertuples())))
     columns: dict[str, tuple[str, Show]] = {
         "variant": ("Variant", str),
         "backend": ("Backend", str),

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from ..analysis import faults
+from ..analysis import faults, gate
 from ..analysis.cautions import Caution, asides, warnings
 from ..analysis.crossovers import Crossover, crossovers
 from ..analysis.finding import finding
@@ -12,14 +12,23 @@ from ..analysis.means import MeanSpeedUp, mean_speed_ups
 from ..analysis.result import Point, Result
 from ..analysis.roofline import throughput
 from ..analysis.why import why
+from ..model.messages import split_environment
+from ..model.request import Line
 from . import tables
+
+
+def _line_json(result: Result, line: Line) -> dict[str, Any]:
+    """Its interpreter is named only where it has one."""
+    facts = result.backends.get(line.backend)
+    python = {"python": facts.python} if facts and facts.python else {}
+    return {"variant": line.variant, "backend": line.plain_backend, **python}
 
 
 def point_json(result: Result, point: Point) -> dict[str, Any]:
     latency, ratio, facts = point.latency, point.ratio, point.measured.facts
     return {
-        "variant": point.line.variant,
-        "backend": point.line.backend,
+        "python": None,
+        **_line_json(result, point.line),
         "params": point.params,
         "outcome": point.outcome,
         "reason": point.reason,
@@ -51,14 +60,19 @@ def _explanation(result: Result, point: Point) -> dict[str, Any]:
     return {"explain": facts | point.profile.model_dump() | asdict(throughput(result, point))}
 
 
-def _mean_json(mean: MeanSpeedUp) -> dict[str, Any]:
+def _mean_json(result: Result, mean: MeanSpeedUp) -> dict[str, Any]:
     value, low, high = mean.speed_up
-    return mean.line._asdict() | {"params": mean.within, "cases": mean.cases, "speed_up": value, "range": [low, high]}
+    return _line_json(result, mean.line) | {
+        "params": mean.within,
+        "cases": mean.cases,
+        "speed_up": value,
+        "range": [low, high],
+    }
 
 
 def _crossover_json(result: Result, crossover: Crossover) -> dict[str, Any]:
     low, high = (result.cases[case][crossover.axis] for case in (crossover.low, crossover.high))
-    lines = {"before": crossover.before._asdict(), "after": crossover.after._asdict()}
+    lines = {"before": _line_json(result, crossover.before), "after": _line_json(result, crossover.after)}
     return {"axis": crossover.axis, "low": low, "high": high, **lines}
 
 
@@ -78,8 +92,8 @@ def summary(result: Result) -> dict[str, Any]:
         "headline": headline(result),
         "finding": finding(result),
         "crossovers": [_crossover_json(result, each) for each in crossovers(result)],
-        "baseline": result.baseline and result.baseline._asdict(),
-        "reference": result.reference and result.reference._asdict(),
+        "baseline": result.baseline and _line_json(result, result.baseline),
+        "reference": result.reference and _line_json(result, result.reference),
         "tolerance": header.tolerance,
         "modules": result.modules,
         "clock": request.clock,
@@ -87,12 +101,19 @@ def summary(result: Result) -> dict[str, Any]:
         "dtype": dtypes[0] if len(dtypes) == 1 else None,
         "seed": request.seed,
         "machine": header.machine.model_dump(),
-        "backends": [facts.model_dump(exclude={"kind"}) for facts in result.backends.values()],
+        "backends": [
+            facts.model_dump(exclude={"kind"}) | {"name": split_environment(name)[0]}
+            for name, facts in result.backends.items()
+        ],
+        "environments": list(result.environments.values()),
+        "gate": {"failures": gate.failures(result), "unconfirmed": gate.unconfirmed(result)}
+        if request.fail_if
+        else None,
         "warnings": list(map(_caution_json, warnings(result))),
         "minor_warnings": list(map(_caution_json, asides(result))),
         "notes": tables.remarks(result),
         "sweep": request.sweep,
-        "geometric_means": [_mean_json(mean) for mean in mean_speed_ups(result)],
+        "geometric_means": [_mean_json(result, mean) for mean in mean_speed_ups(result)],
         "why": [{"params": result.cases[case], "text": why(result, case)} for case in explained],
         "ceilings": [each.model_dump(exclude={"kind"}) for each in result.ceilings.values()],
         "points": [point_json(result, point) | _explanation(result, point) for point in result.points],

@@ -14,7 +14,7 @@ from ..analysis.roofline import beaten_limits, copy_rate, throughput
 from ..model import units
 from ..model.records import Copy, Step
 from ..model.request import Line
-from .frame import compared_frame, frame, output_kind, ranked_frame
+from .frame import backend_labels, compared_frame, frame, output_kind, ranked_frame
 
 Row = dict[str, str]
 PAIRED_RATIO = "Time ÷ baseline, paired"
@@ -51,10 +51,12 @@ def verdict_of(row: Any) -> str:
 
 def timings(result: Result, case: int | None = None, placed: bool = False) -> list[Row]:
     """Fastest first within each case. Rows name their case unless one was asked for, or if `placed`."""
+    timed = ranked_frame(result, case)
     rows = [
         (_placed(result, row.Index) if case is None or placed else {})
-        | _named(result, Line(row.variant, row.backend))
         | {
+            "Variant": row.variant,
+            "Backend": row.backend,
             "Median": units.duration(row.median_s),
             "95% interval": units.duration_range(row.ci_low_s, row.ci_high_s),
             PAIRED_RATIO: "1"
@@ -67,16 +69,17 @@ def timings(result: Result, case: int | None = None, placed: bool = False) -> li
             "Output": row.output,
             "Ran with": row.ran_with,
         }
-        for row in ranked_frame(result, case).itertuples()
+        for row in timed.assign(backend=backend_labels(result, timed)).itertuples()
     ]
     return _without_empty_columns(rows)
 
 
 def pairing_note(result: Result, case: int | None = None) -> str:
     """Empty unless a ratio in the table seems not to follow from the medians beside it."""
-    bases = {point.case: point.timing.value for point in result.ok if point.line == result.baseline}
     points = result.ok if case is None else result.ranked(case)
-    gaps = (p.ratio.value * bases[p.case] / p.timing.value for p in points if p.ratio)
+    gaps = (
+        p.ratio.value * base.timing.value / p.timing.value for p in points if p.ratio and (base := result.base_point(p))
+    )
     if all(1 / _UNLIKE_MEDIANS < gap < _UNLIKE_MEDIANS for gap in gaps):
         return ""
     return (
@@ -92,10 +95,14 @@ def _at(result: Result, cases: list[int]) -> str:
 def not_run(result: Result) -> list[Row]:
     if len(result.ok) == len(result.points):
         return []
-    groups = frame(result).query("outcome != 'ok'").groupby(["variant", "backend", "outcome", "reason"], sort=False)
+    missing = frame(result).query("outcome != 'ok'")
+    groups = missing.assign(backend=backend_labels(result, missing)).groupby(
+        ["variant", "backend", "outcome", "reason"], sort=False
+    )
     return [
-        _named(result, Line(variant, backend))
-        | {
+        {
+            "Variant": variant,
+            "Backend": backend,
             "At": _at(result, list(rows.index)),
             "Outcome": outcome.replace("_", " "),
             "Reason": reason,
@@ -115,7 +122,7 @@ def first_failures(result: Result) -> dict[Line, str]:
 
 
 def means(result: Result) -> list[Row]:
-    over = result.name(result.baseline) if result.baseline else "the baseline"
+    over = result.baseline_name()
     return [
         _named(result, mean.line)
         | {
@@ -143,9 +150,15 @@ def _about_the_reference(result: Result) -> list[str]:
 def remarks(result: Result) -> list[str]:
     """What the plan, the backends and the checks had to say, once each."""
     backends = result.backends.values()
-    found_a_gpu = any(not facts.name.endswith(":cpu") and facts.available for facts in backends)
+    found_a_gpu = any(":cpu" not in facts.name and facts.available for facts in backends)
     said = list(result.header.notes)
     said += _about_the_reference(result)
+    if result.base_environment:
+        said.append(f"Each ratio is to the same line in {result.baseline_name()}.")
+    if len(result.environments) > 1 and (
+        beside := [name for name in result.modules if not name.startswith(("/", "~")) and ":" not in name]
+    ):
+        said.append(f"Every environment imports the same {units.joined(beside[:3])}, from the comparison's folder.")
     said += [
         f"{result.name(point.line)} ran in a worker of its own." for point in result.ok if point.measured.own_worker
     ]
@@ -238,6 +251,8 @@ def provenance(result: Result) -> list[Row]:
             settings = [
                 backend.threads and f"threads: {backend.threads}",
                 backend.tf32 is not None and f"TF32: {backend.tf32}",
+                backend.python,
+                *(f"{package} {version}" for package, version in backend.versions.items()),
             ]
             facts[result.backend_label(name)] = ", ".join(part for part in [backend.device, *settings] if part)
     return [{"Fact": name, "Value": value} for name, value in facts.items() if value]

@@ -9,11 +9,13 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from ..analysis import gate
 from ..analysis.cautions import warnings
 from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.result import Result
 from ..analysis.why import why
+from ..model.records import State
 from . import tables, text
 
 # Below this a table loses its least needed columns rather than folding every cell.
@@ -65,6 +67,8 @@ def show_result(result: Result) -> None:
         say(f"Warning: {caution.message} {caution.remedy}", "yellow")
     say(finding(result))
     say(headline(result), "bold")
+    for doubt in gate.unconfirmed(result):
+        say(f"Not confirmed, so it fails nothing: {doubt}", "yellow")
     say(f"Run {result.header.run}: {result.run.state.status}. {result.run.state.message}".strip(), "dim")
 
 
@@ -88,3 +92,6 @@ class ProgressBar:
         self._progress.update(self._task, description=text.terminal(message), completed=share, refresh=True)
         if share is None and not self._progress.console.is_terminal:
             self._progress.console.print(message)
+
+    def follow(self, state: State) -> None:
+        self.show(state.message, None if state.status == "waiting" else state.progress)

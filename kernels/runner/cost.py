@@ -53,7 +53,7 @@ class Cost:
 
 def estimate(request: Request) -> Cost:
     """For a completed request. Workers hold their buffers side by side, but check and run in turn."""
-    lines = plan.lineup(request, request.backends)
+    lines = plan.lineup(request)
     host_peak, seconds = 0.0, 4.0
     card_peaks: dict[int, float] = {}
     for outline, item in _outlines(request):

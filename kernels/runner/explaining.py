@@ -3,6 +3,7 @@
 from ..analysis import roofline
 from ..analysis.cautions import BUSY_CORES
 from ..analysis.result import Result
+from ..backend import Backend
 from ..model.records import Ceilings, Explained, NoCeilings
 from ..storage.cache import MachineCache
 from .conditions import Watch
@@ -17,7 +18,8 @@ def _add_ceilings(context: Context, backend: str, earlier: Ceilings | None = Non
     request, cache, pool = context.request, MachineCache(), context.pool
     dtypes = sorted(request.dtypes())
     key = "ceilings", backend, dtypes, request.threads, request.tf32
-    if not earlier and (cached := cache.get(*key)):
+    is_cached = not Backend.parse(backend).python  # Nothing tells when another environment changes.
+    if is_cached and not earlier and (cached := cache.get(*key)):
         context.folder.append(Ceilings.model_validate(cached))
         return
     worker = pool.usual_worker(backend)
@@ -30,7 +32,8 @@ def _add_ceilings(context: Context, backend: str, earlier: Ceilings | None = Non
         return
     best = roofline.best_of(found, earlier) if earlier else found
     seen = watch.conditions(0)
-    if seen.other_cpu_seconds <= BUSY_CORES * seen.seconds and not (seen.other_gpu_processes or seen.throttled_by):
+    is_busy = seen.other_cpu_seconds > BUSY_CORES * seen.seconds or seen.other_gpu_processes or seen.throttled_by
+    if is_cached and not is_busy:
         cache.put(best.model_dump(), *key)
     context.folder.append(best)
 

@@ -13,7 +13,7 @@ from ..model.errors import Refused
 from ..model.records import State
 from ..model.request import Request
 from ..storage import store
-from ..subjects import subject_of
+from ..subjects import runs_code, subject_of
 from . import header, turns
 from .spawn import spawn
 from .standby import Expected
@@ -35,7 +35,9 @@ def code_refusal(listen_address: str | None) -> str | None:
 
 
 def _require_allowed(request: Request, listen_address: str | None) -> None:
-    if subject_of(request).own_code and (reason := code_refusal(listen_address)):
+    if runs_code(request) and (reason := code_refusal(listen_address)):
+        raise Refused(reason)
+    if reason := subject_of(request).why_not_again:
         raise Refused(reason)
 
 

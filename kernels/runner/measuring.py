@@ -3,10 +3,10 @@
 import contextlib
 
 from ..backend import Backend, pick_line
-from ..model.messages import runs_backward
+from ..model.messages import Outcome, in_environment, runs_backward
 from ..model.records import BackendFacts, Lineup, Measured, Modules, Record
 from ..model.request import Line
-from . import plan, probes
+from . import environments, plan, probes
 from .conditions import Watch
 from .context import Context
 from .dropping import Dropouts
@@ -14,10 +14,28 @@ from .remote import Failed
 from .visits import HURRIED_BUDGET, Visits
 
 
+def _resolve(context: Context, names: list[str]) -> list[BackendFacts]:
+    """In their order. One that its environment cannot run is not started."""
+    known = [environments.inspect(python) for python in environments.pythons(context.request)]
+    homes = {name: known[number - 1] for name in names if (number := Backend.parse(name).python)}
+    blocked = {name: reason for name, home in homes.items() if (reason := home.obstacle(Backend.parse(name)))}
+    started = probes.resolve(context.pool, [name for name in names if name not in blocked], context.request.card)
+    found = {}
+    for name in names:
+        if name in blocked:
+            facts = BackendFacts(name=Backend.parse(name).candidates()[-1].name, available=False, reason=blocked[name])
+        else:
+            facts = started[name]
+        if name in homes:
+            facts.python, facts.versions = homes[name].python.given, environments.telling_versions(homes[name], known)
+        found[facts.name] = facts
+    return list(found.values())
+
+
 def _start_backends(context: Context) -> dict[str, BackendFacts]:
     request, pool = context.request, context.pool
-    wanted = {line.backend for line in plan.lineup(request, request.backends)}
-    found = probes.resolve(pool, [name for name in request.backends if name in wanted], request.card)
+    wanted = {line.backend for line in plan.lineup(request)}
+    found = _resolve(context, [name for name in plan.asked_backends(request) if name in wanted])
     for facts in found:
         if worker := pool.workers.get(pool.usual(facts.name)):
             context.log(f"{facts.name} did not start", worker.start_failure)
@@ -33,11 +51,11 @@ def _reference(context: Context, backends: dict[str, BackendFacts], backward: bo
     if not (written := context.subject.reference(backward)):
         return None
     variant, framework = written
-    able = [
-        facts for facts in backends.values() if facts.available and Backend.parse(facts.name).framework == framework
-    ]
-    able.sort(key=lambda facts: Backend.parse(facts.name).traits.compiles_calls)
-    return Line(variant, (able or probes.resolve(context.pool, [framework], context.request.card))[0].name)
+    numbers = environments.numbers_for(context.request, written)
+    started = [Backend.parse(facts.name) for facts in backends.values() if facts.available]
+    able = [backend for backend in started if backend.framework == framework and backend.python in numbers]
+    able.sort(key=lambda backend: backend.traits.compiles_calls)
+    return Line(variant, (able or _resolve(context, [in_environment(framework, numbers[0])]))[0].name)
 
 
 def measure(context: Context) -> None:
@@ -62,8 +80,11 @@ def measure(context: Context) -> None:
             context.report("running", f"Measuring {context.name(params)}")
         points, reference = {}, references[runs_backward(params)]
         for line in lines:
-            if reason := plan.why_not(request, line, params) or backends[line.backend].reason:
+            if reason := plan.why_not(request, line, params):
                 points[line] = Measured(line=line, case=case, outcome="unsupported", reason=reason)
+            elif reason := backends[line.backend].reason:
+                outcome: Outcome = "error" if line.environment else "unsupported"
+                points[line] = Measured(line=line, case=case, outcome=outcome, reason=reason)
             elif reason := dropouts.reason(line, case):
                 points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)
         with context.case_run(params, [line for line in lines if line not in points]) as case_run:
@@ -80,5 +101,7 @@ def measure(context: Context) -> None:
         context.folder.append(*opening, watch.conditions(case), *(points[line] for line in lines))
         opening = []
         baseline = baseline or next((line for line in lines if points[line].outcome == "ok"), None)
-        dropouts.judge(case, list(points.values()), needed=[baseline, *references.values()])
+        # A slow line is the very answer where versions are raced, or a gate is to judge it.
+        kept = lines if request.fail_if or len(request.pythons) > 1 else []
+        dropouts.judge(case, list(points.values()), needed=[baseline, *references.values(), *kept])
     visits.finish()

@@ -7,11 +7,12 @@ from ..hardware import resources
 from ..model import units
 from ..model.cases import CASE, Sweep, is_ordered
 from ..model.errors import Refused, unknown
-from ..model.messages import PASS, runs_backward
+from ..model.messages import PASS, in_environment, runs_backward
 from ..model.request import MAX_POINTS, MAX_VALUES, Line, Request
 from ..model.units import Params, Value
 from ..subjects import subject_of
 from ..subjects.interface import Subject, set_by_cases
+from . import environments
 
 
 def _accepted(subject: Subject, name: str, values: list[Value]) -> list[Value]:
@@ -68,6 +69,9 @@ def complete(request: Request, any_size: bool = False) -> Request:
     for name in request.variants:
         if name not in names:
             raise unknown("variant", name, names)
+    for name in request.backends:
+        if Backend.parse(name).python:
+            raise Refused(f"A backend cannot be {name}. Choose environments with --python, or beside the backends.")
     request = _with_cases(request, subject)
     variants, backends = subject.choose(request)
     request = request.changed(
@@ -77,7 +81,7 @@ def complete(request: Request, any_size: bool = False) -> Request:
         # A flush before every call means a wait after every call, and the figures must name the real clock.
         clock="each" if (request.clock, request.cache) == ("batch", "cold") else request.clock,
     )
-    lines = lineup(request, request.backends)
+    lines = lineup(request)
     if not any_size:
         _require_within_limit(request, len(lines))
     if request.crossover and not request.grid().numeric_axis:
@@ -87,14 +91,24 @@ def complete(request: Request, any_size: bool = False) -> Request:
     return request
 
 
-def lineup(request: Request, backends: Sequence[str]) -> list[Line]:
-    """A variant that no chosen backend can run still gets a line, so that it is listed with its reason."""
-    subject = subject_of(request)
+def asked_backends(request: Request) -> list[str]:
+    numbers = range(len(environments.pythons(request)) + 1)
+    return [in_environment(name, number) for name in request.backends for number in numbers]
+
+
+def lineup(request: Request, backends: Sequence[str] = ()) -> list[Line]:
+    """On the backends that really started, or else on those that were asked for.
+
+    A variant that no chosen backend can run still gets a line, so that it is listed with its reason.
+    """
+    subject, parsed = subject_of(request), list(map(Backend.parse, backends or asked_backends(request)))
     written = subject.variants()
     lines = []
     for variant in request.variants:
-        able = [name for name in backends if (variant, Backend.parse(name).framework) in written]
-        lines += [Line(variant, name) for name in dict.fromkeys(able or backends[:1])]
+        homes = {each[1]: environments.numbers_for(request, each) for each in written if each[0] == variant}
+        able = [each for each in parsed if each.python in homes.get(each.framework, ())]
+        stand_ins = [each for each in parsed if any(each.python in numbers for numbers in homes.values())] or parsed
+        lines += [Line(variant, each.name) for each in dict.fromkeys(able or stand_ins[:1])]
     if subject.own_code:  # In the order written, so that the reference is the baseline too.
         position = {pair: index for index, pair in enumerate(written)}
         lines.sort(key=lambda line: position.get((line.variant, Backend.parse(line.backend).framework), len(written)))
@@ -109,4 +123,4 @@ def why_not(request: Request, line: Line, params: Params) -> str | None:
         return f"{line.variant} is written for {', '.join(written_for)}. Add that backend."
     if runs_backward(params) and not Backend.parse(line.backend).traits.differentiates:
         return f"Only torch's backward pass can be raced, and this is {framework}. Choose {PASS} = forward for it."
-    return subject.why_not((line.variant, framework), line.backend, params, request.dtype_at(params))
+    return subject.why_not((line.variant, framework), line.plain_backend, params, request.dtype_at(params))

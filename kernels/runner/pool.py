@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from ..hardware import resources
-from ..model.messages import WorkerSetup
+from ..model.messages import WorkerSetup, split_environment
 from .remote import Failed, Stopped, Worker
 from .spawn import spawn
 
@@ -19,6 +19,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._usual = WorkerSetup("", resources.usable_cores())
+        self._pythons: dict[int, str] = {}
         self.should_stop: Callable[[], bool] = lambda: False
         self.workers: dict[WorkerSetup, Worker] = {}
         self.spares: list[Worker] = []
@@ -33,16 +34,20 @@ class Pool:
             self._reaper.stdin.write(line.encode() + b"\n")
             self._reaper.stdin.flush()
 
-    def configure(self, threads: int, tf32: bool, device_clock: bool) -> None:
+    def configure(self, threads: int, tf32: bool, device_clock: bool, pythons: Sequence[str] = ()) -> None:
         """Set what workers usually get, and dismiss those that got something else."""
-        self._usual = WorkerSetup("", threads, tf32, device_clock)
+        self._usual, self._pythons = WorkerSetup("", threads, tf32, device_clock), dict(enumerate(pythons, 1))
         self.dismiss(*(setup for setup in self.workers if setup != self.usual(setup.backend)))
 
     def usual(self, backend: str) -> WorkerSetup:
-        return dataclasses.replace(self._usual, backend=backend)
+        python = self._pythons.get(split_environment(backend)[1], self._usual.python)
+        return dataclasses.replace(self._usual, backend=backend, python=python)
 
     def start(self, setup: WorkerSetup) -> Worker:
-        worker = Worker(setup, lambda: self.should_stop())
+        try:
+            worker = Worker(setup, lambda: self.should_stop())
+        except (OSError, ValueError) as error:
+            raise Failed("error", f"{setup.python} cannot be started ({error}). Check its path.") from None
         self._tell_reaper(f"+{worker.process.pid}")
         return worker
 

@@ -24,7 +24,7 @@ def known(backend: Backend, cache: MachineCache) -> BackendFacts | None:
     """What can be said without starting a process."""
     if reason := backend.obstacle():
         return BackendFacts(name=backend.name, available=False, reason=reason)
-    cached = cache.get("probe", backend.name)
+    cached = None if backend.python else cache.get("probe", backend.name)
     if cached and not cached["available"] and backend.should_work:
         cached = cache.get("probe", backend.name, kept_seconds=_FAILURE_KEPT_SECONDS)
     return BackendFacts.model_validate(cached) if cached else None
@@ -34,7 +34,8 @@ def probe(pool: Pool, backend: Backend, cache: MachineCache) -> BackendFacts:
     if reason := backend.obstacle():
         return BackendFacts(name=backend.name, available=False, reason=reason)
     facts = pool.usual_worker(backend.name).facts()
-    cache.put(facts.model_dump(), "probe", backend.name)
+    if not backend.python:
+        cache.put(facts.model_dump(), "probe", backend.name)
     return facts.model_copy()
 
 
@@ -97,7 +98,7 @@ def worth_starting(name: str, card: int, cache: MachineCache) -> list[Backend]:
     return [*(candidate for candidate in preferred if _worth_trying(candidate, cache)), last]
 
 
-def resolve(pool: Pool, names: list[str], card: int) -> list[BackendFacts]:
+def resolve(pool: Pool, names: list[str], card: int) -> dict[str, BackendFacts]:
     """Start a worker for each name, side by side. A bare framework gets its best real device."""
     cache = MachineCache()
     options = {name: worth_starting(name, card, cache) for name in names}
@@ -107,14 +108,12 @@ def resolve(pool: Pool, names: list[str], card: int) -> list[BackendFacts]:
     # Those that may need a second try go first, while the others are still importing.
     found = {name: _best_of(pool, options[name], cache) for name in sorted(names, key=lambda n: -len(options[n]))}
     for name, facts in found.items():
-        if (
-            ":" not in name
-            and len(Backend.parse(name).traits.devices) > 1
-            and facts.available
-            and facts.name.endswith(":cpu")
-        ):
+        asked, is_on_cpu = Backend.parse(name), Backend.parse(facts.name).device == "cpu"
+        if not asked.device and len(asked.traits.devices) > 1 and facts.available and is_on_cpu:
             facts.no_gpu_found = not facts.note
             facts.note = (
-                f"{name} ran on the CPU. {facts.note}" if facts.note else "No GPU was found, so this ran on the CPU."
+                f"{asked.family} ran on the CPU. {facts.note}"
+                if facts.note
+                else "No GPU was found, so this ran on the CPU."
             )
-    return list({found[name].name: found[name] for name in names}.values())
+    return found

@@ -1,12 +1,15 @@
-"""Adds to a run that has its points: more samples where it is open, and more sizes where its lead changes."""
+"""Adds to a run that has its points: more samples where it is open or suspect, and sizes where its lead changes."""
 
+from collections import defaultdict
+
+from ..analysis import gate
 from ..analysis.crossovers import close_calls, values_to_try
 from ..analysis.result import Result
 from ..analysis.standing import open_lines
 from ..model import units
 from ..model.errors import Refused
 from ..model.messages import runs_backward
-from ..model.records import AddedCase, MoreSamples
+from ..model.records import AddedCase, MoreSamples, Retrial
 from ..model.request import Line, Request
 from ..model.units import Params
 from . import cost
@@ -37,13 +40,15 @@ def _check(context: Context, case_run: CaseRun, result: Result, params: Params) 
     return watch
 
 
-def _start_workers(context: Context, lines: list[Line]) -> None:
+def _start_workers(context: Context, result: Result, lines: list[Line]) -> None:
     for worker in [context.pool.worker(context.isolation.setup(line)) for line in lines]:
-        worker.facts()
+        now, then = worker.facts(), result.backends[worker.setup.backend]
+        if now.available and now.version != then.version:
+            raise Refused(f"{then.label} was {then.version} and is now {now.version}, so nothing was added. Run again.")
 
 
 def _add_samples(context: Context, result: Result, due: dict[int, list[Line]]) -> None:
-    _start_workers(context, [line for lines in due.values() for line in lines])
+    _start_workers(context, result, [line for lines in due.values() for line in lines])
     budget = min(600, _MORE_BUDGETS * max(context.request.budget, _USUAL_BUDGET))
     visits = Visits(context, len(due), keeps_points=True)
     for case, lines in due.items():
@@ -67,6 +72,22 @@ def add_samples(context: Context) -> None:
     _add_samples(context, result, open_lines(result))
 
 
+def retry_suspects(context: Context) -> None:
+    """Each time in fresh workers, since a process can be slow by the luck of its memory's layout."""
+    while suspects := gate.to_retry(result := Result(context.folder.read())):
+        context.pool.dismiss(*context.pool.workers)
+        wanted: dict[int, set[Line | None]] = defaultdict(set)
+        for point in suspects:
+            wanted[point.case] |= {point.line, result.base_of(point.line)}
+        for point in suspects:
+            timed = (other for other in result.at(point.case) if other.line in wanted[point.case])
+            first = 1 + max(sample.block for other in timed for sample in other.measured.samples)
+            context.folder.append(Retrial(line=point.line, case=point.measured.case, first_block=first))
+        _add_samples(
+            context, result, {case: [line for line in result.lines if line in wanted[case]] for case in wanted}
+        )
+
+
 def _accepts(context: Context, axis: str, value: float) -> bool:
     try:
         context.subject.axis(axis).accept(value)
@@ -84,7 +105,7 @@ def _add_case(context: Context, result: Result, axis: str, value: float) -> None
     number = 1 + max(
         [context.grid.count - 1, *(each.case for each in result.run.records if isinstance(each, AddedCase))]
     )
-    _start_workers(context, lines)
+    _start_workers(context, result, lines)
     context.report("running", f"Looking for the crossover at {context.name(params)}")
     with context.case_run(params, lines, max(context.request.budget, _USUAL_BUDGET)) as case_run:
         watch = _check(context, case_run, result, params)

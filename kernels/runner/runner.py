@@ -7,12 +7,14 @@ from ..hardware import resources
 from ..model.errors import Refused
 from ..model.records import State
 from ..storage import store
+from ..subjects import runs_code
+from . import environments
 from .context import Context
 from .explaining import explain
 from .measuring import measure
 from .pool import Pool
-from .refining import add_samples, find_crossovers
-from .remote import Stopped
+from .refining import add_samples, find_crossovers, retry_suspects
+from .remote import Failed, Stopped
 from .turns import measuring_turn, name_of
 
 
@@ -36,7 +38,8 @@ class Runner:
         """Leaves the truth in the run's status. Raises Refused only if even that cannot be written."""
         context = self._context
         request, pool, folder, report = context.request, context.pool, context.folder, context.report
-        pool.configure(request.threads or resources.usable_cores(), request.tf32, request.clock == "device")
+        pythons = [python.path for python in environments.pythons(request)]
+        pool.configure(request.threads or resources.usable_cores(), request.tf32, request.clock == "device", pythons)
         pool.should_stop = self._should_stop
         try:
             with measuring_turn(f"{name_of(folder)} to end", self._should_stop, lambda told: report("waiting", told)):
@@ -46,14 +49,14 @@ class Runner:
                     pool.dismiss(*pool.workers)  # One of them may be in the middle of a call.
                     raise
                 finally:
-                    if context.subject.own_code:
+                    if runs_code(request):
                         pool.dismiss(*pool.workers)
                     pool.rest()
             context.progress = 1
             report("done")
         except (Stopped, KeyboardInterrupt):
             report("interrupted" if self._abandoned() else "stopped")
-        except Refused as refusal:
+        except (Refused, Failed) as refusal:
             report("failed", str(refusal))
         except Exception as error:
             folder.log("The run failed", traceback.format_exc())
@@ -61,12 +64,14 @@ class Runner:
 
     def _work(self) -> None:
         context = self._context
-        if context.subject.own_code:  # A user's code gets fresh workers, and leaves none behind.
+        if runs_code(context.request):  # It gets fresh workers, and leaves none behind.
             context.pool.dismiss(*context.pool.workers)
         context.report("running", "Starting the backends")
         steps = {"measure": measure, "more": add_samples, "crossover": find_crossovers, "explain": explain}
         steps[context.task](context)
         if context.task == "measure" and context.request.crossover:
             find_crossovers(context)
+        if context.task == "measure" and "slower" in context.request.fail_if:
+            retry_suspects(context)
         if context.task == "measure" and context.request.explain:
             explain(context)

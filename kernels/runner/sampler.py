@@ -50,6 +50,18 @@ def _in_doubt(all_series: list[Series], base: Series, margin: float) -> set[Seri
     return doubtful
 
 
+def _twins_in_doubt(all_series: list[Series], request: Request) -> set[Series]:
+    """Where environments are raced, each line is judged against itself in the first."""
+    by_line = {series.line: series for series in all_series}
+    pairs = ((series, by_line.get(request.twin(series.line) or all_series[0].line)) for series in all_series)
+    return {
+        each
+        for one, twin in pairs
+        if twin and twin is not one and not _is_known(one, twin, request.margin)
+        for each in (one, twin)
+    }
+
+
 class Sampler:
     def __init__(
         self,
@@ -92,7 +104,12 @@ class Sampler:
         if not standing or self.visits == VISITS:
             return set()
         may_stop = self._request.stop_early and self.visits >= _FIRST_LOOK
-        wanted = _in_doubt(standing, self._base(), self._request.margin) if may_stop else set(standing)
+        if not may_stop:
+            wanted = set(standing)
+        elif len(self._request.pythons) > 1 and not self._request.baseline:
+            wanted = _twins_in_doubt(standing, self._request)
+        else:
+            wanted = _in_doubt(standing, self._base(), self._request.margin)
         return {each for each in wanted & self._reserves.keys() if self._unspent(each) > each.turn_seconds}
 
     def _unspent(self, series: Series) -> float:

@@ -32,7 +32,7 @@ class Expected(BaseModel):
     @classmethod
     def of(cls, request: Request) -> "Expected":
         return cls(
-            backends=request.backends,
+            backends=[] if request.pythons else request.backends,
             card=request.card,
             threads=request.threads or resources.usable_cores(),
             tf32=request.tf32,

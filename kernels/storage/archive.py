@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ..backend import Backend, pick_line
 from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem
-from ..model.records import FORMAT, Lineup, Measured, Notes, Run
+from ..model.records import FORMAT, BackendFacts, Lineup, Measured, Notes, Run
 from . import migrations, store
 from .sharing import shareable
 
@@ -20,6 +20,9 @@ def _require_known_lines(run: Run) -> None:
     lines += [record.line for record in run.records if isinstance(record, Measured)]
     for name in [*run.header.request.backends, *(line.backend for line in lines)]:
         Backend.parse(name)
+    with_python = {record.name for record in run.records if isinstance(record, BackendFacts) and record.python}
+    if any(line.environment and line.backend not in with_python for line in lines):
+        raise Refused("A line's Python environment is not described.")
     for baseline in (run.header.request.baseline, run.notes.baseline):
         if lines and baseline:
             pick_line(lines, baseline)

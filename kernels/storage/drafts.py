@@ -30,6 +30,7 @@ class DraftVariant(BaseModel):
     env: str = ""
     """One NAME=value a line."""
     isolate: bool = False
+    python: str = ""
 
     def snippet(self) -> Snippet:
         settings = [line.strip().partition("=") for line in self.env.splitlines() if line.strip()]
@@ -69,9 +70,16 @@ class Draft(BaseModel):
         settings = settings or Request(dtype=comparison.dtype, threads=comparison.threads)
         # Bare names were filled in from the variants, and must follow them as they are edited.
         backends = settings.backends if any(":" in name for name in settings.backends) else []
-        return cls(
-            **fields, settings=settings.changed(comparison=None, variants=[], backends=backends, baseline="", folder="")
-        )
+        # The interpreters of a run may be someone else's choice, so they are picked anew.
+        emptied: dict[str, Any] = {
+            "comparison": None,
+            "variants": [],
+            "pythons": [],
+            "fail_if": [],
+            "baseline": "",
+            "folder": "",
+        }
+        return cls(**fields, settings=settings.changed(backends=backends, **emptied))
 
     def comparison(self) -> Comparison:
         """Raises Refused while the axes or the cases cannot be read."""

@@ -43,6 +43,7 @@ def _unchanging(folder: store.RunFolder) -> dict[str, str]:
     parts = [_span(axis, values) for axis, values in request.sweep.items()]
     parts += [", ".join(request.dtypes()) if "dtype" not in request.sweep else "", ", ".join(request.variants)]
     parts += [", ".join(request.backends), units.counted(request.threads, "thread") if request.threads else ""]
+    parts += [", ".join(python.given for python in request.pythons)]
     parts += [units.settings({axis: value for axis, value in request.fixed.items() if axis != "dtype"})]
     parts += [f"{name} {value}" for name in _SETTINGS if (value := getattr(request, name)) != getattr(_USUAL, name)]
     return {

@@ -251,3 +251,12 @@ def folder(run_id: str) -> RunFolder:
     if found := find(run_id):
         return found
     raise Refused(f"There is no run {run_id[:80]!r}. History and the runs command list them.")
+
+
+def named(name: str) -> RunFolder:
+    """As a user may type it: an id, or latest."""
+    if name != "latest":
+        return folder(name)
+    if not (ids := run_ids()):
+        raise Refused("There is no run yet. Make one with: run filter")
+    return folder(ids[0])

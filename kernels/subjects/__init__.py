@@ -1,10 +1,18 @@
-"""What is raced: a built-in experiment or a user's comparison. Nothing outside this package asks which."""
+"""What is raced: an experiment, a comparison or Python functions. Nothing outside this package asks which."""
 
 from ..model.request import Request
 from .comparison import ComparisonSubject
 from .experiment import ExperimentSubject
+from .functions import FunctionsSubject
 from .interface import Subject
 
 
 def subject_of(request: Request) -> Subject:
+    if request.functions:
+        return FunctionsSubject(request.functions)
     return ComparisonSubject(request.comparison) if request.comparison else ExperimentSubject(request.experiment)
+
+
+def runs_code(request: Request) -> bool:
+    """Naming an interpreter runs a program of the user's choice, just as their own code does."""
+    return subject_of(request).own_code or bool(request.pythons)

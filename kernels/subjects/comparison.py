@@ -63,6 +63,9 @@ class ComparisonSubject(Subject):
             (snippet.threads, snippet.env) if snippet and (snippet.threads or snippet.env or snippet.isolate) else None
         )
 
+    def python_of(self, variant: Written) -> str:
+        return snippet.python.strip() if (snippet := self._snippet(variant)) else ""
+
     def listed(self) -> Sweep:
         """Each axis's values, with the names of the cases first."""
         names = list(self.named_cases())

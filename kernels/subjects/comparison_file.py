@@ -162,6 +162,7 @@ def write_request(request: Request, file_name: str) -> str:
     """Its comparison, with its dtype and threads. What a file cannot hold is in a comment, as a command."""
     assert request.comparison
     flags = [f"--backend {name}" for name in request.backends] + (["--tf32"] if request.tf32 else [])
+    flags += [f"--python {python.given!r}" for python in request.pythons]
     given = request.model_dump(include={"clock", "cache", "budget", "timeout", "margin", "seed"}, exclude_defaults=True)
     flags += [f"--{name} {value}" for name, value in given.items()]
     comment = f"# As it was set up: kernelrace run {file_name} {' '.join(flags)}\n" if flags else ""

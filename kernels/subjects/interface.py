@@ -39,6 +39,8 @@ class Subject(ABC):
     """The user's code needs permission to run, and workers that nothing else has used."""
     workload: str
     """The module in worker/ that runs it."""
+    why_not_again = ""
+    """Why a stored run of it cannot be run again, added to or made a script."""
     source_note = ""
     """What a reader of its sources needs to be told."""
 
@@ -101,6 +103,10 @@ class Subject(ABC):
     def own_worker(self, variant: Written) -> tuple[int | None, Mapping[str, str]] | None:
         """The threads and the environment variables of a variant that asks for a worker of its own."""
         return None
+
+    def python_of(self, variant: Written) -> str:
+        """The interpreter of a variant that names its own."""
+        return ""
 
     def why_not(self, variant: Written, backend: str, params: Params, dtype: str) -> str | None:
         """Why this variant has nothing to run at this case."""

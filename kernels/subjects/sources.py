@@ -10,7 +10,7 @@ _FOLLOWED = ("kernels.custom", "kernels.draw")
 
 @functools.cache
 def _parsed(module: str) -> tuple[list[str], dict[str, ast.stmt]]:
-    text = _ROOT.joinpath(*module.split(".")[1:]).with_suffix(".py").read_text(encoding="utf-8")
+    text = _ROOT.joinpath(*module.rpartition("kernels.")[2].split(".")).with_suffix(".py").read_text(encoding="utf-8")
     definitions: dict[str, ast.stmt] = {}
     for node in ast.parse(text).body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):

@@ -1,7 +1,6 @@
 """A user's comparison at one case. The reference's answer travels to the other workers as a file."""
 
 import dataclasses
-import pickle
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,8 +15,9 @@ from ..model.messages import Job
 from . import answers, check, drawing, placement, trees
 from .answers import Answer, Called
 from .clocks import Built
+from .exchange import Exchange
 from .reference import Judgement, Reference, Rules
-from .snippets import CompiledSnippet, compile_part
+from .snippets import CompiledSnippet, Snippet, compile_part
 from .workload import Facts, Workload, WrongResult, call, told_wrong
 
 _RANDOM = 'The result is random, or keeps state from call to call. If that is meant, set check = "shape".'
@@ -48,17 +48,19 @@ class ComparisonWorkload(Workload):
         super().__init__(adapter, job, job.subject["grad"], job.subject["check"] == "any-order")
         self._scratch, self._check, self._tolerance = Path(job.scratch), job.subject["check"], job.subject["tolerance"]
         self._snippets = {each["name"]: each for each in job.subject["variants"] if each["framework"] == self.framework}
-        self._compiled: dict[str, CompiledSnippet] = {}
+        self._compiled: dict[str, Snippet] = {}
         self._kept: dict[str, Inputs] = {}
-        self._poisoned_for = 0
+        self._exchange, self._poisoned_for = Exchange(self._scratch), 0
         self._code_folder = self._scratch / f"{self.framework}-{adapter.device}"
         self.on_host = job.subject["host"]
-        code = compile_part(job.subject["inputs"], "inputs", self._code_folder)
-        self.originals, self._recast = drawing.draw(code, job.params, job.seed, job.dtype, self.on_host)
+        self.originals, self._recast = drawing.draw(self._define_inputs, job.params, job.seed, job.dtype, self.on_host)
         for key in ("host", "grad"):
             if unknown := [name for name in job.subject[key] or () if name not in self.originals]:
                 raise NameError(f"{key} names {unknown[0]!r}, which the inputs do not define. Correct the name.")
         self._dtypes = drawing.dtypes_of(self.originals, job.dtype, self.on_host)
+
+    def _define_inputs(self, names: Inputs) -> None:
+        exec(compile_part(self.job.subject["inputs"], "inputs", self._code_folder), names)
 
     def own(self, placed: Inputs) -> Inputs:
         inputs = super().own(placed)
@@ -71,11 +73,11 @@ class ComparisonWorkload(Workload):
     def seed(self) -> None:
         drawing.seed_all(self.job.seed + 2)
 
-    def _snippet(self, variant: str) -> CompiledSnippet:
+    def _snippet(self, variant: str) -> Snippet:
         snippet, folder = self._snippets[variant], self._code_folder / str(list(self._snippets).index(variant))
         return CompiledSnippet(snippet["setup"], snippet["code"], folder)
 
-    def _set_up(self, snippet: CompiledSnippet, inputs: Inputs) -> Inputs:
+    def _set_up(self, snippet: Snippet, inputs: Inputs) -> Inputs:
         """Returns what the setup defined."""
         modules = {name: module for name, module in self.adapter.names.items() if name != "xp"}
         offered = {"device": self.adapter.device, **modules, **inputs}
@@ -105,7 +107,7 @@ class ComparisonWorkload(Workload):
 
     def _poison_free_memory(self) -> None:
         """Otherwise `empty` could hand a variant the block that still holds the last one's answer."""
-        if len(self._compiled) == self._poisoned_for or not (about := self._stored("about")):
+        if len(self._compiled) == self._poisoned_for or not (about := self._exchange.get("about")):
             return
         self._poisoned_for = len(self._compiled)
         for shape, dtype in about.layouts[:8]:
@@ -115,17 +117,6 @@ class ComparisonWorkload(Workload):
                 except NotImplementedError:
                     continue
                 del blocks
-
-    def _stored(self, name: str) -> Any:
-        path = self._scratch / f"{name}.pickle"
-        return pickle.loads(path.read_bytes()) if path.exists() else None
-
-    def _store(self, name: str, value: object) -> None:
-        """Whole or not at all, since a worker may be ended at any moment."""
-        draft = self._scratch / "draft"
-        with draft.open("wb") as file:
-            pickle.dump(value, file, 5)
-        draft.replace(self._scratch / f"{name}.pickle")
 
     def _rules(self, *dtypes: str) -> Rules:
         mode = self._check if isinstance(self._check, str) else "values"
@@ -141,7 +132,7 @@ class ComparisonWorkload(Workload):
 
     def _judge(self, answer: Answer, about: _About) -> tuple[Judgement, Reference, Rules]:
         reference, rules = (
-            Reference(self._stored("native"), self._stored("exact")),
+            Reference(self._exchange.get("native"), self._exchange.get("exact")),
             self._rules(*answer.dtypes, *about.dtypes),
         )
         return reference.judge(answer, rules), reference, rules
@@ -164,8 +155,8 @@ class ComparisonWorkload(Workload):
         layouts = [(part.shape, part.dtype.name) for part in arrays]
         second = self._second_call(answer, again)
         about = _About(variant, drawing.some_values(self.originals), answer.dtypes, layouts, not second.problem)
-        self._store("native", answer)
-        self._store("about", about)
+        self._exchange.put("native", answer)
+        self._exchange.put("about", about)
         passing = self._passing_input(Reference(answer), self._rules(*answer.dtypes))
         # A training step may move by less than the tolerance. On a GPU, though, sums differ from call to call anyway.
         changes = not about.repeats or (self.adapter.device == "cpu" and bool(second.error))
@@ -175,7 +166,7 @@ class ComparisonWorkload(Workload):
         facts: Facts = {"input_dtypes": self._dtypes, "recast_input": self._recast}
         if not self._check:
             return facts | {"check": "off"}
-        about = self._stored("about")
+        about = self._exchange.get("about")
         if first.result is None:
             if about:
                 raise WrongResult("The code gave no result. End it with a line that names the output, such as out.")
@@ -206,7 +197,7 @@ class ComparisonWorkload(Workload):
         return facts | {"error": judged.error, "error_against": None if judged.error is None else against}
 
     def recheck(self, variant: str, later: Called) -> WrongResult | None:
-        about = self._stored("about")
+        about = self._exchange.get("about")
         if not about or later.result is None:
             return None
         judged = self._judge(self._read(later), about)[0]
@@ -236,7 +227,7 @@ class ComparisonWorkload(Workload):
                     step()
 
     def refine_reference(self, variant: str, writes_in_place: bool) -> Facts:
-        about, reference = self._stored("about"), Reference(self._stored("native"))
+        about, reference = self._exchange.get("about"), Reference(self._exchange.get("native"))
         if not about or self._check == "shape":
             return {}
         if not check.NARROW & {*about.dtypes, *self._dtypes}:
@@ -247,7 +238,7 @@ class ComparisonWorkload(Workload):
         # Widening parts tensors that shared memory, so a write through one may not have reached the other.
         if writes_in_place and judged.problem:
             return {}
-        self._store("exact", wide)
+        self._exchange.put("exact", wide)
         return {"error": judged.error, "error_against": "float64"}
 
 

@@ -3,7 +3,7 @@
 import random
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -47,8 +47,10 @@ def _is_half(value: Any, unless: str) -> bool:
     return bool({str(tensor.dtype).rpartition(".")[2].lower() for tensor in tensors} & _HALVES - {unless})
 
 
-def draw(code: Any, params: dict[str, Any], seed: int, dtype: str, on_host: Sequence[str]) -> tuple[Inputs, str | None]:
-    """With the name of one that was made in half precision and then cast to another."""
+def draw(
+    define: Callable[[dict[str, Any]], object], params: dict[str, Any], seed: int, dtype: str, on_host: Sequence[str]
+) -> tuple[Inputs, str | None]:
+    """`define` adds the inputs to a namespace. Also names one that was made in half precision and then cast."""
 
     def run() -> dict[str, Any]:
         names = {"__name__": _NAMESPACE, "np": np, "rng": np.random.default_rng(seed), **params}
@@ -56,7 +58,7 @@ def draw(code: Any, params: dict[str, Any], seed: int, dtype: str, on_host: Sequ
         with ExitStack() as settings:
             for library in frameworks.loaded().values():
                 settings.enter_context(library.as_started())
-            exec(code, names)
+            define(names)
         return names
 
     modules, names, inputs = len(sys.modules), run(), {}

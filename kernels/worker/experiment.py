@@ -25,6 +25,7 @@ def _thinned(array: np.ndarray) -> np.ndarray:
 class ExperimentWorkload(Workload):
     def __init__(self, adapter: Adapter, job: Job) -> None:
         super().__init__(adapter, job)
+        experiments.answer_to_kernels()  # A variant imports its kernel as it is built.
         self._experiment = experiments.named(job.subject["name"])
         self.refusals = self._experiment.refusals
         self._reference: np.ndarray | Expect | None = None

@@ -10,8 +10,7 @@ from ..framework import Adapter
 from ..model.messages import Outcome
 from .passes import NoGradient
 from .snippets import users_line
-from .waiting import Unfinished
-from .workload import WrongResult
+from .workload import CannotRun, WrongResult
 
 _OUT_OF_MEMORY = re.compile(
     r"out.of.(\w+ )?memory|can't allocate memory|not enough memory|failed to (re)?allocate|fail to alloc"
@@ -61,7 +60,7 @@ def classify(
     text = str(error)
     if isinstance(error, WrongResult | NoGradient):
         return "wrong", text
-    if isinstance(error, Unfinished):
+    if isinstance(error, CannotRun):
         return "error", text
     for part, reason in refusals.items():
         if part in text:

@@ -5,6 +5,7 @@ import copy
 import itertools
 import re
 import traceback
+from abc import ABC, abstractmethod
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -59,20 +60,17 @@ def returning_result(body: list[ast.stmt]) -> list[ast.stmt]:
     return [*start, last]
 
 
-class CompiledSnippet:
-    """One variant at one case. Its setup runs again whenever the inputs are placed afresh."""
+class Snippet(ABC):
+    """One variant of a user's, at one case. It is set up again whenever the inputs are placed afresh."""
 
-    def __init__(self, setup: str, code: str, folder: Path) -> None:
-        self._setup = compile_part(setup, "setup", folder)
-        self._file = compile_part(code, "code", folder).co_filename
-        self._tree = ast.parse(code)
-        self._functions: CodeType | None = None
-        # torch.compile ties its cache to this dict and to the code objects, so both outlive a rebind.
-        self._names: dict[str, Any] = {"__name__": "__snippet__", "_kr_repeat": itertools.repeat}
+    _names: dict[str, Any]
 
-    def set_up(self, offered: dict[str, Any]) -> None:
-        self._names.update(offered)
-        exec(self._setup, self._names)
+    @abstractmethod
+    def set_up(self, offered: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def functions(self) -> tuple[Any, Any]:
+        """After the setup: a function that makes one call and gives its result, and one that makes n calls."""
 
     def names(self) -> dict[str, Any]:
         """What the code sees."""
@@ -81,8 +79,21 @@ class CompiledSnippet:
     def rebind(self, names: dict[str, Any]) -> None:
         self._names.update(names)
 
+
+class CompiledSnippet(Snippet):
+    def __init__(self, setup: str, code: str, folder: Path) -> None:
+        self._setup = compile_part(setup, "setup", folder)
+        self._file = compile_part(code, "code", folder).co_filename
+        self._tree = ast.parse(code)
+        self._functions: CodeType | None = None
+        # torch.compile ties its cache to this dict and to the code objects, so both outlive a rebind.
+        self._names = {"__name__": "__snippet__", "_kr_repeat": itertools.repeat}
+
+    def set_up(self, offered: dict[str, Any]) -> None:
+        self._names.update(offered)
+        exec(self._setup, self._names)
+
     def functions(self) -> tuple[Any, Any]:
-        """After the setup: a function that makes one call and gives its result, and one that makes n calls."""
         # `x = x.T` must start from the same x in every call.
         rebound = sorted(assigned_names(self._tree) & self._names.keys())
         self._names.update({f"_kr_first_{name}": self._names[name] for name in rebound})

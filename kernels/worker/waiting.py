@@ -9,10 +9,7 @@ from ..framework import Adapter
 from . import trees
 from .answers import library_of
 from .clocks import Built, looped
-
-
-class Unfinished(Exception):
-    pass
+from .workload import CannotRun
 
 
 def _stray_waits(adapter: Adapter) -> list[Call]:
@@ -22,17 +19,17 @@ def _stray_waits(adapter: Adapter) -> list[Call]:
 
 
 def returns_early(adapter: Adapter, result: Any) -> bool:
-    """Raises Unfinished where the backend's own wait does not cover the result, and nothing else can."""
+    """Raises CannotRun where the backend's own wait does not cover the result, and nothing else can."""
     early = bool(_stray_waits(adapter))
     for _, leaf in trees.named_leaves(result):
         if hasattr(leaf, "block_until_ready"):
             early = early or not isinstance(leaf, adapter.tensor_types)
         elif callable(getattr(leaf, "done", None)):
-            raise Unfinished(
+            raise CannotRun(
                 f"The result is a {type(leaf).__name__}, whose work may not have ended. Wait for it in the code."
             )
         elif (device := _device_of(leaf)) not in ("cpu", adapter.device):
-            raise Unfinished(
+            raise CannotRun(
                 f"The result is on {device}, which {adapter.setup.backend} does not wait for, so its time would "
                 "leave out the work. Choose a backend on that device, and use the name device in the code."
             )

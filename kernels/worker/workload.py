@@ -21,6 +21,10 @@ Facts = dict[str, Any]
 """The fields of records.ResultFacts, and `error`."""
 
 
+class CannotRun(Exception):
+    """An error whose message already names the cause and the remedy."""
+
+
 class WrongResult(Exception):
     def __init__(self, reason: str, error: float | None = None) -> None:
         super().__init__(reason)

@@ -40,6 +40,7 @@ def _own_worker(variant: DraftVariant, key: str) -> None:
     name, threads, change = attribute(variant, key, "threads")
     change = _within(change, lambda count: count in range(1, 1025), "Threads must be a whole number from 1 to 1,024.")
     fields.number("Threads", name, threads, change, placeholder="The run's")
+    fields.line("Python", *attribute(variant, key, "python"), placeholder="This one", max_chars=4096)
     editor("Environment", *attribute(variant, key, "env"), language="text", placeholder="NAME=value")
 
 
@@ -59,7 +60,7 @@ def _variant(opened: OpenDraft, row: int, failure: str) -> None:
     if (setup := _fold("Setup, not timed", f"{key}-setup", bool(variant.setup))).open:
         with setup:
             editor("Setup", *attribute(variant, key, "setup"))
-    is_apart = bool(variant.threads or variant.env or variant.isolate)
+    is_apart = bool(variant.threads or variant.env or variant.isolate or variant.python)
     if (worker := _fold("A worker of its own", f"{key}-worker", is_apart)).open:
         with worker:
             _own_worker(variant, key)

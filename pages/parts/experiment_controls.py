@@ -12,7 +12,7 @@ from kernels.model.cases import CASE
 from kernels.model.messages import PASS
 from kernels.model.request import Request
 from kernels.subjects import subject_of
-from pages.parts import axis_controls, controls, fields, widgets
+from pages.parts import axis_controls, controls, fields, pythons, widgets
 from pages.parts.tab import Tab
 
 
@@ -74,5 +74,6 @@ def show(tab: Tab, settings: ExperimentSettings) -> None:
         wrap=True,
     )
     controls.backend_control(settings, [variant.framework for variant in experiment.variants], key)
+    pythons.choose(settings, key)
     controls.card_control(tab)
     controls.timing_controls(settings, experiment.dtypes, key)

@@ -62,6 +62,7 @@ def _export(seen: Seen) -> None:
         now = Seen(seen.folder, seen.chosen)
         return exports.export(now.result.run, name, now.view.baseline, now.view.chart, now.view.case)
 
+    is_repeatable = seen.result.ok and not subject_of(seen.result.request).why_not_again
     with widgets.row():
         for name, kind in exports.FORMATS.items():
             st.download_button(
@@ -72,7 +73,7 @@ def _export(seen: Seen) -> None:
                 key=f"export-{name}",
                 icon=":material/download:",
                 on_click="ignore",
-                disabled=name == "script" and not seen.result.ok,
+                disabled=name == "script" and not is_repeatable,
             )
     with widgets.row():
         frame.link("history", "This run's own page", seen.link(), icon=":material/link:")

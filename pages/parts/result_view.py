@@ -16,12 +16,13 @@ from kernels.analysis.standing import open_lines
 from kernels.model.request import Request
 from kernels.report import charts, tables, text
 from kernels.storage import store
+from kernels.subjects import subject_of
 from pages.parts import fields, frame, result_details, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.view import Seen
 
 _ENDINGS = {"stopped": "Stopped.", "interrupted": "Interrupted.", "failed": "The run failed."}
-_UNTIMED_FIELDS = {"budget", "timeout", "stop_early", "explain", "crossover", "baseline", "folder"}
+_UNTIMED_FIELDS = {"budget", "timeout", "stop_early", "explain", "crossover", "fail_if", "baseline", "folder"}
 _MOST_FAILURES = 3
 
 
@@ -82,7 +83,7 @@ def _toolbar(seen: Seen) -> None:
             st.space("stretch")
         if result.grid.axes:
             menu("Size", "case", {name: f"At {name}" for name in seen.cases}, widths[0])
-        lines = {"@".join(line): f"Baseline: {result.label(line)}" for line in result.lines}
+        lines = {choice: f"Baseline: {label}" for choice, label in result.baseline_choices().items()}
         menu("Baseline", "baseline", lines, widths[1])
 
 
@@ -94,7 +95,8 @@ def _next_steps(seen: Seen) -> None:
         fields.button(label, add, icon=f":material/{icon}:", help=hint, disabled=is_busy)
 
     with widgets.row():
-        if not (folder.is_example or result.run.notes.imported or result.run.state.active):
+        is_closed = folder.is_example or result.run.notes.imported or subject_of(result.request).why_not_again
+        if not (is_closed or result.run.state.active):
             if values_to_try(result):
                 hint = "Adds sizes where the lead changes, until its two sides are within 1.5 times of each other."
                 offer("crossover", "Find the crossover", "swap_horiz", hint)

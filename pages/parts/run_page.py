@@ -14,7 +14,7 @@ from kernels.report import compared_charts, sortable, tables, text
 from kernels.runner import plan
 from kernels.storage import drafts, history, store
 from kernels.storage.drafts import Draft
-from kernels.subjects import subject_of
+from kernels.subjects import runs_code, subject_of
 from pages.parts import fields, frame, result_view, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.deleting import Deleting
@@ -51,13 +51,15 @@ def _actions(tab: Tab, seen: Seen) -> None:
         drafts.save(draft := Draft.of(request.comparison, request))
         tab.go("playground", {"draft": [draft.id], **seen.link()})
 
+    if subject_of(request).why_not_again:
+        return
     if request.comparison:
         fields.button("Open in Playground", open_in_playground, icon=":material/code:")
     else:
         with contextlib.suppress(Refused):  # From a version with other experiments. It can still be read.
             query = links.to_query(plan.complete(request)) | seen.link()
             frame.link("explore", "Open in Explore", query, icon=":material/speed:")
-    if not (subject_of(request).own_code and folder.notes().imported):  # Someone else's code is read before it is run.
+    if not (runs_code(request) and folder.notes().imported):  # Someone else's code is read before it is run.
         repeats = tab.state(_Repeats)
         again = functools.partial(repeats.start, tab, folder.id, request)
         fields.button("Run again", again, icon=":material/replay:", disabled=seen.result.run.state.active)

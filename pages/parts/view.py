@@ -47,7 +47,7 @@ class Seen:
         if result.ok:
             views, last = list(charts.views(result)), result.grid.name(result.ok[-1].case)
             self.view = View(
-                "@".join(result.baseline or ()),
+                result.baseline_choice(),
                 next((name for name in (chosen.case, run.notes.case) if name in self.cases), last),
                 next((name for name in (chosen.chart, run.notes.view) if name in views), views[0]),
             )

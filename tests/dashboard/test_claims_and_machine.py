@@ -1,13 +1,13 @@
 """The Claims and Machine pages."""
 
+import sys
+
 from playwright.sync_api import expect
 
 from benchmarks.browser import button, click, until_idle, until_points
 from kernels.storage import store
-from tests.dashboard.driving import (
-    QUICK,
-)
-from tests.support import wait_for
+from tests.dashboard.driving import QUICK, choose, lines, pressed_run, type_into
+from tests.support import environment, wait_for
 
 
 def test_claims_start_from_one_button_and_link_to_explore(page):
@@ -60,3 +60,25 @@ def test_a_run_says_that_it_waits_for_selfcheck_which_can_be_stopped(page):
     click(page, "Stop")
     expect(page.get_by_text("Stopped, so there is no verdict.")).to_be_visible()
     until_points(other)
+
+
+def test_an_environment_is_added_here_and_then_raced_in_explore(page, tmp_path):
+    python = environment(tmp_path / "old", "numpy")
+    page.goto("/machine")
+    type_into(page, "Interpreter", str(tmp_path / "gone"))
+    click(page, "Add")
+    expect(page.get_by_text("There is no interpreter")).to_be_visible()
+    type_into(page, "Interpreter", str(tmp_path / "old"))
+    click(page, "Add")
+    expect(page.get_by_role("button", name="Remove")).to_be_visible()
+    page.goto(QUICK)
+    for option in (str(tmp_path / "old"), "This one"):
+        choose(page, "Python environments", option)
+    assert [each.path for each in pressed_run(page).pythons] == [str(python), sys.executable]
+    until_points(page)
+    until_idle(page)
+    assert "mask · numpy:cpu · old" in lines(page)
+    assert str(tmp_path.name) not in page.url
+    page.goto("/machine")
+    click(page, "Remove")
+    expect(page.get_by_role("button", name="Remove")).to_be_hidden()

@@ -1,0 +1,148 @@
+"""Whether a run should fail a CI step.
+
+A point that seems slower is only a suspect: among many, some will by chance. It is judged on new samples alone, from
+fresh workers, and at a confidence that allows for the number of suspects.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from ..model import units
+from ..model.records import Retrial, Sample
+from ..model.request import Failure
+from . import stats
+from .compare import Compared
+from .result import Point, Result
+
+MOST_RETRIALS = 4
+# No single pair of processes can fail a run.
+_LEAST_AGREEING = 2
+_FALSE_ALARMS = 0.05
+
+
+def _between(samples: Sequence[Sample], first: int, end: float) -> list[Sample]:
+    return [sample for sample in samples if first <= sample.block < end]
+
+
+class _Trials:
+    def __init__(self, result: Result) -> None:
+        self._result, self._margin = result, result.request.margin
+        self._marks: dict[tuple, list[int]] = {}
+        for record in result.run.records:
+            if isinstance(record, Retrial):
+                self._marks.setdefault((record.line, record.case), []).append(record.first_block)
+
+    def count(self, point: Point) -> int:
+        return len(self._marks.get((point.line, point.measured.case), ()))
+
+    def status(self, point: Point) -> tuple[Literal["clear", "suspect", "slower"], stats.Estimate | None]:
+        """With the ratio that it rests on."""
+        if not point.ratio or not (base := self._result.base_point(point)):
+            return "clear", None
+        if not (marks := self._marks.get((point.line, point.measured.case))):
+            # From half the margin, since the first samples are few.
+            seems_slower = point.verdict in ("slower", "unresolved") and point.ratio.value > 1 + self._margin / 2
+            return "suspect" if seems_slower else "clear", point.ratio
+        own, other, ends = point.measured.samples, base.measured.samples, [*marks[1:], float("inf")]
+        each = [stats.paired_median(_between(own, *span), other) or 0 for span in zip(marks, ends, strict=True)]
+        fresh = _between(own, marks[0], ends[-1])
+        strict = stats.paired_ratio(fresh, other, 1 - _FALSE_ALARMS / len(self._marks))
+        agreeing = sum(ratio > 1 + self._margin for ratio in each)
+        if stats.verdict(strict, self._margin) == "slower" and agreeing >= _LEAST_AGREEING:
+            return "slower", strict
+        middle = stats.paired_median(fresh, other)
+        return "clear" if middle and middle <= 1 + self._margin else "suspect", strict or point.ratio
+
+
+def to_retry(result: Result) -> list[Point]:
+    trials = _Trials(result)
+    return [
+        point for point in result.ok if trials.status(point)[0] == "suspect" and trials.count(point) < MOST_RETRIALS
+    ]
+
+
+def _at(result: Result, point: Point) -> str:
+    return result.name(point.line) + (f" at {result.grid.name(point.case)}" if result.grid.axes else "")
+
+
+def _times_as_long(ratio: stats.Estimate) -> str:
+    return "{} times as long ({} to {})".format(*map(units.three_digits, ratio))
+
+
+Judged = list[tuple[Point, stats.Estimate]]
+
+
+def _with_status(result: Result, wanted: str) -> Judged:
+    trials = _Trials(result)
+    found = ((point, *trials.status(point)) for point in result.ok)
+    return [(point, ratio) for point, status, ratio in found if status == wanted and ratio]
+
+
+def confirmed(result: Result) -> Judged:
+    return _with_status(result, "slower")
+
+
+def _told(result: Result, judged: Judged) -> Iterator[str]:
+    for point, ratio in judged:
+        base = result.base_of(point.line) or point.line
+        yield f"{_at(result, point)} takes {_times_as_long(ratio)} as {result.name(base)}."
+
+
+def _is_missing(result: Result, point: Point) -> bool:
+    """A variant that does not apply to a case is not missing, unless it applies in another environment."""
+    if point.outcome != "unsupported":
+        return point.has_failed or point.outcome == "skipped"
+    facts = result.backends.get(point.line.backend)
+    twins = (
+        other
+        for other in result.ranked(point.case)
+        if result.request.twin(other.line, point.line.environment) == point.line
+    )
+    return bool(facts and not facts.available) or any(twins)
+
+
+def _errors(result: Result) -> Iterator[str]:
+    if ending := result.ending():
+        yield f"The run {ending.replace('interrupted', 'was interrupted')}. {result.run.state.message}".strip()
+    for point in result.points:
+        if _is_missing(result, point):
+            yield f"{_at(result, point)} has no time. {point.reason}"
+        elif point.latency and result.base_of(point.line) not in result.lines:
+            yield f"{_at(result, point)} has nothing to be compared with: the environments chose different devices."
+
+
+def _wrong(result: Result) -> Iterator[str]:
+    return (f"{_at(result, point)} is wrong. {point.reason}" for point in result.points if point.outcome == "wrong")
+
+
+def failures(result: Result) -> list[str]:
+    found = {"slower": _told(result, confirmed(result)), "wrong": _wrong(result), "error": _errors(result)}
+    return list(itertools.chain(*(found[condition] for condition in result.request.fail_if)))
+
+
+def unconfirmed(result: Result) -> list[str]:
+    """Those that stayed in doubt, and fail nothing."""
+    return list(_told(result, _with_status(result, "suspect"))) if "slower" in result.request.fail_if else []
+
+
+def _slower_than_before(compared: Compared) -> Iterator[str]:
+    """Also where the code differs, which in CI is the point."""
+    for match in compared.matches:
+        if stats.verdict(match.allowed, 0) == "slower":
+            yield f"{_at(compared.second, match.second)} takes {_times_as_long(match.allowed)} as in the first run."
+
+
+def _lost(compared: Compared) -> Iterator[str]:
+    matched = [match.first for match in compared.matches]
+    wrong = [before for before, after in compared.stopped_working if after.outcome == "wrong"]
+    for point in compared.first.ok:
+        if point not in matched and point not in wrong:
+            yield f"{_at(compared.first, point)} has no time in the second run to be compared with."
+    yield from _errors(compared.second)
+
+
+def failures_between(compared: Compared, conditions: Sequence[Failure]) -> list[str]:
+    """Two stored runs cannot be timed again, so the allowance between runs stands in for that."""
+    found = {"slower": _slower_than_before(compared), "wrong": _wrong(compared.second), "error": _lost(compared)}
+    return list(itertools.chain(*(found[condition] for condition in conditions)))

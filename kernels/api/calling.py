@@ -1,0 +1,109 @@
+"""`race`, `load` and what they return."""
+
+import contextlib
+import html
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .. import racing
+from ..analysis import gate
+from ..analysis.cautions import warnings
+from ..analysis.headline import headline
+from ..analysis.result import Result
+from ..model.records import State
+from ..report import figures, tables, terminal
+from ..report.frame import frame
+from ..runner.pool import Pool
+from ..storage import store
+from . import asking, sending
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from plotly.graph_objects import Figure
+
+
+class Race:
+    """A run's result."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self.run = result.header.run
+        self.headline = headline(result)
+
+    @property
+    def frame(self) -> "DataFrame":
+        """One row a point: each axis, variant, backend, outcome, median_s, ratio, verdict and more."""
+        return frame(self._result).reset_index(drop=True)
+
+    def figure(self, name: str = "") -> "Figure":
+        """A chart by its name on the page, such as latency, speed-up, memory or error. Without one, the opening one."""
+        return figures.figure(self._result, name)
+
+    def _sentences(self) -> list[str]:
+        failed = [f"{self._result.name(line)} {how}" for line, how in tables.first_failures(self._result).items()]
+        return [self.headline, *failed, *(f"{each.message} {each.remedy}" for each in warnings(self._result))]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._sentences())
+
+    def _html(self) -> str:
+        first, *rest = map(html.escape, self._sentences())
+        return f"<p><b>{first}</b></p>" + "".join(f"<p>{each}</p>" for each in rest)
+
+    def _repr_html_(self) -> str:
+        """For notebooks other than IPython's."""
+        return self._html() + (self.figure().to_html(full_html=False) if self._result.ok else "")
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display({"text/plain": repr(self), "text/html": self._html()}, raw=True)
+        if self._result.ok:
+            display(self.figure())
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[State], object]]:
+    if "ipykernel" not in sys.modules:
+        with terminal.progress_bar() as bar:
+            yield bar.follow
+        return
+    from IPython.display import display
+
+    shown = display({"text/plain": "Starting"}, raw=True, display_id=True)
+
+    def follow(state: State) -> None:
+        bar = f'<progress value="{state.progress:.2f}"></progress> {html.escape(state.message)}'
+        if shown:
+            shown.update({"text/plain": state.message, "text/html": bar if state.active else ""}, raw=True)
+
+    yield follow
+
+
+def race(functions: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None, **options: Any) -> Race:
+    """Race functions or modules, each in a worker process and checked against the first.
+
+    functions: a dict from a name to each, or to a pair of it and its framework.
+    inputs: a function of the axes that gives a tuple of arguments or a dict of keywords.
+    axes: each axis's values. Every axis with several is swept.
+    options: the flags of `run`, such as budget, threads, backend, python and fail_if, and title, check, tolerance,
+        grad and host as in a comparison file.
+    """
+    variants = asking.named(functions)
+    request = asking.request_of(variants, inputs, axes or {}, options)
+    with Pool() as pool, _progress() as on_progress:
+        sending.send(pool.scratch, [function for function, _ in variants.values()], inputs, bool(request.pythons))
+        result = racing.race(request, pool, on_progress, options.get("label", ""))
+    if result.run.state.status == "stopped":
+        raise KeyboardInterrupt(f"Stopped. kernelrace.load({result.header.run!r}) has what was measured.")
+    if failures := gate.failures(result):
+        raise AssertionError("\n".join([*failures, f"The run is {result.header.run}."]))
+    if result.run.state.status == "failed":
+        raise RuntimeError(result.run.state.message)
+    return Race(result)
+
+
+def load(run: str) -> Race:
+    """A stored run, by its id or as latest."""
+    return Race(Result(store.named(run).read()))

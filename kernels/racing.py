@@ -1,0 +1,21 @@
+"""Carries out a request in this process. The command line, Python callers and the benchmarks all start here."""
+
+import contextlib
+from collections.abc import Callable
+
+from .analysis.result import Result
+from .model.records import State
+from .model.request import Request
+from .runner import header
+from .runner.pool import Pool
+from .runner.runner import Runner
+
+
+def race(
+    request: Request, pool: Pool | None = None, on_progress: Callable[[State], object] = lambda _: None, label: str = ""
+) -> Result:
+    """Raises Refused for a request that cannot start. Any other ending is in the run's status."""
+    folder = header.open_run(header.describe(request), label=label)
+    with contextlib.nullcontext(pool) if pool else Pool() as workers:
+        Runner(workers, folder, on_progress=on_progress).run()
+    return Result(folder.read())

@@ -1,0 +1,123 @@
+"""A Python caller's functions at one case. They arrive as pickles in the pool's temporary folder."""
+
+import inspect
+import itertools
+import json
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..experiment import Inputs
+from ..framework import Adapter
+from ..model.messages import Job
+from . import trees
+from .answers import Called, library_of
+from .comparison import ComparisonWorkload
+from .snippets import Snippet
+from .workload import CannotRun, Facts
+
+FOLDER, ABOUT, INPUTS = "functions", "about.json", "inputs"
+_IN_THE_CALLER = "kernelrace.kernels."
+
+
+def arguments(inputs: Any, params: Mapping[str, Any]) -> tuple[tuple, dict[str, Any]]:
+    """The positional ones and the keywords, from a function of the axes that it names, or from fixed values."""
+    if callable(inputs):
+        wanted = inspect.signature(inputs).parameters.values()
+        takes_all = any(each.kind == each.VAR_KEYWORD for each in wanted)
+        inputs = inputs(
+            **{axis: value for axis, value in params.items() if takes_all or axis in [each.name for each in wanted]}
+        )
+    if isinstance(inputs, dict):
+        return (), inputs
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
+
+
+def _captured(function: Any) -> Inputs:
+    """What it closes over, so that the weights among that get their gradients cleared and checked."""
+    if inspect.ismethod(function):
+        return {"self": function.__self__}
+    if not inspect.isfunction(function := inspect.unwrap(function)):
+        return {}
+    found = inspect.getclosurevars(function)
+    return {**found.globals, **found.nonlocals}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """This package has another name in the caller."""
+        if module.startswith(_IN_THE_CALLER):
+            module = f"{__name__.partition('.')[0]}.{module.removeprefix(_IN_THE_CALLER)}"
+        return super().find_class(module, name)
+
+
+class _Function(Snippet):
+    def __init__(self, name: str, function: Callable[..., Any], positional: list[str], keywords: list[str]) -> None:
+        self._function, self._positional, self._keywords = function, positional, keywords
+        captured = {f"{each} in {name}": value for each, value in _captured(function).items()}
+        self._names = {**captured, "function": function}
+
+    def set_up(self, offered: dict[str, Any]) -> None:
+        self._names = offered | self._names | {name: offered[name] for name in [*self._positional, *self._keywords]}
+
+    def functions(self) -> tuple[Any, Any]:
+        function, positional = self._function, tuple(self._names[name] for name in self._positional)
+        keywords = {name: self._names[name] for name in self._keywords}
+
+        def loop(calls: int) -> None:
+            for _ in itertools.repeat(None, calls):
+                function(*positional, **keywords)
+
+        return lambda: function(*positional, **keywords), loop
+
+
+class FunctionsWorkload(ComparisonWorkload):
+    def __init__(self, adapter: Adapter, job: Job) -> None:
+        self._folder = Path(job.scratch).parent / FOLDER
+        self._about = json.loads((self._folder / ABOUT).read_bytes())
+        if self._about["python"] != list(sys.version_info[:2]):
+            wanted = ".".join(map(str, self._about["python"]))
+            raise CannotRun(
+                f"A function can be sent only to Python {wanted}, like the caller's. Use a comparison file."
+            )
+        # The folder itself holds cloudpickle, for an environment that lacks it.
+        sys.path += [entry for entry in [*self._about["path"], str(self._folder)] if entry not in sys.path]
+        super().__init__(adapter, job)
+
+    def _received(self, name: str) -> Any:
+        if problem := self._about["problems"].get(name):
+            raise CannotRun(problem)
+        try:
+            with (self._folder / f"{name}.pickle").open("rb") as file:
+                return _Unpickler(file).load()
+        except (ImportError, AttributeError) as error:
+            raise CannotRun(f"A worker cannot rebuild it: {error}. Make what it uses importable there.") from None
+
+    def _define_inputs(self, names: Inputs) -> None:
+        positional, keywords = arguments(self._received(INPUTS), self.job.params)
+        unnamed = (f"argument {number}" for number in itertools.count(len(self._about["parameters"]) + 1))
+        named = dict(zip(itertools.chain(self._about["parameters"], unnamed), positional, strict=False))
+        self._positional, self._keywords = list(named), list(keywords)
+        names |= named | keywords
+        tensors = (
+            leaf for leaf in trees.leaves([positional, keywords]) if isinstance(leaf, np.ndarray) or library_of(leaf)
+        )
+        self._made_in = {self.adapter.dtype_name(tensor) for tensor in tensors}
+
+    def _snippet(self, variant: str) -> Snippet:
+        function = self._received(str([each["name"] for each in self.job.subject["variants"]].index(variant)))
+        return _Function(variant, self.adapter.adopt(function, self.job.dtype), self._positional, self._keywords)
+
+    def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
+        if cast := sorted(name for name in self._made_in if "float" in name and name != self.job.dtype):
+            self.adapter.notes.append(
+                f"Its {cast[0]} inputs were cast to {self.job.dtype}. List them under host to keep them."
+            )
+        return super().verify(variant, first, again, is_reference)
+
+
+workload = FunctionsWorkload

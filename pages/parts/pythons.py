@@ -1,0 +1,70 @@
+"""Other Python environments: adding them on the Machine page, and choosing them beside the backends."""
+
+import functools
+import sys
+
+import streamlit as st
+
+from kernels.model.errors import Refused
+from kernels.model.request import MAX_PYTHONS, Python
+from kernels.report import text
+from kernels.runner import environments
+from kernels.storage import environments as stored
+from pages.parts import fields, frame, runs, widgets
+from pages.parts.controls import Settings
+from pages.parts.tab import Tab
+
+
+class _Adding:
+    typed = ""
+
+    def add(self) -> None:
+        if reason := runs.why_code_is_off():
+            raise Refused(reason)
+        if not (given := self.typed.strip().strip("\"'")):
+            raise Refused("Type the path of an environment, or of its python.")
+        found = environments.inspect(environments.locate(given))
+        if found.problem:
+            raise Refused(found.problem)
+        versions = environments.telling_versions(found, [])
+        stored.add(found.python.path, ", ".join(f"{name} {version}" for name, version in versions.items()))
+        self.typed = ""
+
+
+def manage(tab: Tab) -> None:
+    st.header("Python environments", anchor=False)
+    if reason := runs.why_code_is_off():
+        widgets.caption(f"Naming an interpreter counts as running code. {reason}")
+        return
+    st.caption("Add one to race versions: Explore and the Playground then offer it. It needs NumPy and its framework.")
+    for path, description in stored.listed().items():
+        with widgets.row():
+            st.markdown(f"**{text.markdown(path)}** :small[{text.markdown(description)}]", width="stretch")
+            fields.button(
+                "Remove", functools.partial(stored.remove, path), key=f"remove-{path}", icon=":material/delete:"
+            )
+    adding = tab.state(_Adding)
+    with widgets.row():
+        look = {"placeholder": "An environment or its python, such as ../old/.venv", "label_visibility": "collapsed"}
+        fields.line("Interpreter", "interpreter", adding.typed, functools.partial(setattr, adding, "typed"), **look)
+        fields.button("Add", adding.add, icon=":material/add:")
+    frame.show_notices()
+
+
+def choose(settings: Settings, key: str) -> None:
+    chosen = [python.path for python in settings.request.pythons]
+    if runs.why_code_is_off() or not (others := [*stored.listed(), *chosen]):
+        return
+    fields.field(
+        st.multiselect,
+        "Python environments",
+        f"{key}-pythons",
+        chosen,
+        lambda paths: settings.change(pythons=[Python(given=path, path=path) for path in paths]),
+        options=list(dict.fromkeys([sys.executable, *others])),
+        format_func=lambda path: "This one" if path == sys.executable else path.removesuffix("/bin/python"),
+        placeholder="Only this one",
+        max_selections=MAX_PYTHONS,
+        wrap=True,
+        help="Every line runs in each that you choose, and the first is the baseline. A link does not carry them.",
+    )
