@@ -163,7 +163,7 @@ def run(
     )
     request = flags.with_axes(request, fixed or [], sweep or [])
     with terminal.progress_bar() as bar:
-        result = racing.race(request, on_progress=bar.follow, label=label)
+        result = racing.race(request, on_progress=bar.follow, label=os.fsencode(label).decode(errors="replace"))
     _show(result, as_json)
     status = result.run.state.status
     if status == "failed" and as_json:
@@ -209,7 +209,10 @@ def compare(first: str, second: str, fail_if: FailIf = None, as_json: AsJson = F
 
 def _write(path: Path, content: bytes) -> None:
     try:
-        path.write_bytes(content)
+        if path.exists() and not path.is_file():  # A pipe or a device, which must stay what it is.
+            path.write_bytes(content)
+        else:
+            store.replace_file(path.resolve(), content)
     except OSError as error:
         raise Refused(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 

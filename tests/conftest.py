@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,15 @@ from kernels.runner.pool import Pool
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
 os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_temporary_folder():
+    """It holds the lock by which runs take turns, so tests in parallel neither wait for each other nor for you."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
+        patch.setattr(tempfile, "tempdir", folder)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,8 @@ import psutil
 
 from .host import read_fact
 
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
 
 @functools.cache
 def usable_cores() -> int:

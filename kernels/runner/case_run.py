@@ -20,7 +20,7 @@ from .blocks import Batch, Series
 from .case_workers import CaseWorkers, LineState
 from .isolation import Isolation
 from .pace import Pace
-from .pool import Pool
+from .pool import Pool, in_scratch
 from .remote import Failed
 from .sampler import Sampler
 
@@ -162,7 +162,9 @@ class CaseRun:
             try:
                 timed = iter(self._time(standing) if standing else ())
             except Failed as failure:
-                self._workers.fail(standing[int(Path(self._workers.scratch, TURN_FILE).read_bytes())], failure)
+                with in_scratch():
+                    position = int(Path(self._workers.scratch, TURN_FILE).read_bytes())
+                self._workers.fail(standing[position], failure)
             else:
                 return [next(timed) if line in standing else None for line in lines]
         return []
@@ -172,7 +174,7 @@ class CaseRun:
         turns = [(line.variant, pace.calls, pace.lead_in) for line, pace in zip(lines, paces, strict=True)]
         limit = self._request.timeout + 1 + 2 * sum(pace.turn_seconds for pace in paces)
         # Not truncated, which some file systems answer with a slow flush. Positions grow, so each covers the last.
-        with Path(self._workers.scratch, TURN_FILE).open("r+b") as marker:
+        with in_scratch(), Path(self._workers.scratch, TURN_FILE).open("r+b") as marker:
             marker.write(b"0".ljust(8))
         taken = [Batch(*each) for each in self._workers.ask(lines[0], "batches", limit, turns=turns, core=self._core)]
         for pace, (_, calls, lead_in), batch in zip(paces, turns, taken, strict=True):

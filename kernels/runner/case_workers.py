@@ -24,13 +24,14 @@ from ..worker.bench import TURN_FILE
 from ..worker.heap import PAGE, STEP
 from .isolation import Isolation
 from .pace import Pace
-from .pool import Pool
+from .pool import Pool, in_scratch
 from .remote import Failed, Worker
 
 # For the harness's own work: drawing, placing and checking.
 _HOUSEKEEPING_SECONDS = 600
 _SETUP_SECONDS = 5
 _CHECK_SECONDS = 60
+_READ_THE_REFERENCE = ("check", "review")
 _NEEDS = {"changes_inputs", "setup_changes_inputs", "returns_early", "output_bytes"}
 
 
@@ -69,8 +70,10 @@ class CaseWorkers:
         self.load_seconds = 0.0
         self._held: dict[WorkerSetup, _Held] = {}
         self._load_failures: dict[WorkerSetup, Failed] = {}
-        self.scratch = tempfile.mkdtemp(dir=pool.scratch)
-        Path(self.scratch, TURN_FILE).touch()
+        with in_scratch():
+            pool.scratch.mkdir(0o700, exist_ok=True)  # A cleaner may have removed it since the pool's last run.
+            self.scratch = tempfile.mkdtemp(dir=pool.scratch)
+            Path(self.scratch, TURN_FILE).write_bytes(b"0")
         self._job = Job(
             workload=self._subject.workload,
             subject=self._subject.for_worker(),
@@ -82,7 +85,11 @@ class CaseWorkers:
         )
 
     def ask(self, line: Line, command: str, timeout: float = _HOUSEKEEPING_SECONDS, **arguments: Any) -> Any:
-        return self._pool.ask(self._held[self.setup(line)].worker, command, timeout, **arguments)
+        answer = self._pool.ask(self._held[self.setup(line)].worker, command, timeout, **arguments)
+        if command in _READ_THE_REFERENCE:  # Which would pass for missing, and the result for unchecked.
+            with in_scratch():
+                Path(self.scratch, TURN_FILE).stat()
+        return answer
 
     def last_core(self, line: Line) -> int | None:
         return self._held[self.setup(line)].worker.last_core()

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 
 from ..backend import Backend
+from ..hardware.resources import THREAD_VARIABLES
 from ..model.messages import WorkerSetup
 from ..model.request import Line
 from ..model.units import Params
 from ..subjects import Subject
 from .pool import Pool
-from .remote import THREAD_VARIABLES
 
 _SECRET = re.compile("(^|_)(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(_|$)")
 

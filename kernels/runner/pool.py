@@ -2,16 +2,26 @@
 
 import contextlib
 import dataclasses
+import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from ..hardware import resources
 from ..model.messages import WorkerSetup, split_environment
-from .remote import Failed, Stopped, Worker
+from .remote import Failed, Stopped, Worker, scratch_refusal
 from .spawn import spawn
+
+
+@contextlib.contextmanager
+def in_scratch() -> Iterator[None]:
+    """Around the runner's own use of the temporary folder."""
+    try:
+        yield
+    except OSError as error:
+        raise scratch_refusal(error.strerror) from None
 
 
 class Pool:
@@ -24,14 +34,15 @@ class Pool:
         self.workers: dict[WorkerSetup, Worker] = {}
         self.spares: list[Worker] = []
         """Started ahead of a run, oldest first. They have imported their framework and done nothing else."""
-        self.scratch = Path(tempfile.mkdtemp(prefix="kernelrace-"))
+        with in_scratch():
+            self.scratch = Path(tempfile.mkdtemp(prefix="kernelrace-"))
         self._reaper = spawn("runner.reaper", stderr=subprocess.DEVNULL)
         self._tell_reaper(f"={self.scratch}")
 
     def _tell_reaper(self, line: str) -> None:
         assert self._reaper.stdin
         with contextlib.suppress(OSError):
-            self._reaper.stdin.write(line.encode() + b"\n")
+            self._reaper.stdin.write(os.fsencode(line) + b"\n")
             self._reaper.stdin.flush()
 
     def configure(self, threads: int, tf32: bool, device_clock: bool, pythons: Sequence[str] = ()) -> None:
@@ -48,7 +59,7 @@ class Pool:
             worker = Worker(setup, lambda: self.should_stop())
         except (OSError, ValueError) as error:
             raise Failed("error", f"{setup.python} cannot be started ({error}). Check its path.") from None
-        self._tell_reaper(f"+{worker.process.pid}")
+        self._tell_reaper(f"+{worker.process.pid} {worker.mark}")
         return worker
 
     def end(self, worker: Worker) -> None:

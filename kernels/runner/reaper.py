@@ -1,6 +1,6 @@
 """Outlives a runner just long enough to kill its workers, even hung or suspended ones.
 
-It reads `+PID`, `-PID` and `=FOLDER` lines. However the runner ends, its end of the pipe closes.
+It reads `+PID MARK`, `-PID` and `=FOLDER` lines. However the runner ends, its end of the pipe closes.
 """
 
 import contextlib
@@ -9,28 +9,47 @@ import sys
 
 import psutil
 
+MARK = "KERNELRACE_WORKER"
+"""A variable that a worker's children inherit, by which they are found when they have lost their parent."""
 
-def kill_tree(process: psutil.Process) -> None:
-    """With its children, such as the compilers that torch.compile starts."""
+
+def _marked(mark: str, since: float) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.create_time() >= since and process.environ().get(MARK) == mark:
+                found.append(process)
+    return found
+
+
+def kill_family(worker: psutil.Process, mark: str) -> None:
+    """With all that it started, such as compilers, a process pool or a shell's job."""
+    family = [worker]
     with contextlib.suppress(psutil.Error):
-        for member in [process, *process.children(recursive=True)]:
+        family += worker.children(recursive=True)
+    killed: set[psutil.Process] = set()
+    while family:  # Until none has started another meanwhile.
+        for member in family:
             with contextlib.suppress(psutil.Error):
                 member.kill()
+        killed.update(family)
+        family = [each for each in _marked(mark, worker.create_time() - 5) if each not in killed]
 
 
 def main() -> None:
-    workers: dict[str, psutil.Process] = {}
+    workers: dict[str, tuple[psutil.Process, str]] = {}
     folders = []
     for line in sys.stdin:
         action, subject = line[0], line[1:].rstrip("\n")
         if action == "+":
+            pid, mark = subject.split()
             with contextlib.suppress(psutil.Error):
-                workers[subject] = psutil.Process(int(subject))
+                workers[pid] = psutil.Process(int(pid)), mark
         elif action == "-":
             workers.pop(subject, None)
         else:
             folders.append(subject)
-    for worker in workers.values():
-        kill_tree(worker)
+    for worker, mark in workers.values():
+        kill_family(worker, mark)
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)

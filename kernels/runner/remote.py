@@ -5,9 +5,11 @@ import dataclasses
 import json
 import os
 import queue
+import secrets
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -19,20 +21,22 @@ from .. import frameworks
 from ..backend import Backend
 from ..hardware import nvidia, resources
 from ..model import units
+from ..model.errors import Refused
 from ..model.messages import WorkerSetup
 from ..model.records import BackendFacts, Outcome
-from .reaper import kill_tree
+from .reaper import MARK, kill_family
 from .spawn import spawn
 
 _START_SECONDS = 180
 _POLL_SECONDS = 0.1
+# A poll that took longer than this was held up by Ctrl-Z or the like, which is not the call's time.
+_LONGEST_POLL_SECONDS = 0.2
 # After Stop, a call that ends within this keeps its worker warm.
 _GRACE_SECONDS = 1.0
 _LOW_MEMORY_BYTES = 2**29
 _LONGEST_COMPILE_SECONDS = 600
 # Each would change the speed of any framework's CUDA calls in silence.
 _REMOVED_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE")
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 class Stopped(Exception):
@@ -46,11 +50,18 @@ class Failed(Exception):
         self.outcome, self.reason, self.trace, self.error = outcome, reason, trace, error
 
 
+def scratch_refusal(cause: object) -> Refused:
+    return Refused(
+        f"The temporary folder in {tempfile.gettempdir()} is full, or was removed during the run ({cause}). "
+        "Free some space there or set TMPDIR to another folder, and run again."
+    )
+
+
 def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
     variables: dict[str, str | None] = {**os.environ, **dict.fromkeys(_REMOVED_VARIABLES)}
     for framework in frameworks.registry().values():
         variables |= {**framework.environment, **dict.fromkeys(framework.thread_variables, str(setup.threads))}
-    variables |= dict.fromkeys(THREAD_VARIABLES, str(setup.threads))
+    variables |= dict.fromkeys(resources.THREAD_VARIABLES, str(setup.threads))
     variables |= backend.environment()
     variables |= setup.env
     return {name: value for name, value in variables.items() if value is not None}
@@ -59,11 +70,12 @@ def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
 class Worker:
     def __init__(self, setup: WorkerSetup, should_stop: Callable[[], bool]) -> None:
         self.backend, self.setup, self._should_stop = Backend.parse(setup.backend), setup, should_stop
+        self.mark = secrets.token_hex(8)
         self._child = spawn(
             "worker.main",
             json.dumps(dataclasses.asdict(setup)),
             python=setup.python,
-            env=_environment(self.backend, setup),
+            env=_environment(self.backend, setup) | {MARK: self.mark},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
@@ -149,17 +161,19 @@ class Worker:
         return False
 
     def _receive(self, timeout: float, starting: bool = False) -> Any:
-        began = time.monotonic()
-        deadline, give_up = began + timeout, None
+        now, polled_at, deadline, give_up = 0.0, time.monotonic(), timeout, None
         while True:
+            report = None
             with contextlib.suppress(queue.Empty):
-                answer = self._answers.get(timeout=_POLL_SECONDS)
+                report = answer = self._answers.get(timeout=_POLL_SECONDS)
                 if answer is None or not answer.keys() & {"compiling", "time_left"}:
                     break
-                timeout = answer.get("time_left", timeout)
-                grace = _GRACE_SECONDS if "compiling" in answer else 0
-                deadline = min(time.monotonic() + grace, began + _LONGEST_COMPILE_SECONDS) + timeout
-            now = time.monotonic()
+            now += min(time.monotonic() - polled_at, _LONGEST_POLL_SECONDS)
+            polled_at = time.monotonic()
+            if report:
+                timeout = report.get("time_left", timeout)
+                grace = _GRACE_SECONDS if "compiling" in report else 0
+                deadline = min(now + grace, _LONGEST_COMPILE_SECONDS) + timeout
             if give_up is None and self._should_stop():
                 if starting:
                     raise Stopped  # Let it finish starting, for the next request.
@@ -169,7 +183,7 @@ class Worker:
                 raise Stopped
             if not self.alive and self._answers.empty():
                 raise self._death()
-            if now > deadline:
+            if now > deadline and self._answers.empty():
                 self.kill()
                 raise Failed(
                     "timeout",
@@ -181,6 +195,8 @@ class Worker:
         if answer is None:
             raise self._death()
         if "outcome" in answer:
+            if answer["lost_scratch"]:
+                raise scratch_refusal(answer["reason"])
             if answer["spoilt"]:
                 self.kill()
             raise Failed(answer["outcome"], answer["reason"], answer["trace"], answer["error"])
@@ -236,7 +252,7 @@ class Worker:
                 self._paused.pop().resume()
 
     def kill(self) -> None:
-        kill_tree(self.process)
+        kill_family(self.process, self.mark)
         self._child.wait()
         with contextlib.suppress(OSError):
             assert self._child.stdin

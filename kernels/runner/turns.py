@@ -1,6 +1,7 @@
 """One run measures at a time, among all of a user's terminals and dashboards."""
 
 import getpass
+import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
+import psutil
 
 from ..model.errors import Refused
 from ..storage import store
@@ -26,10 +28,13 @@ def name_of(folder: store.RunFolder) -> str:
     return "another run"
 
 
-def _holder() -> str:
-    with suppress(OSError, ValueError):
-        return lock_path().with_suffix(".holder").read_text(encoding="utf-8")
-    return ""
+def _awaited() -> str:
+    try:
+        pid, awaited = json.loads(lock_path().with_suffix(".holder").read_bytes())
+        is_suspended = psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    except (OSError, ValueError, TypeError, psutil.Error):
+        return "another run to end"
+    return f"{awaited}. Its process, {pid}, is suspended: resume it with fg, or end it" if is_suspended else awaited
 
 
 @contextmanager
@@ -45,11 +50,16 @@ def measuring_turn(
             lock.acquire(timeout=0.2 if told else 0)
             break
         except filelock.Timeout:
-            if told != (told := f"Waiting for {_holder() or 'another run to end'}"):
+            if told != (told := f"Waiting for {_awaited()}"):
                 on_wait(told)
+        except OSError as error:
+            raise Refused(
+                f"Cannot open {lock_path()}, by which runs take turns: {error.strerror}. "
+                "Remove it, or set TMPDIR to another folder."
+            ) from None
     try:
         with suppress(OSError):
-            store.replace_file(lock_path().with_suffix(".holder"), awaited)
+            store.replace_file(lock_path().with_suffix(".holder"), json.dumps([os.getpid(), awaited]))
         yield
     finally:
         with suppress(OSError):

@@ -69,11 +69,13 @@ def _patiently(action: Callable[[], _Result]) -> _Result:
     return action()
 
 
-def replace_file(path: Path, text: str) -> None:
-    """Readers see the old text or the new, never half of it."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+def replace_file(path: Path, content: str | bytes) -> None:
+    """Readers see the old content or the new, never half of it."""
+    draft = path.with_name(f".{secrets.token_hex(8)}")
     try:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        with contextlib.suppress(OSError):
+            shutil.copymode(path, draft)
         _patiently(lambda: draft.replace(path))
     finally:
         with contextlib.suppress(OSError):
@@ -98,9 +100,23 @@ class RunFolder:
     def is_example(self) -> bool:
         return self.path.parent == EXAMPLES
 
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with writing():
+                yield
+        except Refused:
+            if not self.path.exists():
+                raise Refused(f"The folder of run {self.id} was deleted, and the run with it. Run it again.") from None
+            raise
+
     def _save(self, name: str, model: BaseModel) -> None:
-        with writing():
-            replace_file(self.path / name, model.model_dump_json())
+        try:
+            content = model.model_dump_json()
+        except ValueError:
+            raise Refused("A label, value or path holds bytes that are not UTF-8. Retype or rename it.") from None
+        with self._writing():
+            replace_file(self.path / name, content)
 
     def _header(self) -> tuple[Header, int]:
         """With the format that the run is stored in."""
@@ -110,6 +126,10 @@ class RunFolder:
                 raise Refused(f"Run {self.id} was stored by a newer Kernel Race. Upgrade to open it.")
             return Header.model_validate({**migrations.header(fields, stored_in), "run": self.id}), stored_in
         except (OSError, *migrations.DAMAGE):
+            if not self.path.exists():
+                raise Refused(
+                    f"Run {self.id} has been deleted. History and the runs command list the others."
+                ) from None
             raise Refused(f"Run {self.id} is damaged: its run.json cannot be read. Delete the run.") from None
 
     def header(self) -> Header:
@@ -139,7 +159,7 @@ class RunFolder:
             self._save(f"{task}.json", state)
         except Refused:
             # On a full disk the block that the file already has is the only room left.
-            with writing(), (self.path / f"{task}.json").open("r+", encoding="utf-8") as file:
+            with self._writing(), (self.path / f"{task}.json").open("r+", encoding="utf-8") as file:
                 file.write(state.model_dump_json())
                 file.truncate()
 
@@ -153,7 +173,7 @@ class RunFolder:
         self._save("notes.json", notes)
 
     def append(self, *records: Record) -> None:
-        with writing(), (self.path / "samples.jsonl").open("a+b") as file:
+        with self._writing(), (self.path / "samples.jsonl").open("a+b") as file:
             if file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)
                 if file.read(1) != b"\n":

@@ -1,5 +1,6 @@
 """Turns what a worker raised into an outcome and a reason that users can act on."""
 
+import errno
 import re
 import traceback
 from collections.abc import Mapping
@@ -27,12 +28,20 @@ _GPU_ERROR = re.compile(
     r"|HIP error|hipError|(HIP|ROC)BLAS_STATUS|Error \[HIP\]|UR_RESULT_ERROR|Native API failed",
     re.IGNORECASE,
 )
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def spoils_worker(error: BaseException) -> bool:
     """After a GPU error every later call on that context fails too."""
     return bool(_GPU_ERROR.search(str(error)))
+
+
+def lost_scratch(error: BaseException, scratch: Path | None) -> bool:
+    """Whether the fault is the temporary folder's, which no variant is to be blamed for."""
+    if not scratch or not isinstance(error, OSError):
+        return False
+    return not scratch.is_dir() or (error.errno in _NO_ROOM and not users_line(error, scratch))
 
 
 def _message(error: BaseException, adapter: Adapter | None) -> str:

@@ -129,6 +129,7 @@ class Commands:
                 "outcome": outcome,
                 "reason": reason,
                 "error": size,
+                "lost_scratch": failures.lost_scratch(error, self.scratch),
                 "spoilt": failures.spoils_worker(error),
                 "trace": trace,
             }

@@ -3,6 +3,7 @@
 import ast
 import copy
 import itertools
+import linecache
 import re
 import traceback
 from abc import ABC, abstractmethod
@@ -123,6 +124,6 @@ def users_line(error: BaseException, folder: Path) -> str | None:
         path = Path(filename)
         if (folder in path.parents or filename in own_modules.hashes) and number:
             part = path.stem if folder in path.parents else path.name
-            lines = path.read_text(encoding="utf-8", errors="replace").split("\n")
-            return f"line {number} of {part} ({lines[min(number, len(lines)) - 1].strip()[:120]})"
+            linecache.checkcache(filename)
+            return f"line {number} of {part} ({linecache.getline(filename, number).strip()[:120]})"
     return None
