@@ -9,7 +9,7 @@ import importlib
 import math
 import tracemalloc
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -42,9 +42,10 @@ class Framework:
     """The remedy where it is missing."""
     names: Mapping[str, str]
     """The modules that variants see, by the names that they see them under."""
-    script: Sequence[Callable[..., Any]]
-    """Copied into an exported script. The last takes a device, a dtype, threads and TF32, and returns the names
-    that variants see, a function that places an array, and one that waits."""
+    script: Callable[..., tuple]
+    """Copied into an exported script, with what it calls. It takes a device, a dtype, threads and TF32, and returns
+    the names that variants see, a function that places an array, and one that waits. Among those names may be the
+    hooks that standalone/case.py describes."""
     dash: str
     open_markers: bool = False
     rank: int = 100
@@ -155,6 +156,9 @@ class Adapter(ABC):
 
     @abstractmethod
     def wait(self) -> None: ...
+
+    def write(self, tensor: Tensor, values: np.ndarray) -> None:
+        self.copier(self.upload(values, values.dtype.name), tensor)()
 
     def begin_case(self, dtype: str) -> None:
         """Refuses a dtype that the backend lacks."""

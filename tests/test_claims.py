@@ -1,12 +1,14 @@
 """Findings follow from the runs: the same judge gives another finding for other figures."""
 
+import json
+
 import pytest
+from typer.testing import CliRunner
 
 from kernels.claims import catalogue, trials
 from kernels.claims.trials import TRIALS
+from kernels.cli import app
 from kernels.model.records import BackendFacts, Conditions
-from kernels.runner import header
-from kernels.runner.runner import Runner
 from tests.support import made_up, require_installed
 
 
@@ -67,17 +69,29 @@ def test_a_claim_waits_for_its_trials_and_passes_on_a_refusal():
     assert claim("einsum").judge({}, {"einsum alone": "Too big."}).detail == "Too big."
 
 
-def test_the_small_claims_are_judged_from_real_runs_and_reach_the_report(pool, monkeypatch):
+def test_the_command_judges_the_small_claims_from_real_runs_and_writes_the_report(monkeypatch, tmp_path):
     require_installed("paddle:cpu")
     small = [claim(opening) for opening in ("Paddle", "A CPU tensor", "Every CPU dtype")]
     monkeypatch.setattr(
         trials, "TRIALS", {name: TRIALS[name].changed(budget=0.01) for each in small for name in each.trials}
     )
-    trials.start_all(lambda request, label: header.open_run(header.describe(request), label=label))
-    for folder in trials.latest_folders().values():
-        Runner(pool, folder).run()
-    judged = catalogue.claims_json(trials.finished_results(), {})
+    done = CliRunner().invoke(app, ["claims", "--json", f"--report={tmp_path / 'claims.html'}"])
+    assert done.exit_code == 0, done.output
+    judged = json.loads(done.stdout)
     assert [each["finding"] for each in judged[-3:]] == ["does not hold", "holds", "does not hold"]
     assert "Not converted: bfloat16." in judged[-1]["detail"]
     assert len(judged[-3]["runs"]) == 5
-    assert b"5 of 5 work" in catalogue.claims_report(trials.finished_results(), {})
+    assert b"5 of 5 work" in (tmp_path / "claims.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("atomic", "scan", "finding"),
+    [(0.001, 0.001, "holds"), (0.5, 0.01, "does not hold"), (0.002, 0.001, "depends"), (0.5, 0.5, "depends")],
+)
+def test_the_claim_about_atomics_on_cuda(atomic, scan, finding):
+    results = trial("filter on the CPU", {"serial": [1], "atomic": [1], "scan": [1]}, backend="taichi:cpu")
+    results |= trial("filter on CUDA", {"scan": [scan], "atomic": [atomic]}, backend="taichi:cuda")
+    graphics, absent = "filter on graphics APIs", {"atomic": ["unsupported"]}
+    results |= trial(graphics, absent, backend="taichi:vulkan")
+    results[graphics].points += trial(graphics, absent, backend="taichi:opengl")[graphics].points
+    assert claim("On CUDA").judge(results, {}).finding == finding

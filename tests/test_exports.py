@@ -1,25 +1,27 @@
-import ast
 import csv
 import io
 import json
+import re
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
+import numpy as np
 import plotly.graph_objects as go
 import pytest
 
 from kernels.analysis.compare import Compared
+from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
-from kernels.model.records import Notes
+from kernels.model.records import Measured, Notes
+from kernels.model.request import Request
 from kernels.report import charts, compared_charts
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
 from kernels.storage import archive, history, store
-from tests.support import DATA, comparison, race, require_installed
-from tests.test_own_code import TAICHI
+from kernels.subjects.comparison_file import read_comparison
+from tests.support import DATA, comparison, made_up, outcomes, race
+from tests.test_script import run_script
 
 HOSTILE = '=1+1 </script><img src=x> | **b** [l](u) """ \'\nprint("INJECTED")'
 FORMAT_1 = DATA / "format-1"
@@ -31,21 +33,12 @@ def hostile(pool):
     return race(pool, comparison=comparison({"name": HOSTILE, "code": "a * 2"}, "a + a", failing, title=HOSTILE)).run
 
 
-def run_script(run, folder):
-    (folder / "repeat.py").write_bytes(export(run, "script"))
-    done = subprocess.run([sys.executable, "-I", "repeat.py"], cwd=folder, capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0, done.stderr
-    assert "did not run" not in done.stdout
-    assert "DIFFERS" not in done.stdout
-    return done.stdout
-
-
 def test_users_text_stays_text_in_every_format(hostile, tmp_path):
     row = next(csv.DictReader(io.StringIO(export(hostile, "csv").decode())))
     assert (row["variant"], row["title"]) == (f"'{HOSTILE}", f"'{HOSTILE}")
     assert b"<img src=x>" not in export(hostile, "html")
     assert rb"\</script\>\<img src=x\> \| \*\*b\*\* \[l\](u)" in export(hostile, "markdown")
-    assert "INJECTED" not in run_script(hostile, tmp_path).splitlines()
+    assert "INJECTED" not in run_script(hostile, tmp_path, fails=1).splitlines()
     assert "<img" not in json.dumps(charts.latency(Result(hostile)))
 
 
@@ -55,29 +48,6 @@ def test_no_export_names_the_home_folder_or_the_host(hostile):
     assert stored["points"][2]["reason"].endswith("~/data on HOST")
     for name in FORMATS:
         assert str(Path.home() / "data").encode() not in export(hostile, name)
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"experiment": "filter", "sweep": {"n": [1000, 70_001]}},
-        {"experiment": "reshape", "fixed": {"a": 2, "layout": "permuted"}, "backends": ["torch:cpu", "paddle:cpu"]},
-        {"experiment": "matmul", "fixed": {"m": 8}},
-        {"experiment": "filter", "fixed": {"n": 70_001}, "variants": ["compress_out", "simd"]},
-        {"experiment": "norm", "fixed": {"tokens": 8}, "dtype": "float64", "backends": ["jax:cpu", "taichi:cpu"]},
-        {"experiment": "lookup", "fixed": {"tokens": 8, "pass": "forward"}},
-        {"comparison": comparison("a = a * 2", TAICHI, {"framework": "torch", "setup": "k = 2", "code": "a * k"})},
-    ],
-    ids=["filter", "reshape", "matmul", "simd", "jax", "lookup", "own code"],
-)
-def test_the_script_repeats_a_run_without_kernel_race(pool, fields, tmp_path):
-    require_installed("taichi:cpu", "paddle:cpu", "jax:cpu", "numba:cpu")
-    result = race(pool, **fields)
-    assert run_script(result.run, tmp_path).count("agrees") == len(result.ok)
-    imports = [
-        node.module for node in ast.walk(ast.parse(export(result.run, "script"))) if isinstance(node, ast.ImportFrom)
-    ]
-    assert not [name for name in imports if name.startswith("kernels")]
 
 
 def test_a_run_travels_whole_and_only_once(pool, monkeypatch, tmp_path):
@@ -112,7 +82,10 @@ def first_point(document):
         (lambda: b'{"benchmarks": []}', "not a Kernel Race export"),
         (lambda: b"\x89PNG", "not JSON"),
         (lambda: b"[" * 100_000, "not JSON"),
-        (lambda: b" " * (archive.MAX_BYTES + 1), "too large"),
+        (lambda: altered(lambda d: d["stored"]["records"].append(first_point(d))), "two points at one case"),
+        (lambda: altered(lambda d: first_point(d).update(size=99)), "a case that the run lacks"),
+        (lambda: altered(lambda d: d["stored"]["header"].update(created="0001-01-01T00:00:00+05:00")), "created"),
+        (lambda: altered(lambda d: d["stored"]["header"].update(created="9999-12-31T23:59:59-05:00")), "created"),
         (lambda: altered(lambda d: d.update(kernelrace=99)), "newer"),
         (lambda: altered(lambda d: d["stored"]["header"].update(run="../../outside")), "damaged"),
         (lambda: altered(lambda d: first_point(d)["samples"].append([0, 0, 0, -1])), "damaged"),
@@ -122,6 +95,61 @@ def test_a_bad_import_names_its_cause_and_writes_nothing(make, told, home):
     with pytest.raises(Refused, match=told):
         archive.import_run(make())
     assert not home.exists()
+
+
+def test_whatever_is_exported_can_be_imported(monkeypatch):
+    run = archive.import_run(altered(lambda _: None))[0].read()
+    exported = export(run, "json")
+    monkeypatch.setattr(archive, "MAX_BYTES", len(exported))
+    assert archive.import_run(exported)[1] is False
+    monkeypatch.setattr(archive, "MAX_BYTES", len(exported) - 1)
+    for step in (lambda: export(run, "json"), lambda: archive.import_run(exported)):
+        with pytest.raises(Refused, match="too large"):
+            step()
+
+
+def test_a_point_that_failed_on_a_later_visit_is_imported():
+    later = Measured(line=("a", "numpy:cpu"), case=0, outcome="crashed", reason="It died.")
+    folder, _ = archive.import_run(export(made_up({"a": [1]}, later).run, "json"))
+    assert outcomes(Result(folder.read())) == ["crashed"]
+
+
+def test_markdown_is_a_whole_report_whose_code_can_be_raced_again(pool):
+    raced = comparison("a * 2", "a + a  # ````\n# </details>", title="Doubling")
+    result = race(pool, comparison=raced)
+    report = export(result.run, "markdown").decode()
+    assert all(part in report for part in ("### Doubling", "| Peak memory | Error |", f"numpy {np.__version__}"))
+    folded = re.search(r"<summary>The code</summary>\n\n`````toml\n(.*)\n`````\n\n</details>\n$", report, re.DOTALL)
+    assert read_comparison(folded[1].encode()) == raced
+
+
+def test_an_experiments_markdown_holds_its_variants_and_kernels():
+    reports = [export(store.folder(run).read(), "markdown").decode() for run in store.example_ids()]
+    assert all("```python" in report and "def inputs(" in report for report in reports)
+    assert any("@ti.kernel" in report for report in reports)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_no_control_character_reaches_an_export(name):
+    odd = "a\x1b[31m\0b"
+    raced = comparison({"name": odd, "code": f"a  # {odd}"}, title=odd, axes={"kind": [odd]})
+    run = made_up({odd: [1]}, request=Request(comparison=raced)).run
+    run.notes.label = run.notes.note = odd
+    assert not re.search(rb"\x1b\[31m|\0b", export(run, name))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("values", [[1, 10**400], [-(10**400), 2**64], [1, 2**70]])
+def test_a_huge_axis_value_is_exported(name, values):
+    raced = comparison("a", "a", axes={"n": values})
+    assert export(made_up({"v0": [1, 1], "v1": [2, 2]}, request=Request(comparison=raced)).run, name)
+
+
+def test_values_of_mixed_kinds_do_not_read_alike():
+    raced = comparison("a", "a", axes={"n": [1, "1", 2.5, True]})
+    result = made_up({"v0": [1] * 3, "v1": [2] * 3}, request=Request(comparison=raced))
+    assert 'n = 1, "1" and 2.5' in finding(result)
+    assert "n lists 1 and True, which count as one value" in result.header.notes[0]
 
 
 def test_another_run_with_the_same_id_does_not_replace_the_first():

@@ -21,7 +21,7 @@ from kernels.report.summary import summary
 from kernels.storage import archive, history
 from tests.support import comparison, made_up, opening, outcomes, race
 from tests.test_analysis import NOISY
-from tests.test_exports import run_script
+from tests.test_script import run_script
 
 NAMED = [{"name": "small, one", "n": 2}, {"name": "mid", "n": 4}, {"name": "<b>large", "n": 8}]
 

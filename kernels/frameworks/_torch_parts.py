@@ -105,6 +105,13 @@ def widened(value: Any, undo: list[Call]) -> Any:
     return value
 
 
+def allows_tf32() -> bool:
+    try:
+        return bool(torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32)
+    except RuntimeError:  # They cannot be read once fp32_precision contradicts them, which takes asking for TF32.
+        return True
+
+
 def _read(path: str) -> object:
     try:
         value = functools.reduce(getattr, path.split("."), torch)

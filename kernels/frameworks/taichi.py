@@ -13,6 +13,8 @@ _SHORT_NAMES = {"float": "f", "uint": "u", "int": "i"}
 _MISSING_TYPES = {"opengl": {"float16"}, "metal": {"float64"}}
 # Indices are 32-bit, and kernels may look a block past the end.
 _MOST_ELEMENTS = 2**31 - 2**20
+# Each setup that makes fields adds a tree of them. Only a restart frees one, and Taichi crashes at 512.
+_MOST_FIELD_TREES = 8
 _DOUBLE = """
 out = ti.ndarray(a.dtype, a.shape)
 @ti.kernel
@@ -95,6 +97,10 @@ class TaichiAdapter(Adapter):
     def copier(self, source: Tensor, target: Tensor) -> Call:
         return lambda: target.copy_from(source)
 
+    def write(self, tensor: Tensor, values: np.ndarray) -> None:
+        """A field takes no copy from an ndarray."""
+        tensor.from_numpy(values)
+
     def stream_copier(self, source: Tensor, target: Tensor) -> Call:
         from ..custom.yardsticks import copy_into
 
@@ -134,6 +140,10 @@ class TaichiAdapter(Adapter):
             self._start(self.ti.WARN)
             raise RuntimeError("Remove ti.init and ti.reset: they free the inputs, and the backend picks the device.")
 
+    def move_buffers(self, offset: int) -> None:
+        if self._program.get_snode_tree_size() > _MOST_FIELD_TREES:
+            self.release()
+
     def release(self) -> None:
         super().release()
         if self._program.get_snode_tree_size() > 1:  # Only a restart frees a user's fields.
@@ -160,7 +170,7 @@ framework = Framework(
     packages=("taichi",),
     install="Run pip install taichi. It has no build for Python 3.14 or for Linux on Arm.",
     names={"ti": "taichi"},
-    script=[open_taichi],
+    script=open_taichi,
     dash="dash",
     rank=3,
     doubling=(_DOUBLE, "double(a, out)\nout"),

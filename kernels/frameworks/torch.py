@@ -115,12 +115,7 @@ class TorchAdapter(Adapter):
         return Extent.strided(tensor.is_cpu, address, *layout)
 
     def uses_tf32(self) -> bool:
-        if self.device != "cuda":
-            return False
-        try:
-            return bool(self.torch.backends.cuda.matmul.allow_tf32 or self.torch.backends.cudnn.allow_tf32)
-        except RuntimeError:  # They cannot be read once fp32_precision contradicts them, which takes asking for TF32.
-            return True
+        return self.device == "cuda" and _parts().allows_tf32()
 
     def alias(self, tensor: Tensor) -> Tensor:
         return tensor.detach()
@@ -204,6 +199,8 @@ class TorchAdapter(Adapter):
 def open_torch(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
     import torch
 
+    from ._torch_parts import TorchAutograd, allows_tf32, moved, widened
+
     def place(array: np.ndarray) -> object:
         order = np.argsort([-stride for stride in array.strides], kind="stable")  # Keeps a permuted layout.
         tensor = torch.tensor(array.transpose(order).copy(), device=device).permute(np.argsort(order).tolist())
@@ -211,7 +208,13 @@ def open_torch(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
 
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
     wait = (lambda: None) if device == "cpu" else getattr(torch, device).synchronize
-    return {"torch": torch, "xp": torch, "dtype": getattr(torch, dtype)}, place, wait
+    extras = {
+        "autograd": TorchAutograd(),
+        "adopt": lambda value: moved(value, device, getattr(torch, dtype)),
+        "widen": lambda value: widened(value, []),
+        "uses_tf32": lambda: device == "cuda" and allows_tf32(),
+    }
+    return {"torch": torch, "xp": torch, "dtype": getattr(torch, dtype), **extras}, place, wait
 
 
 framework = Framework(
@@ -222,7 +225,7 @@ framework = Framework(
     packages=("torch",),
     install="Run pip install torch.",
     names={"torch": "torch", "xp": "torch"},
-    script=[open_torch],
+    script=open_torch,
     dash="solid",
     rank=1,
     library=lambda: _parts().TorchLibrary(),

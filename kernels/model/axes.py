@@ -15,7 +15,8 @@ _EVEN_STEPS = 4
 
 
 def is_number(value: Value) -> bool:
-    return type(value) in (int, float)
+    """One that no chart could place is treated as a name."""
+    return type(value) in (int, float) and abs(value) < 1e300  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ CASE = "case"
 """The axis whose values are the names of named cases."""
 Sweep = dict[str, list[Value]]
 _DEEPEST_LIST = 4
+# Python prints no number of over 4,300 digits.
+_LONGEST_NUMBER_BITS = 14_000
 
 
 def as_value(raw: Any, depth: int = 0) -> Value:
@@ -22,6 +24,8 @@ def as_value(raw: Any, depth: int = 0) -> Value:
         return tuple(as_value(part, depth + 1) for part in raw)
     if isinstance(raw, float) and not math.isfinite(raw):
         raise ValueError(f"{raw} is not a finite number")
+    if isinstance(raw, int) and raw.bit_length() > _LONGEST_NUMBER_BITS:
+        raise ValueError("a number has thousands of digits")
     if not isinstance(raw, bool | int | float | str):
         raise ValueError("a value must be a number, a string or a list of them")
     return raw

@@ -1,5 +1,6 @@
 """The stored form of a run. A change that old files would not satisfy needs a new FORMAT and a migration."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
@@ -59,7 +60,8 @@ class CaseWork(Stored):
 class Header(Stored):
     format: int = FORMAT
     run: str = Field(pattern=RUN_ID)
-    created: AwareDatetime
+    created: AwareDatetime = Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))
+    """Within what every system can show as local time."""
     title: str
     request: Request
     machine: Machine
@@ -68,6 +70,10 @@ class Header(Stored):
     sources: list[Source]
     inputs_source: list[str] = []
     """The definitions that make an experiment's inputs."""
+    reference_source: list[str] = []
+    """Those of its reference, the last of which is named `reference`."""
+    exact: bool = False
+    """Its values are only moved, so they are checked with no tolerance."""
     inputs_code: str = ""
     """The user's code that makes the inputs."""
     notes: list[str] = []

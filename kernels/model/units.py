@@ -66,7 +66,9 @@ def factor_range(value: float, low: float, high: float) -> str:
 
 def axis_value(value: Value) -> str:
     """Exact, so that two sizes never read alike."""
-    if isinstance(value, bool | str):
+    if isinstance(value, str):
+        return f'"{value}"' if re.fullmatch(r"-?[\d,.]+( [KMG]i)?|True|False", value) else value
+    if isinstance(value, bool):
         return str(value)
     if isinstance(value, tuple):
         return f"({', '.join(axis_value(part) if isinstance(part, tuple) else str(part) for part in value)})"

@@ -11,6 +11,7 @@ from ..analysis.why import why
 from ..model.errors import Refused
 from . import charts, figures, tables
 from .plotting import Chart
+from .text import printable
 
 _HERE = Path(__file__).parent
 
@@ -37,10 +38,16 @@ def chart_js() -> str:
     return (_HERE / "chart.js").read_text(encoding="utf-8")
 
 
+def _printable(value: object) -> object:
+    """Scripts and chart data come as Markup, and stay as they are."""
+    return printable(value) if type(value) is str else value
+
+
 def to_html(title: str, file_stem: str, sections: list[Section]) -> str:
     import jinja2  # Slow to import, and no run needs it.
 
-    template = jinja2.Template((_HERE / "report.html").read_text(encoding="utf-8"), autoescape=True)
+    source = (_HERE / "report.html").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, finalize=_printable)
     return template.render(
         title=title,
         file_stem=file_stem,

@@ -8,9 +8,11 @@ from ..analysis.cautions import warnings
 from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.result import Result
-from ..model.errors import unknown
+from ..model.errors import Refused, unknown
 from ..model.records import FORMAT, Run
+from ..storage import archive
 from ..storage.sharing import shareable
+from ..subjects.comparison_file import write_comparison
 from . import tables, text
 from .document import Section, to_html
 from .frame import frame
@@ -29,7 +31,11 @@ def to_csv(result: Result) -> str:
 
 def to_json(result: Result) -> str:
     """The figures come first for readers. An import ignores them, and derives its own from `stored`."""
-    return json.dumps({"kernelrace": FORMAT, **summary(result), "stored": result.run.model_dump(mode="json")})
+    stored = result.run.model_dump(mode="json")
+    document = json.dumps({"kernelrace": FORMAT, **summary(result), "stored": stored}, separators=(",", ":"))
+    if len(document) > archive.MAX_BYTES:
+        raise Refused("The run is too large for an export that could be imported. Copy its folder instead.")
+    return document
 
 
 def markdown_table(rows: list[tables.Row]) -> str:
@@ -37,6 +43,18 @@ def markdown_table(rows: list[tables.Row]) -> str:
         return ""
     header, *body = ([text.markdown(cell) for cell in cells] for cells in [rows[0], *(row.values() for row in rows)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *body])
+
+
+def _code(result: Result) -> str:
+    """As it can be raced again: a comparison as its file, anything else as its definitions."""
+    header, request = result.header, result.request
+    if request.comparison:
+        hashes = [f"# {name!r} had the SHA-256 {digest!r}" for name, digest in result.modules.items()]
+        return text.fenced("\n".join([*hashes, write_comparison(request.comparison)]), "toml")
+    parts = [header.inputs_code, *header.inputs_source]
+    for source in header.sources:
+        parts += [*source.support, f"# {source.variant!r} on {source.framework!r}\n{source.code}"]
+    return text.fenced("\n\n\n".join(dict.fromkeys(filter(None, parts))), "python")
 
 
 def to_markdown(result: Result) -> str:
@@ -53,6 +71,7 @@ def to_markdown(result: Result) -> str:
         *map(text.markdown, [result.run.notes.note, f"{result.what_ran()} · {result.how_it_ran()}"]),
         *map(text.markdown, tables.details(result)),
         "\n".join(f"- {text.markdown(': '.join(row.values()))}" for row in tables.provenance(result)),
+        f"<details>\n<summary>The code</summary>\n\n{_code(result)}\n\n</details>",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -74,7 +93,7 @@ class Format(NamedTuple):
 
 FORMATS = {
     "html": Format("Report that opens offline", "html", "text/html", _html),
-    "markdown": Format("Markdown table", "md", "text/markdown", to_markdown),
+    "markdown": Format("Markdown report", "md", "text/markdown", to_markdown),
     "csv": Format("CSV", "csv", "text/csv", to_csv),
     "json": Format("JSON with the raw samples", "json", "application/json", to_json),
     "script": Format("Standalone Python script", "py", "text/x-python", to_script),

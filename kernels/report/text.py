@@ -4,18 +4,36 @@ import html
 import re
 
 
+def printable(text: str) -> str:
+    """A file is read in a terminal too, and other tools stop at a NUL."""
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
 def markdown(text: str) -> str:
     """Covers Streamlit's additions too: :emoji:, $maths$ and typographic arrows."""
-    return re.sub(r"([\\`*_{}\[\]<>#|~$&!@]|:(?=\S*[:\[/])|(?<=-)-|^[-+])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_{}\[\]<>#|~$&!@]|:(?=\S*[:\[/])|(?<=-)-|^[-+])", r"\\\1", _one_line(text))
+
+
+def fenced(code: str, language: str) -> str:
+    """A Markdown block that nothing in the code can close."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", code)))
+    return f"{fence}{language}\n{printable(code.strip())}\n{fence}"
 
 
 def plotly(text: str) -> str:
-    return html.escape(" ".join(text.split()), quote=False).replace("$", "&#36;")
+    return html.escape(_one_line(text), quote=False).replace("$", "&#36;")
 
 
 def spreadsheet(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ")[:1] in tuple("=+-@\t\r\n") else cell
+    if not isinstance(cell, str | tuple):
+        return cell
+    text = printable(str(cell))
+    return f"'{text}" if text.lstrip(" ")[:1] in tuple("=+-@\t\r\n") else text
 
 
 def terminal(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+    return printable(text).replace("\r", "\ufffd")

@@ -6,13 +6,15 @@ import json
 from pydantic import ValidationError
 
 from ..backend import Backend, pick_line
+from ..model import units
 from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem
-from ..model.records import FORMAT, BackendFacts, Lineup, Measured, Notes, Run
+from ..model.records import FORMAT, AddedCase, BackendFacts, Lineup, Measured, Notes, Run
 from . import migrations, store
 from .sharing import shareable
 
-MAX_BYTES = 64 * 2**20
+# Room for the most points that a run may have, each with twice the most samples that its budget buys.
+MAX_BYTES = 2**30
 
 
 def _require_known_lines(run: Run) -> None:
@@ -28,9 +30,24 @@ def _require_known_lines(run: Run) -> None:
             pick_line(lines, baseline)
 
 
+def _require_sound_points(run: Run) -> None:
+    """The only point that may come twice is one that was timed, and failed on a later visit."""
+    cases = {
+        *range(run.header.request.grid().count),
+        *(each.case for each in run.records if isinstance(each, AddedCase)),
+    }
+    outcomes: dict[object, str] = {}
+    for point in (record for record in run.records if isinstance(record, Measured)):
+        if point.case not in cases and not run.unreadable_lines:
+            raise Refused(f"{point.line.variant!r} has a point at a case that the run lacks.")
+        if (earlier := outcomes.get((point.line, point.case))) and (earlier != "ok" or point.outcome == "ok"):
+            raise Refused(f"{point.line.variant!r} has two points at one case.")
+        outcomes[point.line, point.case] = point.outcome
+
+
 def _parse(data: bytes) -> Run:
     if len(data) > MAX_BYTES:
-        raise Refused("The file is over 64 MiB, which is too large to import. Export a run with fewer samples.")
+        raise Refused(f"The file is over {units.memory(MAX_BYTES)}, so too large to be an export. Choose another.")
     remedy = "Export it again with --format json."
     try:
         document = json.loads(decoded(data))
@@ -46,6 +63,7 @@ def _parse(data: bytes) -> Run:
         run = Run.model_validate(migrations.run(document["stored"], document["kernelrace"]))
         run.model_dump_json()  # JSON can spell strings that UTF-8 cannot hold.
         _require_known_lines(run)
+        _require_sound_points(run)
     except ValidationError as error:
         raise Refused(f"The export is damaged at {first_problem(error)[:200]}. {remedy}") from None
     except (Refused, *migrations.DAMAGE) as error:

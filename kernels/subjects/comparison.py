@@ -12,10 +12,9 @@ from ..model.cases import CASE, Sweep
 from ..model.comparison import Comparison, Snippet
 from ..model.messages import PASS, PASSES
 from ..model.records import Header, Source
-from ..model.request import Request
+from ..model.request import MAX_VALUES, Request
 from ..model.units import Params
 from . import comparison_rules
-from .comparison_script import as_functions
 from .interface import ScriptParts, Subject, Written
 
 
@@ -117,13 +116,23 @@ class ComparisonSubject(Subject):
             notes.append(f"{name} lists {len(values)} values but is held at {units.axis_value(held[name])}. {remedy}")
         return notes
 
+    def _merged_notes(self) -> list[str]:
+        """Python takes 1, 1.0 and true for equal, so only the first of them is raced."""
+        return [
+            f"{name} lists {first!r} and {value!r}, which count as one value. "
+            "To race both, list them as strings and convert them in the inputs."
+            for name, values in self._comparison.axes.items()
+            for value in values[:MAX_VALUES]
+            if repr(first := values[values.index(value)]) != repr(value)
+        ]
+
     def header_fields(self, request: Request) -> dict[str, Any]:
         palette = list(dict.fromkeys(name for name, _ in self.variants()))
         comparison = self._comparison
         return {
             "palette": palette,
             "inputs_code": comparison.inputs,
-            "notes": self.held_notes(request),
+            "notes": self.held_notes(request) + self._merged_notes(),
             "check": comparison.check if isinstance(comparison.check, str) else "values",
             "tolerance": comparison.tolerance,
             "on_host": comparison.host,
@@ -131,4 +140,7 @@ class ComparisonSubject(Subject):
         }
 
     def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
-        return as_functions(self._comparison, [axis for axis in header.request.grid().cases[0] if axis != PASS], wanted)
+        comparison = self._comparison
+        settings = comparison.model_dump(include={"check", "tolerance", "grad", "inputs"})
+        snippets = {key: snippet for key in wanted if (snippet := self._snippet(key))}
+        return settings, {key: each.model_dump(include={"setup", "code"}) for key, each in snippets.items()}

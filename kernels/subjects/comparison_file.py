@@ -144,7 +144,7 @@ def read_comparison_file(path: Path) -> Comparison:
 
 
 def write_comparison(comparison: Comparison) -> str:
-    import tomlkit  # Only the Playground writes, so a server without it can still run.
+    import tomlkit  # No run needs it, so a server without it can still run.
 
     def code(text: str) -> Any:
         if "\n" not in text:

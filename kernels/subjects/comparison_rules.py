@@ -12,7 +12,6 @@ from ..model.messages import PASS, PASSES
 from ..model.units import Value
 
 FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if not each.variants_of)
-MODULE_NAMES = {name for framework in FRAMEWORKS for name in frameworks.registry()[framework].names} - {"xp"}
 # Not every module: an axis may go on being called tl, and then hides that module.
 _RESERVED = {"np", "rng", "torch", "ti", "paddle"}
 

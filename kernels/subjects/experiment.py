@@ -17,7 +17,7 @@ from ..model.records import Header, Source
 from ..model.request import Request
 from ..model.units import Params
 from .interface import Outline, ScriptParts, Subject, Written
-from .sources import source_of
+from .sources import field_source, source_of
 
 _OWN_IMPORT = re.compile(r"^ *from kernels\.\S+ import .*\n+", re.MULTILINE)
 
@@ -165,14 +165,17 @@ class ExperimentSubject(Subject):
         return {
             "palette": palette,
             "inputs_source": definitions,
+            "reference_source": field_source(experiment.inputs.__module__, "reference"),
+            "exact": experiment.exact,
             "on_host": list(experiment.on_host),
             "dtype_axis": experiment.dtype_axis,
         }
 
     def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
-        texts, functions = ["Tensor = Module = Call = Inputs = object", *header.inputs_source], {}
+        texts = ["Tensor = Module = Call = Inputs = object", *header.inputs_source, *header.reference_source]
+        functions = {}
         for source in header.sources:
             if (source.variant, source.framework) in wanted and (name := re.search(r"def (\w+)", source.code)):
                 texts += [*source.support, _OWN_IMPORT.sub("", source.code)]
-                functions[source.variant, source.framework] = name[1]
-        return list(dict.fromkeys(texts)), functions
+                functions[source.variant, source.framework] = {"function": name[1]}
+        return {"exact": header.exact, "source": "\n\n\n".join(dict.fromkeys(texts))}, functions

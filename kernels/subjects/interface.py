@@ -15,8 +15,8 @@ from ..model.units import Params, Value
 
 Written = tuple[str, str]
 """A variant's name and its framework."""
-ScriptParts = tuple[list[str], dict[Written, str]]
-"""Definitions in an order that runs, and the name of each variant's function among them."""
+ScriptParts = tuple[dict[str, Any], dict[Written, dict[str, Any]]]
+"""What its module in standalone/ needs to know of the run, and of each variant."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Subject(ABC):
     own_code: bool
     """The user's code needs permission to run, and workers that nothing else has used."""
     workload: str
-    """The module in worker/ that runs it."""
+    """The module in worker/ that runs it, and the one in standalone/ that repeats it."""
     why_not_again = ""
     """Why a stored run of it cannot be run again, added to or made a script."""
     source_note = ""

@@ -9,7 +9,7 @@ _FOLLOWED = ("kernels.custom", "kernels.draw")
 
 
 @functools.cache
-def _parsed(module: str) -> tuple[list[str], dict[str, ast.stmt]]:
+def parsed(module: str) -> tuple[list[str], dict[str, ast.stmt]]:
     text = _ROOT.joinpath(*module.rpartition("kernels.")[2].split(".")).with_suffix(".py").read_text(encoding="utf-8")
     definitions: dict[str, ast.stmt] = {}
     for node in ast.parse(text).body:
@@ -19,11 +19,10 @@ def _parsed(module: str) -> tuple[list[str], dict[str, ast.stmt]]:
             definitions[ast.unparse(node.targets[0])] = node
         elif isinstance(node, ast.Import | ast.ImportFrom):
             definitions.update({alias.asname or alias.name: node for alias in node.names})
-    definitions.pop("experiment", None)
     return text.splitlines(), definitions
 
 
-def _text(lines: list[str], node: ast.stmt) -> str:
+def text_of(lines: list[str], node: ast.stmt) -> str:
     decorators = [d for d in getattr(node, "decorator_list", []) if "experiment.variant" not in ast.unparse(d)]
     start = min(part.lineno for part in [node, *decorators]) - 1
     while start and lines[start - 1].startswith("#"):
@@ -31,26 +30,35 @@ def _text(lines: list[str], node: ast.stmt) -> str:
     return "\n".join(lines[start : node.end_lineno])
 
 
-def _collect(module: str, name: str, found: dict[tuple[str, str], str]) -> None:
-    lines, definitions = _parsed(module)
-    node = definitions.get(name)
-    if node is None or (module, name) in found:
-        return
-    if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("kernels"):
-        if node.module and node.module.startswith(_FOLLOWED):
-            _collect(node.module, name, found)
-        return
-    found[module, name] = ""
-    local = {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
-    local |= {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+def own_names(node: ast.AST) -> set[str]:
+    """Those that a definition binds for itself."""
+    stored = {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+    return stored | {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
+
+
+def _collect_needs(module: str, node: ast.AST, found: dict[tuple[str, str], str]) -> None:
+    local = own_names(node)
     for part in ast.walk(node):
         if isinstance(part, ast.Name) and part.id not in local:
             _collect(module, part.id, found)
         elif isinstance(part, ast.ImportFrom) and part.module and part.module.startswith(_FOLLOWED):
             for alias in part.names:
                 _collect(part.module, alias.name, found)
+
+
+def _collect(module: str, name: str, found: dict[tuple[str, str], str]) -> None:
+    lines, definitions = parsed(module)
+    node = definitions.get(name)
+    if node is None or name == "experiment" or (module, name) in found:
+        return
+    if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("kernels"):
+        if node.module and node.module.startswith(_FOLLOWED):
+            _collect(node.module, name, found)
+        return
+    found[module, name] = ""
+    _collect_needs(module, node, found)
     del found[module, name]  # Put it back after what it needs.
-    found[module, name] = _text(lines, node)
+    found[module, name] = text_of(lines, node)
 
 
 def source_of(module: str, name: str) -> tuple[str, list[str]]:
@@ -59,3 +67,14 @@ def source_of(module: str, name: str) -> tuple[str, list[str]]:
     _collect(module, name, found)
     *support, own = found.values()
     return own, list(dict.fromkeys(support))
+
+
+def field_source(module: str, field: str) -> list[str]:
+    """Definitions that give one of an experiment's fields, which may be a lambda, under the field's name."""
+    made = parsed(module)[1].get("experiment")
+    keywords = (part for part in ast.walk(made) if isinstance(part, ast.keyword)) if made else ()
+    if not (value := next((each.value for each in keywords if each.arg == field), None)):
+        return []
+    found: dict[tuple[str, str], str] = {}
+    _collect_needs(module, value, found)
+    return [*found.values(), *([] if ast.unparse(value) == field else [f"{field} = {ast.unparse(value)}"])]

@@ -1,6 +1,7 @@
 """What a call gave, read back to the host: from any framework's tensors, in whatever they come in."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -45,7 +46,7 @@ def filled(sparse: Sparse) -> np.ndarray:
     return dense.reshape(sparse.shape)
 
 
-def _from_scipy(matrix: Any) -> Sparse:
+def from_scipy(matrix: Any) -> Sparse:
     entries = matrix.tocoo(copy=True)
     entries.sum_duplicates()
     coordinates = entries.coords if hasattr(entries, "coords") else (entries.row, entries.col)
@@ -58,7 +59,7 @@ def _leaf(adapter: Adapter, value: Any) -> Any:
     elif isinstance(value, adapter.tensor_types):
         found = adapter.download(value)
     else:
-        found = _from_scipy(value) if is_scipy_sparse(value) else np.asarray(value)
+        found = from_scipy(value) if is_scipy_sparse(value) else np.asarray(value)
     if isinstance(found, Sparse):
         return filled(found) if math.prod(found.shape) <= _LARGEST_FILLED else found
     if isinstance(found, np.ndarray) and found.dtype == object:
@@ -68,13 +69,13 @@ def _leaf(adapter: Adapter, value: Any) -> Any:
     return found
 
 
-def _plain_numbers(value: Any) -> bool:
+def is_plain_numbers(value: Any) -> bool:
     return isinstance(value, list) and all(type(leaf) in (bool, int, float) for leaf in trees.leaves(value))
 
 
 def to_host(adapter: Adapter, result: Any) -> Any:
     """A result as an array, or as a list of them."""
-    if (inner := trees.children(result)) is None or _plain_numbers(result):
+    if (inner := trees.children(result)) is None or is_plain_numbers(result):
         return _leaf(adapter, result)
     return [to_host(adapter, item) for _, item in inner]
 
@@ -84,21 +85,25 @@ def _kept(part: Part) -> Part:
 
 
 def read(adapter: Adapter, called: Called) -> Answer:
+    return read_with(lambda value: _leaf(adapter, value), adapter.dtype_name, called)
+
+
+def read_with(on_host: Callable[[Any], Any], dtype_name: Callable[[Any], str], called: Called) -> Answer:
     """As copies, since the next call may write over the result."""
     answer = Answer()
 
     def take(name: str, value: Any) -> None:
-        if (inner := trees.children(value)) is not None and not _plain_numbers(value):
+        if (inner := trees.children(value)) is not None and not is_plain_numbers(value):
             for step, item in inner:
                 take(name + step, item)
         elif value is not None:
             if hasattr(value, "shape"):
-                answer.dtypes.add(adapter.dtype_name(value))
-            found = _leaf(adapter, value)
+                answer.dtypes.add(dtype_name(value))
+            found = on_host(value)
             for step, part in trees.named_leaves(found) if isinstance(found, list) else [("", found)]:
                 answer.parts[name + step] = _kept(part)
 
     take("", called.result)
     for key, named in called.gradients.items():
-        answer.gradients[key] = [(name, _kept(_leaf(adapter, gradient))) for name, gradient in named]
+        answer.gradients[key] = [(name, _kept(on_host(gradient))) for name, gradient in named]
     return answer

@@ -3,16 +3,14 @@
 import dataclasses
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..draw import cast
 from ..experiment import Inputs, Tensor
-from ..framework import Adapter
 from ..library import Autograd
-from ..model.messages import PASS, Job
 from . import trees
 from .clocks import Built, Gradients, looped
 
@@ -56,37 +54,46 @@ def _differentiated(autograd: Autograd, *namespaces: Inputs) -> list[tuple[str, 
 
 
 class Passes:
-    def __init__(self, adapter: Adapter, job: Job, wanted: Sequence[str] | None, any_order: bool) -> None:
+    def __init__(
+        self,
+        autograd: Autograd | None,
+        download: Callable[[Tensor], np.ndarray],
+        which: object,
+        seed: int,
+        dtype: str,
+        wanted: Sequence[str] | None,
+        any_order: bool,
+    ) -> None:
         """`wanted` names the inputs to differentiate. None is every floating array."""
-        self._adapter, self._job, self._wanted = adapter, job, wanted
-        self._any_order, self._rounded_to = any_order, job.dtype if "float" in job.dtype else "float32"
-        self._which = job.params.get(PASS)
+        self._autograd, self._download, self._which = autograd, download, which
+        self._seed, self._wanted = seed, wanted
+        self._any_order, self._rounded_to = any_order, dtype if "float" in dtype else "float32"
         self._output_gradients: dict[object, Tensor] = {}
 
     def track(self, inputs: Inputs) -> None:
         """Before the setup, so that what it derives from an input passes the gradient on."""
-        if (autograd := self._adapter.autograd) and self._which in ("backward", "both"):
+        if (autograd := self._autograd) and self._which in ("backward", "both"):
             for name in inputs if self._wanted is None else self._wanted:
                 for leaf in filter(autograd.is_floating, trees.leaves(inputs[name])):
                     autograd.track(leaf)
 
     def _key(self, tensor: Tensor) -> str:
-        values = self._adapter.download(tensor)
+        values = self._download(tensor)
         return f"{values.shape} {zlib.crc32(values.flat[:: values.size // 64 | 1].astype(np.complex64).tobytes())}"
 
     def _output_gradient(self, autograd: Autograd, variant: str, position: int, output: Tensor) -> Tensor:
         """Random, since a gradient of ones hides mistakes: that of a softmax is zero."""
         key = variant, position, tuple(output.shape), output.dtype
         if key not in self._output_gradients:
-            rng = np.random.default_rng([self._job.seed, _OWN_STREAM, position])
+            rng = np.random.default_rng([self._seed, _OWN_STREAM, position])
             values = cast(rng.standard_normal(math.prod(output.shape), np.float32), self._rounded_to)
             if self._any_order:  # Each value gets the same gradient wherever it stands.
-                values = values[self._adapter.download(output).ravel().argsort().argsort()]
+                values = values[self._download(output).ravel().argsort().argsort()]
             self._output_gradients[key] = autograd.like(output, values.reshape(key[2]))
         return self._output_gradients[key]
 
     def wrap(self, variant: str, built: Built, inputs: Inputs) -> Built:
-        autograd = self._adapter.autograd
+        autograd = self._autograd
         if autograd is None or self._which is None:
             return built
         if self._which == "forward":

@@ -28,7 +28,7 @@ def _write(adapter: Adapter, tensor: Any, values: np.ndarray) -> None:
     if isinstance(tensor, np.ndarray):
         tensor[...] = values
     else:
-        adapter.copier(adapter.upload(values, values.dtype.name), tensor)()
+        adapter.write(tensor, values)
 
 
 def reuses_answer(adapter: Adapter, built: Built, inputs: Any, result: Any, again: Callable[[], Called]) -> bool:
@@ -50,7 +50,7 @@ def reuses_answer(adapter: Adapter, built: Built, inputs: Any, result: Any, agai
     copies = [
         tensor
         for tensor in placement.tensors_in(adapter, [leaf, built.names])
-        if tuple(tensor.shape) == answer.shape
+        if tuple(getattr(tensor, "shape", (-1,))) == answer.shape
         and _writable(adapter, tensor)
         and not is_of_inputs(tensor)
         and np.array_equal(placement.on_host(adapter, tensor), answer)

@@ -11,7 +11,7 @@ import numpy as np
 from ..experiment import Inputs
 from ..framework import Adapter
 from ..model import units
-from ..model.messages import Job
+from ..model.messages import PASS, Job
 from . import placement
 from .answers import Called
 from .clocks import Built, looped
@@ -57,7 +57,9 @@ class Workload(ABC):
     ) -> None:
         self.adapter, self.job = adapter, job
         self.framework = adapter.framework.variants_of or adapter.framework.name
-        self.passes = Passes(adapter, job, differentiated, any_order)
+        self.passes = Passes(
+            adapter.autograd, adapter.download, job.params.get(PASS), job.seed, job.dtype, differentiated, any_order
+        )
 
     def placed(self, dtype: str = "") -> Inputs:
         """The inputs in new buffers, which `own` hands to variants."""

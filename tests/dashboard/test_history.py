@@ -28,7 +28,7 @@ def test_history_imports_labels_finds_compares_presents_and_deletes(page):
     expect(page.locator(".gtitle")).to_contain_text("*my* :red[run]")
     page.keyboard.press("Escape")
     page.get_by_role("tab", name="Export").click()
-    assert downloaded(page, "Markdown table").startswith(rb"### \*my\*")
+    assert downloaded(page, "Markdown report").startswith(rb"### \*my\*")
     (run_id,) = store.run_ids()
 
     page.goto(f"/history?run={run_id}&versus={run_id}")
