@@ -19,10 +19,11 @@ lint: .venv/test-ready
 	$(BIN)/lint-imports --no-cache
 
 .venv/run-ready: requirements.txt
+	@echo "Setting up .venv. With torch that is several GB, and takes a few minutes."
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r requirements.txt
+	$(BIN)/python -m pip install -r requirements.txt
 	touch $@
 
 .venv/test-ready: .venv/run-ready requirements-dev.txt
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	$(BIN)/python -m pip install -r requirements-dev.txt
 	touch $@

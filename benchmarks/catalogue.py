@@ -49,13 +49,21 @@ def claims() -> None:
     report("claims", f"{seconds:.0f} s, {peak / GB:.1f} GB", "~120 s, 8 GB", seconds < 150 and peak < 8 * GB)
 
 
-def long_sweep() -> None:
+def _tenfold(what: str, *others: str) -> None:
     usual, long = (
-        command("run", "filter", "--sweep=n=" + ",".join(str(100_000 + step) for step in range(count)))
+        command("run", "filter", "--sweep=n=" + ",".join(str(100_000 + step) for step in range(count)), *others)
         for count in (7, 70)
     )
     figure = f"{long[0] / usual[0]:.1f}× the time, {long[1] / usual[1]:.2f}× the memory"
-    report("70 sizes against 7", figure, "at most 10×", long[0] <= 10 * usual[0] and long[1] <= 10 * usual[1])
+    report(what, figure, "at most 10×", long[0] <= 10 * usual[0] and long[1] <= 10 * usual[1])
+
+
+def long_sweep() -> None:
+    _tenfold("70 sizes against 7")
+
+
+def large_grid() -> None:
+    _tenfold("a grid of 70 × 3 against 7 × 3", "--sweep=keep=0.01,0.5,0.99")
 
 
 def grid() -> None:
@@ -73,6 +81,6 @@ def grid() -> None:
 
 if __name__ == "__main__":
     with scratch_store():
-        for part in (defaults, presets, claims, long_sweep, grid):
+        for part in (defaults, presets, claims, long_sweep, large_grid, grid):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part()
