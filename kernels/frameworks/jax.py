@@ -61,7 +61,7 @@ class JaxAdapter(Adapter):
         self.tensor_types, self.version = (jax.Array,), jax.__version__
         self._always_x64, self._last_result = jax.config.values[_X64], None
         try:
-            self._device = jax.devices(self.device)[0]
+            jax.devices(self.device)
         except (RuntimeError, AssertionError) as error:
             if self.device == "cpu":
                 raise

@@ -25,7 +25,11 @@ def _parts() -> Any:
 def _build() -> dict[str, Any]:
     """torch.version, without the seconds that importing torch takes."""
     found = importlib.util.find_spec("torch")
-    return runpy.run_path(str(Path(found.origin).with_name("version.py"))) if found and found.origin else {}
+    try:
+        return runpy.run_path(str(Path(found.origin).with_name("version.py"))) if found and found.origin else {}
+    except Exception:
+        # A broken torch. Its worker says how.
+        return {}
 
 
 def is_for_rocm() -> bool:
