@@ -1,6 +1,7 @@
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -154,3 +155,8 @@ def environment(folder, *packages, **modules):
     for name, text in modules.items():
         (site / f"{name}.py").write_text(text)
     return folder / "bin" / "python"
+
+
+def restore_ctrl_c():
+    """A shell's background job ignores it, and so would every process that the tests start."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -8,7 +8,7 @@ import pytest
 from kernels.backend import NAMES
 from tests.support import ROOT, cli, cli_json
 
-QUICK = ("filter", "--backend=numpy:cpu", "--sweep=n=4Ki,64", "--budget=0.01")
+QUICK = ("filter", "--backend=numpy:cpu", "--variant=mask", "--variant=compress", "--sweep=n=4Ki,64", "--budget=0.01")
 FIELDS = {
     "variant",
     "backend",

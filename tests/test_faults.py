@@ -20,7 +20,18 @@ from kernels.runner import remote
 from kernels.runner.launcher import Launcher
 from kernels.runner.turns import measuring_turn
 from kernels.storage import history, store
-from tests.support import KERNELS, ROOT, cli, cli_json, comparison, comparison_file, outcomes, race, wait_for
+from tests.support import (
+    KERNELS,
+    ROOT,
+    cli,
+    cli_json,
+    comparison,
+    comparison_file,
+    outcomes,
+    race,
+    restore_ctrl_c,
+    wait_for,
+)
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 QUICK = ("run", "add", "--backend=numpy", "--variant=operator", "--set=n=8", "--budget=0.01")
@@ -56,7 +67,6 @@ def assert_survived(status):
 def test_the_runner_is_ended_while_one_worker_hangs_and_another_is_suspended(tmp_path, name, status):
     variants, fields = hanging_at_the_second_size(tmp_path / "hung")
     command = [*KERNELS, "run", comparison_file(tmp_path, *variants, **fields), "--budget=0.01", "--json"]
-    restore_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     with subprocess.Popen(
         command,
         cwd=ROOT,

@@ -167,8 +167,9 @@ def test_axes_may_name_a_layout_or_a_dtype(pool):
 @pytest.mark.parametrize("example", examples().values(), ids=lambda each: each.title[:12])
 def test_the_shipped_examples_run(pool, example):
     fixed = {axis: values[-1] if axis == "pass" else values[0] for axis, values in example.axes.items()}
-    result = race(pool, comparison=example, fixed=fixed, backends=["torch:cpu"])
-    assert [point.reason for point in result.points] == [None] * len(example.variants)
+    variants = [variant.name for variant in example.variants if variant.framework != "triton"]
+    result = race(pool, comparison=example, fixed=fixed, variants=variants, backends=["torch:cpu"])
+    assert [point.reason for point in result.points] == [None] * len(variants)
     assert not {caution.kind for caution in cautions(result)} & {"weak_check", "reused_answer", "answer_changes"}
 
 

@@ -19,7 +19,7 @@ from kernels.model.errors import Refused
 from kernels.report.exports import export
 from kernels.runner.launcher import Launcher
 from kernels.storage import store
-from tests.support import ROOT, environment, wait_for
+from tests.support import ROOT, environment, restore_ctrl_c, wait_for
 
 
 def race(*arguments, **options):
@@ -136,7 +136,9 @@ kernelrace.race(functions, lambda n: numpy.ones(n), {"n": [1, 99]}, budget=0.01)
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It sends a signal.")
 def test_an_interrupt_keeps_the_finished_sizes_and_leaves_no_process():
-    script = subprocess.Popen([sys.executable, "-c", ENDLESS], cwd=ROOT, stderr=subprocess.PIPE, text=True)
+    script = subprocess.Popen(
+        [sys.executable, "-c", ENDLESS], cwd=ROOT, stderr=subprocess.PIPE, text=True, preexec_fn=restore_ctrl_c
+    )
     wait_for(lambda: store.run_ids() and store.named("latest").read().records)
     children = psutil.Process(script.pid).children(recursive=True)
     script.send_signal(signal.SIGINT)
