@@ -9,6 +9,7 @@ import pytest
 from kernels.backend import installed
 from kernels.model.request import Request
 from kernels.runner import plan
+from kernels.subjects.comparison_file import examples
 from tests.support import ROOT, comparison, on_torch, outcomes, race, reasons
 
 pytestmark = pytest.mark.skipif(not installed("triton"), reason="Triton comes only with torch's CUDA builds")
@@ -97,6 +98,13 @@ def test_without_a_card_a_users_kernel_is_checked_and_gets_no_time(pool):
     assert outcomes(result) == ["ok", "unsupported", "unsupported", "wrong", "error"], reasons(result)
     assert all(reason.startswith("It ran, and its result is right.") for reason in reasons(result)[1:3])
     assert "missing" in reasons(result)[4]
+
+
+def test_the_shipped_kernel_is_right(pool):
+    (example,) = (each for each in examples().values() if "Triton" in each.title)
+    fixed = {axis: values[0] for axis, values in example.axes.items()}
+    result = race(pool, comparison=example, fixed=fixed, backends=["torch:cpu", "triton:cpu"])
+    assert reasons(result)[-1].startswith("It ran, and its result is right.")
 
 
 def test_an_axis_may_still_have_the_name_of_tritons_module(pool):
