@@ -78,6 +78,8 @@ def test_a_broken_framework_removes_only_its_own_backends(tmp_path):
         ("taichi", "import os; os.abort()"),
         ("torch", "raise OSError('bad wheel')"),
         ("paddle", "raise ImportError"),
+        ("jax", "raise RuntimeError"),
+        ("numba", "raise SystemExit"),
         ("streamlit", "1/0"),
         ("plotly", "1/0"),
     ):

@@ -44,7 +44,7 @@ def test_a_worker_runs_in_an_environment_that_has_only_numpy(pool, tmp_path, mon
     monkeypatch.setattr(pool, "usual", lambda backend: dataclasses.replace(usual(backend), **bare))
     code = "import importlib.util\nassert not importlib.util.find_spec('pydantic')\na"
     assert outcomes(race(pool, comparison=comparison(code), explain=True)) == ["ok"]
-    assert outcomes(race(pool, experiment="filter", backends=["numpy"], fixed={"n": 8})) == ["ok", "ok"]
+    assert outcomes(race(pool, experiment="filter", backends=["numpy"], fixed={"n": 8})) == ["ok"] * 3
 
 
 def test_the_names_kernels_and_pages_are_free_for_the_users_own_packages(tmp_path, monkeypatch):
@@ -63,7 +63,7 @@ def test_a_run_needs_neither_pandas_nor_plotly(tmp_path, monkeypatch):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     run = cli_json("run", "filter", "--backend=numpy", "--sweep=n=8..32", "--sweep=keep=0.1,0.9", "--budget=0.01")
-    assert [point["outcome"] for point in run["points"]] == ["ok"] * 12
+    assert [point["outcome"] for point in run["points"]] == ["ok"] * 18
 
 
 def test_the_manuals_experiment_and_a_framework_are_each_added_as_one_file(tmp_path):
