@@ -1,3 +1,5 @@
+import importlib
+
 import numpy as np
 
 from kernels.draw import Draw
@@ -66,12 +68,14 @@ def log_softmax_gather(hidden: Tensor, weight: Tensor, targets: Tensor) -> Call:
 
 @experiment.variant("torch")
 def chunks(torch: Module, hidden: Tensor, weight: Tensor, targets: Tensor, chunk: int) -> Call:
+    checkpoint = importlib.import_module("torch.utils.checkpoint").checkpoint  # torch 2.7 does not load it.
+
     def losses(rows: Tensor, wanted: Tensor) -> Tensor:
         return torch.nn.functional.cross_entropy(rows @ weight.T, wanted, reduction="none")
 
     def recomputed(rows: Tensor, wanted: Tensor) -> Tensor:
         """Otherwise the backward pass would keep every chunk's logits."""
-        return torch.utils.checkpoint.checkpoint(losses, rows, wanted, use_reentrant=False)
+        return checkpoint(losses, rows, wanted, use_reentrant=False)
 
     of_chunk = recomputed if hidden.requires_grad else losses
     return lambda: torch.cat([of_chunk(*pair) for pair in zip(hidden.split(chunk), targets.split(chunk), strict=True)])

@@ -1,5 +1,6 @@
 """Triton's kernels, on torch's tensors. On the CPU they run in Triton's interpreter."""
 
+import functools
 from typing import Any
 
 from ..framework import Framework
@@ -16,7 +17,8 @@ class TritonAdapter(TorchAdapter):
         if self.device == "cpu":
             self.device_name = "Triton's interpreter"
             # Tuning needs a card. With all times equal, the first configuration is the one that is checked.
-            triton.runtime.Autotuner._bench = lambda *_, **__: [0.0]
+            triton.runtime.Autotuner._bench = no_time = lambda *_, **__: [0.0]
+            triton.autotune = functools.partial(triton.autotune, do_bench=no_time)  # Triton 3.3 asks a card for one.
         else:
             triton.runtime.driver.active.get_current_target()  # Builds Triton's launcher, so it needs a C compiler.
 

@@ -25,7 +25,7 @@ def to_csv(result: Result) -> str:
     """One row per point, in seconds."""
     table = frame(result)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(text.spreadsheet)
+        table[name] = table[name].map(lambda cell: str(text.spreadsheet(cell)), na_action="ignore")
     return str(table.to_csv(index=False, lineterminator="\r\n"))
 
 

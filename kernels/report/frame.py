@@ -91,7 +91,8 @@ def _axis_series(values: list[Value]) -> "Series":
     """An axis that mixes kinds keeps each value as it is."""
     import pandas as pd
 
-    return pd.Series(values, dtype=None if len(set(map(type, values))) == 1 else "object")
+    is_plain = len(set(map(type, values))) == 1 and all(abs(each) < 2**63 for each in values if isinstance(each, int))
+    return pd.Series(values, dtype=None if is_plain else "object")
 
 
 def frame(result: Result, case: int | None = None) -> "DataFrame":
