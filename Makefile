@@ -10,7 +10,7 @@ gpu-check: .venv/run-ready
 	$(BIN)/python -m kernels gpu-check
 
 test: .venv/test-ready
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n2 --dist loadfile
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .

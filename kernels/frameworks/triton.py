@@ -12,7 +12,7 @@ from .torch import framework as eager
 class TritonAdapter(TorchAdapter):
     def __init__(self, framework: Framework, setup: WorkerSetup) -> None:
         super().__init__(framework, setup)
-        triton = self.names["triton"]
+        triton: Any = self.names["triton"]
         self.version = triton.__version__
         if self.device == "cpu":
             self.device_name = "Triton's interpreter"
