@@ -41,7 +41,7 @@ def _own_worker(variant: DraftVariant, key: str) -> None:
     change = _within(change, lambda count: count in range(1, 1025), "Threads must be a whole number from 1 to 1,024.")
     fields.number("Threads", name, threads, change, placeholder="The run's")
     fields.line("Python", *attribute(variant, key, "python"), placeholder="This one", max_chars=4096)
-    editor("Environment", *attribute(variant, key, "env"), language="text", placeholder="NAME=value")
+    editor("Environment", *attribute(variant, key, "env"), "text", placeholder="NAME=value", owner=variant.name)
 
 
 def _variant(opened: OpenDraft, row: int, failure: str) -> None:
@@ -53,13 +53,14 @@ def _variant(opened: OpenDraft, row: int, failure: str) -> None:
         fields.field(st.selectbox, "Framework", *attribute(variant, key, "framework"), options=options, width=120)
         remove = functools.partial(opened.set_removed, row, True)
         fields.button("", remove, icon=":material/delete:", key=f"{key}-remove", help="Remove this variant")
-    editor("Timed code", *attribute(variant, key, "code"), placeholder="Its last expression is the result.")
+    hint = "Its last expression is the result."
+    editor("Timed code", *attribute(variant, key, "code"), placeholder=hint, owner=variant.name)
     with st.container():
         if failure:
             st.error(text.markdown(f"It {failure}"), icon=":material/error:")
     if (setup := _fold("Setup, not timed", f"{key}-setup", bool(variant.setup))).open:
         with setup:
-            editor("Setup", *attribute(variant, key, "setup"))
+            editor("Setup", *attribute(variant, key, "setup"), owner=variant.name)
     is_apart = bool(variant.threads or variant.env or variant.isolate or variant.python)
     if (worker := _fold("A worker of its own", f"{key}-worker", is_apart)).open:
         with worker:

@@ -30,8 +30,9 @@ def editor(
     language: str = "python",
     help: str | None = None,
     placeholder: str = "",
+    owner: str = "",
 ) -> None:
-    """`language` is python, toml or text."""
+    """`language` is python, toml or text. `owner` tells editors of one label apart after a reload."""
     with st.container(gap="xxsmall"):
         st.markdown(f":small[{label}]", help=help, width="content")
         fields.field(
@@ -44,4 +45,5 @@ def editor(
             read=lambda report: report["text"],
             language=language,
             placeholder=placeholder,
+            owner=owner,
         )

@@ -40,7 +40,7 @@ def _notes_editor(folder: store.RunFolder) -> None:
     # Not a popover: Escape would close it before its fields have reported.
     with st.expander("Label and note", icon=":material/edit:", type="compact"):
         fields.line("Label", f"label-{folder.id}", notes.label, functools.partial(save, "label"), width=360)
-        editor("Note", f"note-{folder.id}", notes.note, functools.partial(save, "note"), language="text")
+        editor("Note", f"note-{folder.id}", notes.note, functools.partial(save, "note"), "text", owner=folder.id)
 
 
 def _actions(tab: Tab, seen: Seen) -> None:

@@ -60,7 +60,7 @@ def test_the_playground_goes_from_two_snippets_to_a_chart_and_keeps_its_draft(pa
     page.get_by_role("link", name="History").click()
     expect(page.get_by_text("newest first")).to_be_visible()
     page.get_by_role("link", name="Playground").click()
-    page.wait_for_url("**draft=**")
+    page.wait_for_url("**/playground?draft=**")  # Streamlit may write the query before the path.
     page.reload()
     page.get_by_text("Your comparison").click(delay=100)
     assert code_of(page, "Timed code", nth=1) == "a +"
@@ -185,6 +185,16 @@ def test_the_editor_highlights_numbers_its_lines_and_indents_and_a_reload_keeps_
     page.keyboard.press("Escape")
     page.reload()
     assert code_of(page, "Inputs") == typed
+
+
+def test_a_reload_keeps_what_a_busy_server_had_not_taken_yet(page, tmp_path):
+    upload(page, comparison_file(tmp_path, "a", "a", title="Twins"), "Twins")
+    assert code_of(page, "Timed code", nth=1) == "a"
+    page.evaluate("() => { WebSocket.prototype.send = () => {} }")
+    type_code(page, "Timed code", "a + 0", nth=1)
+    page.reload()
+    wait_for(lambda: [variant.code for variant in drafts.recent(1)[0].variants] == ["a", "a + 0"])
+    assert code_of(page, "Timed code", nth=1) == "a + 0"
 
 
 def test_a_second_tab_never_saves_over_the_first(page):

@@ -1,5 +1,14 @@
 // The pause after which Streamlit's own live fields report.
 const PAUSE_MS = 250;
+// A reload drops the reports that a busy server has not taken yet, so edits this recent wait in the tab's storage.
+const RECENT_MS = 30000;
+
+function untaken(place, text) {
+  const kept = JSON.parse(sessionStorage.getItem(place));
+  sessionStorage.removeItem(place);
+  // Any other text on the server is a later edit, from another tab.
+  return kept && Date.now() - kept.at < RECENT_MS && kept.texts.includes(text) ? kept.texts.at(-1) : text;
+}
 
 function load(library) {
   window.aceLoaded ??= new Promise((onload, onerror) => {
@@ -44,11 +53,21 @@ function create(host, data) {
   host.addEventListener("keydown", leaves, true);
 
   let timer;
-  let reported = data.text;
+  const texts = [data.text];
+  const draft = new URLSearchParams(location.search).get("draft");
+  const place = () => JSON.stringify([draft, data.label, host.owner]);
   host.report = () => {
     clearTimeout(timer);
-    if (editor.getValue() !== reported) host.send((reported = editor.getValue()));
+    if (editor.getValue() === texts.at(-1)) return;
+    texts.push(editor.getValue());
+    host.send(editor.getValue());
+    sessionStorage.setItem(place(), JSON.stringify({ at: Date.now(), texts: texts.slice(-50) }));
   };
+  const latest = untaken(place(), data.text);
+  if (latest !== data.text) {
+    editor.setValue(latest, 1);
+    host.report();
+  }
   editor.on("change", () => {
     clearTimeout(timer);
     timer = setTimeout(host.report, PAUSE_MS);
@@ -64,6 +83,7 @@ export default function ({ parentElement, data, setStateValue }) {
   const host = parentElement.querySelector(".race-editor");
   // Streamlit may mount it anew, and the server knows only the text that it started with.
   window.raceTexts ??= new Map();
+  host.owner = data.owner;
   host.send = (text) => {
     window.raceTexts.set(data.id, text);
     setStateValue("text", text);
