@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run gpu-check test lint
+# The tests of logic, formats and reports, and a few with real workers. None needs a browser.
+QUICK := accuracy analysis captions cases check claims compare comparison_format dropping equation exports \
+	grid_reports headline plan sampler stats stored_formats workers
+PYTEST := $(BIN)/python -m pytest -n2 --dist loadfile
+
+.PHONY: run gpu-check test quick lint
 
 run: .venv/run-ready
 	$(BIN)/python -m streamlit run app.py
@@ -9,8 +14,13 @@ run: .venv/run-ready
 gpu-check: .venv/run-ready
 	$(BIN)/python -m kernels gpu-check
 
+# The tests start hundreds of processes, which must not each compile the source where writing bytecode is off.
 test: .venv/test-ready
-	$(BIN)/python -m pytest -n2 --dist loadfile
+	$(BIN)/python -m compileall -q kernels pages
+	$(PYTEST)
+
+quick: .venv/test-ready
+	$(PYTEST) $(QUICK:%=tests/test_%.py)
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .
