@@ -72,9 +72,9 @@ def _answers(result: Result, leads: list[Standing], name: Namer) -> Iterator[lis
         rest = ""
         if kinds := {each.kind for each in left}:
             rest = "No clear winner elsewhere." if kinds <= {"tie", "unresolved"} else "Elsewhere it varies."
-        # A third group is not worth the figures of the first two.
-        ways, with_figures = [], (count,) if count == 3 else (count, 1, 0)
-        for place, figures in itertools.product((places.stretch, places.counted), with_figures):
+        # A third group is worth neither the figures of the first two nor their places.
+        ways, forms = [], list(itertools.product((places.stretch, places.counted), (count, 1, 0)))
+        for place, figures in forms[:1] if count == 3 else forms:
             told = [
                 _told(result, group, name, place(result, [each.case for each in group]), position < figures)
                 for position, group in enumerate(groups[:count])
