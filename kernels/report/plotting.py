@@ -18,7 +18,7 @@ Chart = dict[str, Any]
 Trace = dict[str, Any]
 
 # From the colour-blind-safe sets of Okabe and Ito and of Paul Tol: the mid tones, which show on light and dark.
-COLOURS = ("#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#999933", "#aa4499", "#888888", "#44aa99")
+COLOURS = ("#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#999933", "#aa4499", "#44aa99", "#888888")
 GUIDE = "#8a8f98"
 _SYMBOLS = {
     "cpu": "circle",
