@@ -42,7 +42,8 @@ def test_the_headline_says_it_plainly(times, told):
 def test_a_third_winner_gives_way_to_the_sizes_at_which_the_first_two_win():
     times = {"boolean mask": [1, 4, 4, 4, 4, 4, 4], "compress": [2, 1, 1, 1, 2, 2, 2], "scan": [3, 3, 3, 3, 1, 1, 1]}
     told = headline(made_up(times))
-    assert told.startswith("scan wins from n = 10,000") and "of 7 cases" not in told, told
+    assert told.startswith("scan wins from n = 10,000")
+    assert "of 7 cases" not in told
 
 
 def test_rivals_at_different_sizes_are_not_pooled():
