@@ -1,11 +1,13 @@
 """Buffers that code allocates for itself lie alike in every worker."""
 
+import mmap
 import platform
 
 import numpy as np
 import psutil
 import pytest
 
+from kernels.worker import lead_in
 from kernels.worker.heap import PAGE, Heap
 from tests.support import comparison, on_torch, race
 
@@ -43,6 +45,25 @@ def test_the_heap_does_not_grow_from_block_to_block():
         held.append(psutil.Process().memory_info().rss - buffer.nbytes)
     heap.move_to(0)
     assert held[-1] - held[20] < 2**24
+
+
+def test_a_lead_in_outlasts_a_growing_heap_but_not_faults_that_never_end(monkeypatch):
+    monkeypatch.setattr(lead_in, "perf_counter", lambda: 0)
+    lead_ins = lead_in.LeadIns()
+
+    def repeats(faulting):
+        made = []
+
+        def calls(faults):
+            made.append(mmap.mmap(-1, 64 * PAGE))
+            pages = np.frombuffer(made[-1], np.uint8)[::PAGE]
+            with faults:
+                pages[: 64 * (len(made) <= faulting)] = 1
+
+        lead_ins.run("v", calls)
+        return len(made)
+
+    assert [repeats(faulting) for faulting in (0, 3, 100, 100, 0, 2)] == [1, 4, 8, 1, 1, 3]
 
 
 def test_code_whose_time_depends_on_alignment_meets_the_same_alignments_in_two_workers(pool, tmp_path):

@@ -1,5 +1,6 @@
 """Inside a worker: one case's buffers, and its variants ready to be timed."""
 
+import functools
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ from .ceilings import raise_clocks
 from .clocks import Built, time_calls
 from .faults import FaultCount, Faults
 from .heap import SIZES, heap
+from .lead_in import LeadIns
 from .reuse import reuses_answer
 from .workload import Facts, call, open_workload
 
@@ -55,6 +57,7 @@ class Bench:
         self._first: tuple[Called, Inputs] | None = None
         """The last first call, with its inputs as they were just before it."""
         self._folder = Path(job.scratch)
+        self._lead_ins = LeadIns()
 
     def place(self, offset: int) -> None:
         """Draw new buffers with the same values. Every variant must then be built again."""
@@ -242,7 +245,7 @@ class Bench:
     def batches(
         self, turns: list[tuple[str, int, int]], core: int | None
     ) -> list[tuple[int, float, float, Faults | None]]:
-        """A turn is a variant, its calls, and a lead-in that brings back the caches and threads others displaced."""
+        """A turn is a variant, its timed calls, and those of its lead-in."""
         taken = []
         cores.move_to_core(core)
         with (self._folder / TURN_FILE).open("r+b", buffering=0) as marker:
@@ -251,7 +254,7 @@ class Bench:
                 marker.write(b"%d" % position)
                 start, faults = perf_counter(), FaultCount()
                 if lead_in:
-                    self._time(variant, lead_in, "batch")
+                    self._lead_ins.run(variant, functools.partial(self._time, variant, lead_in, "batch"))
                 seconds = self._time(variant, calls, self._job.clock, faults)
                 taken.append((calls, max(seconds, 1e-9), perf_counter() - start, faults.total))
         return taken
