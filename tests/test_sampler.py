@@ -16,11 +16,14 @@ class FakeExecutor:
     """Its clock moves only when something runs on it. A variant's worker is the first letter of its name.
 
     `drift` scales every line by a slow wave. Each visit moves each line by `mood`, and each new buffer by `placement`.
+    The share `hiccups` of all turns takes three times as long.
     """
 
-    def __init__(self, costs, seed=0, noise=0, placement=0, mood=0, drift=0, reallocate_cost=0, dies_after=None):
+    def __init__(
+        self, costs, seed=0, noise=0, placement=0, mood=0, drift=0, reallocate_cost=0, dies_after=None, hiccups=0
+    ):
         self.costs, self.noise, self.placement, self.mood, self.drift = costs, noise, placement, mood, drift
-        self.reallocate_cost, self.dies_after = reallocate_cost, dies_after or {}
+        self.reallocate_cost, self.dies_after, self.hiccups = reallocate_cost, dies_after or {}, hiccups
         self.rng, self.order, self.turns, self.luck, self.moods = random.Random(seed), [], Counter(), {}, {}
         self.time = self.rng.random()
 
@@ -36,6 +39,7 @@ class FakeExecutor:
             return None
         seconds = self.costs[line.variant] * self.luck[line] * self.moods[line] * self.rng.lognormvariate(0, self.noise)
         seconds *= math.exp(self.drift * math.sin(7 * (self.time + seconds / 2)))
+        seconds *= 3 if self.hiccups and self.rng.random() < self.hiccups else 1
         self.time += seconds
         return Batch(1, seconds, seconds)
 
@@ -155,6 +159,30 @@ def test_identical_code_is_not_told_apart_by_lucky_buffers():
         verdict(FakeExecutor({"a": 0.002, "b": 0.002}, seed, noise=0.02, placement=0.08)) for seed in range(200)
     ]
     assert verdicts.count("slower") + verdicts.count("faster") <= 2
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [{"noise": 0.15, "hiccups": 0.04, "reallocate_cost": 0.012}, {"placement": 0.25, "reallocate_cost": 0.025}],
+    ids=["ten blocks", "six blocks"],
+)
+def test_a_hiccup_among_few_blocks_does_not_leave_twice_the_time_unresolved(machine):
+    def verdicts(other, **settings):
+        return [verdict(FakeExecutor({"a": 0.005, "b": other}, seed, **machine), **settings) for seed in range(200)]
+
+    assert verdicts(0.01, stop_early=False).count("slower") < 180
+    assert verdicts(0.01).count("slower") >= 190
+    assert verdicts(0.005).count("unresolved") >= 196
+
+
+def test_overtime_at_most_triples_the_wait_and_a_slow_call_gets_none():
+    for seed, cost in itertools.product(range(30), (0.004, 0.015, 0.2)):
+        machine = {"placement": 0.6, "reallocate_cost": 0.012}
+        strict, free = (FakeExecutor({"a": cost, "b": 1.5 * cost}, seed, **machine) for _ in range(2))
+        strict.race(stop_early=False)
+        free.race()
+        assert free.time < 3 * strict.time
+        assert cost < 0.2 or free.turns == strict.turns
 
 
 def test_a_tenth_more_is_found():

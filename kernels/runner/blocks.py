@@ -113,6 +113,11 @@ class Blocks:
             self._take_turns([turn for turn in group if not turn[1].failed], executor, visit)
         self._number, self._drawn = self._number + 1, self._drawn + 1
 
+    @property
+    def seconds_each(self) -> float:
+        """What drawing a block's buffers has cost."""
+        return self.spent / max(self._drawn, 1)
+
     def _affordable(self) -> float:
         return (self.budget - self.spent) * self._drawn / max(self.spent, 1e-9)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ..analysis import stats
 from ..model.records import Sample
 from ..model.request import Line, Request
+from . import overtime
 from .blocks import Blocks, Executor, Series
 
 # A machine stays in one state for seconds on end, and a ratio can depend on that state. So a case is sampled in
@@ -80,6 +81,7 @@ class Sampler:
         self._blocks = Blocks(rng, now, max((sample.block + 1 for sample in taken), default=0))
         self._first_visit = max((sample.visit + 1 for sample in taken), default=0)
         self.visits = 0
+        self._races_twins = len(request.pythons) > 1 and not request.baseline
         # Drawing new buffers may take as long again as the budget. Changing workers costs more, so then half as long.
         self._reallocating_share = 1 if len({series.worker for series in all_series}) == 1 else 0.5
         self._reserves = dict.fromkeys(all_series, 0.0)
@@ -101,16 +103,24 @@ class Sampler:
 
     def _still_open(self) -> set[Series]:
         standing = [series for series in self.series if not series.failed]
-        if not standing or self.visits == VISITS:
+        if not standing or self.visits >= VISITS:
             return set()
         may_stop = self._request.stop_early and self.visits >= _FIRST_LOOK
         if not may_stop:
             wanted = set(standing)
-        elif len(self._request.pythons) > 1 and not self._request.baseline:
+        elif self._races_twins:
             wanted = _twins_in_doubt(standing, self._request)
         else:
             wanted = _in_doubt(standing, self._base(), self._request.margin)
         return {each for each in wanted & self._reserves.keys() if self._unspent(each) > each.turn_seconds}
+
+    def _in_overtime(self) -> set[Series]:
+        standing, request = [series for series in self.series if not series.failed], self._request
+        if not standing or not request.stop_early or self._races_twins or self.visits >= VISITS + overtime.VISITS:
+            return set()
+        owed = overtime.owed(standing, self._base(), request.margin)
+        block_seconds = self._blocks.seconds_each + sum(series.spent / series.turns for series in owed if series.turns)
+        return owed if overtime.BLOCKS * block_seconds <= request.budget * len(standing) else set()
 
     def _unspent(self, series: Series) -> float:
         return max(0, self._reserves[series] + series.budget - series.spent)
@@ -134,9 +144,17 @@ class Sampler:
         if due:
             self._blocks.take(due, executor, visit, least_blocks)
 
+    def _spend_overtime(self, executor: Executor) -> None:
+        if due := [series for series in self._reserves if not series.failed]:
+            for series in due:
+                series.budget = series.spent + self._request.budget / VISITS
+            self._blocks.take(due, executor, self._first_visit + self.visits, overtime.BLOCKS)
+
     def visit(self, executor: Executor) -> float:
         """The first gives every line six blocks, whatever the budget. Returns the seconds that are not needed."""
-        if self.visits:
+        if self.visits >= VISITS:
+            self._spend_overtime(executor)
+        elif self.visits:
             self._spend(executor, self._first_visit + self.visits, _BLOCKS_IN_LATER_VISITS)
         else:
             self._blocks.take_one(self.series, executor, self._first_visit)
@@ -144,8 +162,9 @@ class Sampler:
                 self.visits = VISITS - 1
             self._spend(executor, self._first_visit, stats.MIN_BLOCKS - 1)
         self.visits += 1
-        staying = self._still_open()
+        if not (staying := self._still_open()) and (staying := self._in_overtime()):
+            self.visits = max(self.visits, VISITS)
         spare = sum(self._unspent(series) for series in self._reserves if series not in staying)
-        self._reserves = {series: reserve for series, reserve in self._reserves.items() if series in staying}
+        self._reserves = {series: self._reserves.get(series, 0) for series in self.series if series in staying}
         self.grant(spare)
         return 0 if staying else spare

@@ -40,7 +40,7 @@ class Visits:
         self._begun, self._spare = 0, 0.0
 
     def _advance(self) -> None:
-        to_come = sum(VISITS - each.sampler.visits for each in self._open)
+        to_come = sum(max(0, VISITS - each.sampler.visits) for each in self._open)
         if self._cases > 1:
             self._context.progress = max(self._context.progress, (self._begun - to_come / VISITS) / self._cases)
 
