@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -17,6 +18,8 @@ ROUNDS = 9
 # A process's heap settles in one of two states, so the peer is started afresh a few times.
 STARTS = 3
 WITHIN = 0.25
+# glibc then never gives a call's temporaries back to the system, which is one of those two states.
+KEEPING_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 def two_ways(title: str, inputs: str, code: str, setups: dict[str, str]) -> Comparison:
@@ -65,7 +68,7 @@ def ask(peer: "subprocess.Popen[str]", line: str) -> float:
     return float(peer.stdout.readline())
 
 
-def plain_ratios(comparison: Comparison, params: Params) -> list[list[float]]:
+def plain_ratios(comparison: Comparison, params: Params, env: dict[str, str]) -> list[list[float]]:
     """For each round, each variant's time over the first's."""
     with contextlib.ExitStack() as processes:
         peers = []
@@ -73,7 +76,9 @@ def plain_ratios(comparison: Comparison, params: Params) -> list[list[float]]:
             command = [sys.executable, "-P", str(ROOT / "benchmarks" / "plain_loop.py")]
             peers.append(
                 processes.enter_context(
-                    subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+                    subprocess.Popen(
+                        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | env
+                    )
                 )
             )
         for peer, snippet in zip(peers, comparison.variants, strict=True):
@@ -91,13 +96,14 @@ def plain_ratios(comparison: Comparison, params: Params) -> list[list[float]]:
 def measure(comparison: Comparison, fixed: Params) -> None:
     result = race(Request(comparison=comparison, fixed=fixed, backends=["torch:cpu"], budget=1))
     assert len(result.ok) == len(comparison.variants)
-    rounds = [each for _ in range(STARTS) for each in plain_ratios(comparison, result.cases[0])]
-    for point, ratios in list(zip(result.ok, zip(*rounds, strict=True), strict=True))[1:]:
-        assert point.ratio
-        ours, peer = point.ratio.value, median(ratios)
-        what = " · ".join([comparison.title[:20], *map(str, fixed.values()), point.line.variant])
-        figure = f"{ours:.2f} against {peer:.2f} ({min(ratios):.2f} to {max(ratios):.2f}): {ours / peer - 1:+.0%}"
-        report(what, figure, f"within {WITHIN:.0%}", abs(ours / peer - 1) <= WITHIN)
+    for peer_name, env in {"plain": {}, "malloc keeps": KEEPING_MEMORY}.items():
+        rounds = [each for _ in range(STARTS) for each in plain_ratios(comparison, result.cases[0], env)]
+        for point, ratios in list(zip(result.ok, zip(*rounds, strict=True), strict=True))[1:]:
+            assert point.ratio
+            ours, peer = point.ratio.value, median(ratios)
+            what = " · ".join([comparison.title[:20], *map(str, fixed.values()), point.line.variant, peer_name])
+            figure = f"{ours:.2f} against {peer:.2f} ({min(ratios):.2f} to {max(ratios):.2f}): {ours / peer - 1:+.0%}"
+            report(what, figure, f"within {WITHIN:.0%}", abs(ours / peer - 1) <= WITHIN)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ _DRIFT = 1.15
 _CLUSTER_GAP = 1.3
 # Below this multiple, the loop and the wait are a fifth or more of the figure.
 _NEAR_EMPTY = 5
+_FAR_SLOWER = 1.5
 
 
 _GISTS = {
@@ -33,6 +34,7 @@ _GISTS = {
     "two_clusters": "times in two clusters",
     "near_empty": "times near an empty call's",
     "page_faults": "page faults decide the lead",
+    "reused_memory": "the lead depends on reused memory",
     "damaged": "missing data",
 }
 
@@ -92,6 +94,13 @@ def _leads_without_faults(result: Result, lead: Standing, point: Point) -> bool:
         return False
     mine, leaders = (1 - faults.share_of_time(result, each) for each in (point, result.ranked(lead.case)[0]))
     return lead.beaten[point.line] * mine / leaders < 1
+
+
+def _loses_on_fresh_memory(result: Result, lead: Standing, point: Point) -> bool:
+    if point.line != lead.leader:
+        return False
+    slowed = {each.line: faults.on_fresh_memory(result, each) for each in result.ranked(lead.case)}
+    return any(behind * slowed[line] < slowed[point.line] for line, behind in lead.beaten.items())
 
 
 def _named(result: Result, points: list[Point]) -> str:
@@ -184,6 +193,15 @@ def _about_the_samples(result: Result, leads: dict[int, Standing]) -> list[Cauti
         lambda point: faults.share_of_time(result, point) >= faults.TELLING,
         lambda point: _leads_without_faults(result, leads[point.case], point),
     )
+    if result.request.comparison:
+        add(
+            "reused_memory",
+            "The temporaries of {} reused their memory. A short script may get fresh memory at every call, "
+            "and read far slower.",
+            "To time that on Linux, set MALLOC_MMAP_THRESHOLD_ to 131072 in each variant's env.",
+            lambda point: faults.on_fresh_memory(result, point) >= _FAR_SLOWER,
+            lambda point: _loses_on_fresh_memory(result, leads[point.case], point),
+        )
     return found
 
 
