@@ -47,8 +47,13 @@ class Commands:
     def import_framework(self) -> None:
         """The slow part of starting. It opens no device and computes nothing."""
         framework = frameworks.registry()[self._setup.backend.partition(":")[0]]
-        for module in framework.names.values():
-            importlib.import_module(module)
+        gc.disable()  # Collections would take a fifth of the time, and find next to nothing.
+        try:
+            for module in framework.names.values():
+                importlib.import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
 
     def hello(self) -> dict[str, Any]:
         """Open the backend, and prove it with a small real computation."""
