@@ -59,6 +59,13 @@ def test_a_setup_that_changes_the_process_gets_what_it_asked_for_alone_at_every_
     assert "v1 with threads = 1, grad enabled = False" in result.how_it_ran()
 
 
+def test_the_machine_is_watched_though_a_worker_is_replaced_before_sampling(pool):
+    changing = {"code": "a + 0", "setup": "import os\nos.environ['MY_FLAG'] = '1'"}
+    result = race(pool, comparison=comparison("a + 0", changing))
+    assert result.conditions
+    assert all(each.seconds > 0 for each in result.conditions)
+
+
 def test_threads_env_and_isolate_say_it_outright_and_a_variable_is_set_before_the_import(pool):
     threads = "import sys\nassert sys.modules['_kernelrace.frameworks.numpy'].blas_threads() == {}\n"
     variants = [

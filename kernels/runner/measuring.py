@@ -91,8 +91,8 @@ def measure(context: Context) -> None:
             case_run.check(reference)
             if case or request.budget > HURRIED_BUDGET:
                 context.let_the_page_draw()
-            watch = Watch(context.pool)
             case_run.warm_up()
+            watch = Watch(context.pool)  # Only now, since a warm-up may start a worker.
             measured = visits.begin(case_run, case, params, reference, case_run.sampler(baseline))
         points |= {point.line: point for point in measured}
         if not case_run.modules.items() <= modules.items():

@@ -35,9 +35,8 @@ def _check(context: Context, case_run: CaseRun, result: Result, params: Params) 
     if changed := [name for name, digest in case_run.modules.items() if result.modules.get(name, digest) != digest]:
         raise Refused(f"{units.joined(changed)} changed since this run, so nothing was added to it. Run it again.")
     context.let_the_page_draw()
-    watch = Watch(context.pool)
     case_run.warm_up()
-    return watch
+    return Watch(context.pool)
 
 
 def _start_workers(context: Context, result: Result, lines: list[Line]) -> None:
