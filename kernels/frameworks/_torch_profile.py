@@ -1,5 +1,6 @@
 """What torch did during one call, from its profiler."""
 
+import contextlib
 import itertools
 import math
 import time
@@ -99,20 +100,29 @@ def peak_bytes(call: Call, device: str) -> int | None:
     return peak + outside_torch if outside_torch > _PYTHONS_OWN_BYTES else peak
 
 
-def _events_of_calls(call: Call, before: Call, wait: Callable[[], None], device: str, count: int) -> list[list[Any]]:
-    activities = [torch.profiler.ProfilerActivity.CPU]
+@contextlib.contextmanager
+def _profiling(device: str) -> Iterator[Any]:
+    """Gives autograd's profiler. Only a GPU needs torch.profiler around it."""
     if device in _PROFILED_GPUS:
-        activities.append(getattr(torch.profiler.ProfilerActivity, device.upper()))
-    with torch.profiler.profile(activities=activities, record_shapes=True, profile_memory=True) as profiler:
+        activities = [torch.profiler.ProfilerActivity.CPU, getattr(torch.profiler.ProfilerActivity, device.upper())]
+        with torch.profiler.profile(activities=activities, record_shapes=True, profile_memory=True) as wrapper:
+            yield wrapper.profiler
+    else:
+        with torch.autograd.profiler.profile(use_kineto=True, record_shapes=True, profile_memory=True) as profiler:
+            yield profiler
+
+
+def _events_of_calls(call: Call, before: Call, wait: Callable[[], None], device: str, count: int) -> list[list[Any]]:
+    with _profiling(device) as profiler:
         for _ in range(count + 1):  # The first pays for the profiler's own start.
             before()
             wait()
             with torch.profiler.record_function(_MARK):
                 call()
                 wait()
-    events: Any = profiler.events()
+    events = profiler.function_events
     # Before torch 2.12, only the raw events have their dtypes.
-    raw = profiler.profiler.kineto_results.events()
+    raw = profiler.kineto_results.events()
     dtypes = {event.correlation_id(): event.dtypes() for event in raw if event.name() == "aten::copy_"}
     for event in events:
         if event.name == "aten::copy_":
