@@ -51,10 +51,10 @@ def chromium_path() -> str | None:
 
 
 @contextlib.contextmanager
-def chromium() -> Iterator[Browser]:
+def chromium(path: str | None = None, flags: Sequence[str] = ()) -> Iterator[Browser]:
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium_path(), args=[only_loopback])
+        yield playwright.chromium.launch(executable_path=path or chromium_path(), args=[only_loopback, *flags])
 
 
 def new_page(browser: Browser, server: Server) -> Page:

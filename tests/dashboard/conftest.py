@@ -1,5 +1,6 @@
 """A real browser and a real server. The tests of one file share the server, and each starts with an empty store."""
 
+import os
 import shutil
 
 import pytest
@@ -14,9 +15,11 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="package")
 def chromium():
-    if not browser.chromium_path():
+    # The build without a window, drawing without an emulated GPU, takes about a third less CPU time.
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium-headless-shell") or browser.chromium_path()
+    if not path:
         missing("browser", "install Chromium, or set CHROMIUM to its path")
-    with browser.chromium() as opened:
+    with browser.chromium(path, ["--disable-gpu"]) as opened:
         yield opened
 
 
