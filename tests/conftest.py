@@ -11,6 +11,8 @@ from kernels.runner.pool import Pool
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
 os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
+# Idle threads that spin would take the core of the test that runs beside them.
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -44,9 +44,15 @@ def missing(what, reason):
     pytest.skip(f"{what}: {reason}")
 
 
+_why_not_started = {}
+
+
 def require(pool, *backends):
+    """Each backend is tried once, since a run of own code dismisses the worker that was started to find out."""
     for name in backends:
-        if reason := Backend.parse(name).obstacle() or pool.usual_worker(name).facts().reason:
+        if name not in _why_not_started:
+            _why_not_started[name] = Backend.parse(name).obstacle() or pool.usual_worker(name).facts().reason
+        if reason := _why_not_started[name]:
             missing(name, reason)
 
 

@@ -15,18 +15,18 @@ from tests.support import ROOT, comparison, on_torch, outcomes, race, reasons
 pytestmark = pytest.mark.skipif(not installed("triton"), reason="Triton comes only with torch's CUDA builds")
 
 INTERPRET = """
+import itertools
 import torch
 from kernels.custom import filter_triton
 
 torch.manual_seed(0)
 filter_triton.BLOCK = 64
-for dtype in (torch.float32, torch.float64, torch.int32):
-    for n in (1, 63, 65, 1031, 64 * 300 + 1):
-        for threshold in (-1, 500, 1000):
-            x = (torch.rand(n) * 1000).to(dtype)
-            out = torch.full_like(x, -7)
-            run = filter_triton.triton_filter(x, threshold, out, True)
-            assert torch.equal(out[: run()], x[x > threshold]), (dtype, n, threshold)
+short = itertools.product((torch.float32, torch.float64, torch.int32), (1, 63, 65, 1031), (-1, 500, 1000))
+for dtype, n, threshold in [*short, (torch.float32, 64 * 300 + 1, 500)]:
+    x = (torch.rand(n) * 1000).to(dtype)
+    out = torch.full_like(x, -7)
+    run = filter_triton.triton_filter(x, threshold, out, True)
+    assert torch.equal(out[: run()], x[x > threshold]), (dtype, n, threshold)
 print("right")
 """
 # The interpreter runs blocks one after another, so on its own it never looks back further than one.

@@ -155,12 +155,14 @@ def test_a_copy_is_reported_whether_hidden_or_asked_for(pool):
     assert all(point.profile.operators[0].name == "copy_" for point in result.points[:2])
 
 
-@pytest.mark.parametrize(("cast", "size"), [("half", 2), ("double", 8), ("char", 1), ("long", 8), ("cfloat", 8)])
-def test_a_copy_is_counted_in_its_own_dtype(pool, cast, size):
+def test_a_copy_is_counted_in_its_own_dtype(pool):
     require(pool, "torch:cpu")
-    asked = comparison(on_torch("b.t().reshape(-1)", f"b = a.{cast}()"), inputs="a = rng.random((n, n))")
-    (point,) = race(pool, comparison=asked, backends=["torch:cpu"], explain=True).points
-    assert [copy.bytes for copy in point.profile.hidden_copies] == [size * 100 * 100]
+    sizes = {"half": 2, "double": 8, "char": 1, "long": 8, "cfloat": 8}
+    variants = (on_torch("b.t().reshape(-1)", f"b = a.{cast}()") for cast in sizes)
+    asked = comparison(*variants, inputs="a = rng.random((n, n))", check=False)
+    result = race(pool, comparison=asked, backends=["torch:cpu"], explain=True)
+    copied = [[copy.bytes for copy in point.profile.hidden_copies] for point in result.points]
+    assert copied == [[size * 100 * 100] for size in sizes.values()]
 
 
 def test_a_conversion_that_shares_memory_is_a_view_and_the_headline_answers_the_question(pool):
