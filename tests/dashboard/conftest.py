@@ -15,11 +15,11 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="package")
 def chromium():
-    # The build without a window, drawing without an emulated GPU, takes about a third less CPU time.
+    """Without a window, an emulated GPU and optimising compilers, a page takes over a third less CPU time."""
     path = os.environ.get("CHROMIUM") or shutil.which("chromium-headless-shell") or browser.chromium_path()
     if not path:
         missing("browser", "install Chromium, or set CHROMIUM to its path")
-    with browser.chromium(path, ["--disable-gpu"]) as opened:
+    with browser.chromium(path, ["--disable-gpu", "--js-flags=--no-turbofan --no-maglev"]) as opened:
         yield opened
 
 

@@ -23,7 +23,7 @@ from tests.dashboard.driving import (
     type_into,
     upload,
 )
-from tests.support import KERNELS, ROOT, comparison_file, on_torch, wait_for
+from tests.support import KERNELS, ROOT, comparison, comparison_file, on_torch, wait_for
 
 
 def test_five_tabs_and_a_terminal_take_turns(chromium, server, tmp_path):
@@ -31,7 +31,9 @@ def test_five_tabs_and_a_terminal_take_turns(chromium, server, tmp_path):
     note = f"import time\nwith open({str(log)!r}, 'a') as log: log.write('{{}}\\n')\ntime.sleep(0.01)\na"
     tabs = [browser.new_page(chromium, server) for _ in range(5)]
     for number, tab in enumerate(tabs):
-        upload(tab, comparison_file(tmp_path, note.format(number), title=f"tab {number}"), f"tab {number}")
+        drafts.save(draft := drafts.Draft.of(comparison(note.format(number), title=f"tab {number}")))
+        tab.goto(f"/playground?draft={draft.id}")
+        expect(field(tab, "Title")).to_have_value(f"tab {number}")
     command = [
         *KERNELS,
         "run",
