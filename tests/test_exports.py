@@ -80,6 +80,8 @@ def first_point(document):
     [
         (lambda: (FORMAT_1 / "export.json").read_bytes()[:2000], "cut off"),
         (lambda: b'{"benchmarks": []}', "not a Kernel Race export"),
+        (lambda: altered(lambda d: d.update(kernelrace="1")), "rewritten its numbers"),
+        (lambda: altered(lambda d: d.update(kernelrace=1.0)), "rewritten its numbers"),
         (lambda: b"\x89PNG", "not JSON"),
         (lambda: b"[" * 100_000, "not JSON"),
         (lambda: altered(lambda d: d["stored"]["records"].append(first_point(d))), "two points at one case"),

@@ -55,8 +55,11 @@ def _parse(data: bytes) -> Run:
         if isinstance(error, json.JSONDecodeError) and error.doc.lstrip().startswith("{"):
             raise Refused(f"The file is cut off or damaged. {remedy}") from None
         raise Refused(f"The file is not JSON in UTF-8 or UTF-16, so not a Kernel Race export. {remedy}") from None
-    if not isinstance(document, dict) or type(document.get("kernelrace")) is not int or "stored" not in document:
+    if not isinstance(document, dict) or not document.keys() >= {"kernelrace", "stored"}:
         raise Refused(f"The file is not a Kernel Race export, or lacks the raw samples. {remedy}")
+    if type(document["kernelrace"]) is not int:
+        shown = json.dumps(document["kernelrace"])[:20]
+        raise Refused(f"The export's format is {shown}, so another program has rewritten its numbers. {remedy}")
     if document["kernelrace"] > FORMAT:
         raise Refused(f"The file is from a newer Kernel Race (format {document['kernelrace']}). Upgrade to import it.")
     try:
