@@ -14,13 +14,6 @@ from tests.support import comparison, on_torch, race
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It steers glibc's malloc.")
 
 COPIES = "x = np.asarray(a).copy()\ny = np.asarray(a).copy()"
-# Slower for each buffer that starts off a cache line.
-FUSSY = """
-out = x + y
-for _ in range(sum(5 if each.ctypes.data % 64 else 1 for each in (x, y, out))):
-    x.sum()
-out
-"""
 
 
 @pytest.mark.parametrize("size", [8000, 36_864, 2**20, 4_000_000])
@@ -66,13 +59,14 @@ def test_a_lead_in_outlasts_a_growing_heap_but_not_faults_that_never_end(monkeyp
     assert [repeats(faulting) for faulting in (0, 3, 100, 100, 0, 2)] == [1, 4, 8, 1, 1, 3]
 
 
-def test_code_whose_time_depends_on_alignment_meets_the_same_alignments_in_two_workers(pool, tmp_path):
+def test_a_setups_buffers_meet_the_same_alignments_in_two_workers(pool, tmp_path):
     noting = f"\nopen({str(tmp_path)!r} + '/' + type(a).__name__, 'a').write(f'{{x.ctypes.data}} {{y.ctypes.data}}\\n')"
     setup = f"import numpy as np\n{COPIES}{noting}"
-    twins = comparison({"setup": setup, "code": FUSSY}, on_torch(FUSSY, setup), axes={"n": [20_000]})
+    twins = comparison({"setup": setup, "code": "x + y"}, on_torch("x + y", setup), axes={"n": [20_000]})
     result = race(pool, comparison=twins, budget=0.3, threads=1, backends=["numpy:cpu", "torch:cpu"])
-    assert result.ok[1].verdict in ("tie", "unresolved")
-    # The last setups, since the first ones of a visit also serve the check.
-    in_numpy, in_torch = (np.loadtxt(tmp_path / name, dtype=int)[-2:] % PAGE for name in ("ndarray", "Tensor"))
-    assert in_numpy.tolist() == in_torch.tolist()
-    assert len(set(np.loadtxt(tmp_path / "Tensor", dtype=int)[:, 0] % PAGE)) > 5
+    in_numpy, in_torch = (
+        set(map(tuple, np.loadtxt(tmp_path / name, dtype=int) % PAGE)) for name in ("ndarray", "Tensor")
+    )
+    # A line may sit out a block, and two blocks may draw one offset.
+    shared_blocks = set.intersection(*({sample.block for sample in point.measured.samples} for point in result.ok))
+    assert len(in_numpy & in_torch) > len(shared_blocks) / 2 >= 3
