@@ -24,20 +24,20 @@ from kernels.worker.heap import PAGE, Heap
 size = int(sys.argv[1])
 heap, litter = Heap(), [np.empty(size + 48 * step, np.uint8) for step in range(12)]
 del litter[::2]
-for offset in range(0, PAGE, 208):
+for offset in (0, 16, 2064, PAGE - 16):
     heap.move_to(offset)
     heap.expect([size, size])
     buffers = [np.empty(size, np.uint8) for _ in range(3)]
-    print(*(each.ctypes.data % PAGE == offset for each in buffers))
+    print(*(each.ctypes.data % PAGE - offset for each in buffers))
     del buffers
 """
 
 
 @pytest.mark.parametrize("size", [8000, 36_864, 2**20, 4_000_000])
 def test_expected_buffers_start_at_the_offset_among_other_holes(size):
-    """In a young process, as a worker is. Now and then a hole merges with a scrap before it."""
-    hits = subprocess.check_output([sys.executable, "-c", AMONG_HOLES, str(size)], cwd=ROOT, text=True).split()
-    assert hits.count("True") >= 0.9 * len(hits) > 0
+    """In a young process, as a worker is. In pytest's own heap, a hole may merge with a scrap before it."""
+    gaps = subprocess.check_output([sys.executable, "-c", AMONG_HOLES, str(size)], cwd=ROOT, text=True).split()
+    assert gaps == ["0"] * 12
 
 
 def test_the_heap_does_not_grow_from_block_to_block():
@@ -75,9 +75,9 @@ def test_a_setups_buffers_meet_the_same_alignments_in_two_workers(pool, tmp_path
     setup = f"import numpy as np\n{COPIES}{noting}"
     twins = comparison({"setup": setup, "code": "x + y"}, on_torch("x + y", setup), axes={"n": [20_000]})
     result = race(pool, comparison=twins, budget=0.3, threads=1, backends=["numpy:cpu", "torch:cpu"])
-    in_numpy, in_torch = (
-        set(map(tuple, np.loadtxt(tmp_path / name, dtype=int) % PAGE)) for name in ("ndarray", "Tensor")
-    )
-    # A line may sit out a block, and two blocks may draw one offset.
+    in_numpy, in_torch = (np.loadtxt(tmp_path / name, dtype=int) % PAGE for name in ("ndarray", "Tensor"))
+    assert in_numpy[-1].tolist() == in_torch[-1].tolist()
+    assert len(set(in_torch[:, 0])) > 5
+    # A line may sit out any block but the last, and two blocks may draw one offset.
     shared_blocks = set.intersection(*({sample.block for sample in point.measured.samples} for point in result.ok))
-    assert len(in_numpy & in_torch) > len(shared_blocks) / 2 >= 3
+    assert len(set(map(tuple, in_numpy)) & set(map(tuple, in_torch))) > len(shared_blocks) / 2 >= 3
