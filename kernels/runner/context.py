@@ -11,7 +11,7 @@ from ..model.units import Params
 from ..storage import store
 from ..subjects import subject_of
 from .case_run import CaseRun
-from .conditions import wait_for_calm
+from .conditions import Watch, wait_for_calm
 from .isolation import Isolation
 from .pool import Pool
 from .remote import Failed
@@ -51,6 +51,13 @@ class Context:
         if not self._is_drawn and self._waits_left and not wait_for_calm(self.pool, self.reported_at):
             self._waits_left -= 1
         self._is_drawn = True
+
+    def warm_up(self, case_run: CaseRun, after_drawing: bool = True) -> Watch:
+        """The watch on the machine starts last, since a warm-up may start a worker."""
+        if after_drawing:
+            self.let_the_page_draw()
+        case_run.warm_up()
+        return Watch(self.pool)
 
     def log(self, what: str, failure: Failed | None) -> None:
         if failure and failure.trace and failure.outcome not in ("wrong", "unsupported"):

@@ -7,7 +7,6 @@ from ..model.messages import Outcome, in_environment, runs_backward
 from ..model.records import BackendFacts, Lineup, Measured, Modules, Record
 from ..model.request import Line
 from . import environments, plan, probes
-from .conditions import Watch
 from .context import Context
 from .dropping import Dropouts
 from .remote import Failed
@@ -89,10 +88,7 @@ def measure(context: Context) -> None:
                 points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)
         with context.case_run(params, [line for line in lines if line not in points]) as case_run:
             case_run.check(reference)
-            if case or request.budget > HURRIED_BUDGET:
-                context.let_the_page_draw()
-            case_run.warm_up()
-            watch = Watch(context.pool)  # Only now, since a warm-up may start a worker.
+            watch = context.warm_up(case_run, after_drawing=case > 0 or request.budget > HURRIED_BUDGET)
             measured = visits.begin(case_run, case, params, reference, case_run.sampler(baseline))
         points |= {point.line: point for point in measured}
         if not case_run.modules.items() <= modules.items():

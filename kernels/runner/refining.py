@@ -34,9 +34,7 @@ def _check(context: Context, case_run: CaseRun, result: Result, params: Params) 
     case_run.check(_reference(result, params))
     if changed := [name for name, digest in case_run.modules.items() if result.modules.get(name, digest) != digest]:
         raise Refused(f"{units.joined(changed)} changed since this run, so nothing was added to it. Run it again.")
-    context.let_the_page_draw()
-    case_run.warm_up()
-    return Watch(context.pool)
+    return context.warm_up(case_run)
 
 
 def _start_workers(context: Context, result: Result, lines: list[Line]) -> None:
