@@ -84,8 +84,9 @@ def test_time_spent_suspended_is_not_held_against_a_call(tmp_path):
         "os.system(f'sleep 600 & echo $! >> {pids}')",
         "print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid, file=open(pids, 'a'))\nos._exit(1)",
         "pool = multiprocessing.Pool(1)\nprint(pool.apply(os.getpid), file=open(pids, 'a'))\nos._exit(1)",
+        "subprocess.run(f'sleep 600 & echo $! >> {pids}', shell=True, env={'PATH': os.defpath})",
     ],
-    ids=["shell job", "own session, then a crash", "process pool, then a crash"],
+    ids=["shell job", "own session, then a crash", "process pool, then a crash", "own environment"],
 )
 def test_no_child_of_a_snippet_outlives_the_run(pool, tmp_path, start):
     setup = f"import multiprocessing, os, subprocess\npids = {str(tmp_path / 'pids')!r}\n{start}"

@@ -4,6 +4,7 @@ It reads `+PID MARK`, `-PID` and `=FOLDER` lines. However the runner ends, its e
 """
 
 import contextlib
+import os
 import shutil
 import sys
 
@@ -13,11 +14,16 @@ MARK = "KERNELRACE_WORKER"
 """A variable that a worker's children inherit, by which they are found when they have lost their parent."""
 
 
-def _marked(mark: str, since: float) -> list[psutil.Process]:
+def _orphans(worker: psutil.Process, mark: str) -> list[psutil.Process]:
+    """Those with its mark, and those in its session, which may have been given an environment of their own."""
+    is_reused = psutil.pid_exists(worker.pid) and not worker.is_running()
+    by_session = sys.platform != "win32" and not is_reused
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if process.create_time() >= since and process.environ().get(MARK) == mark:
+            if process.create_time() >= worker.create_time() - 5 and (
+                (by_session and os.getsid(process.pid) == worker.pid) or process.environ().get(MARK) == mark
+            ):
                 found.append(process)
     return found
 
@@ -33,7 +39,7 @@ def kill_family(worker: psutil.Process, mark: str) -> None:
             with contextlib.suppress(psutil.Error):
                 member.kill()
         killed.update(family)
-        family = [each for each in _marked(mark, worker.create_time() - 5) if each not in killed]
+        family = [each for each in _orphans(worker, mark) if each not in killed]
 
 
 def main() -> None:
