@@ -110,6 +110,7 @@ def test_dtype_can_be_swept_anywhere_and_the_flag_holds_a_files_own_axis():
         (AXES, {"sweeps": ["n=,"]}, "no values"),
         (AXES, {"sweeps": ["n=1.."]}, "range"),
         (AXES, {"sweeps": ["n=[1,2]"]}, "holds numbers"),
+        (AXES, {"sweeps": ["n=" + "9" * 400]}, "up to 300 digits"),
         ("[axes]\nshape = [[1, 2]]\n", {"sweeps": ["shape=3,4"]}, r"holds lists, such as \[1, 2\]"),
         ("[axes]\nshape = [[1, 2]]\n", {"sweeps": ["shape=[3,4"]}, "Write a list"),
     ],

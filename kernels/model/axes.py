@@ -100,7 +100,8 @@ class Listed(Choice):
             example = axis_value(self.default).replace("(", "[").replace(")", "]")
             raise Refused(f"{self.name} cannot be {str(value)[:80]!r}. This axis holds lists, such as {example}.")
         if isinstance(value, str | tuple) and not any(type(option) is type(value) for option in self.options):
-            raise Refused(f"{self.name} cannot be {str(value)[:80]!r}. This axis holds numbers.")
+            limit = " of up to 300 digits" if str(value).lstrip("+-")[:1].isdigit() and len(str(value)) > 300 else ""
+            raise Refused(f"{self.name} cannot be {str(value)[:80]!r}. This axis holds numbers{limit}.")
         if not isinstance(value, str | tuple) and value <= 0 and self.holds_sizes:
             raise Refused(f"{self.name} cannot be {value}. Use a size of 1 or more, or list that value in the file.")
         return value
