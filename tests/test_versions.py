@@ -21,6 +21,7 @@ from kernels.report.frame import frame
 from kernels.runner import header
 from kernels.runner.launcher import Launcher
 from kernels.storage import archive, store
+from kernels.storage import environments as stored
 from kernels.storage.drafts import Draft
 from kernels.worker.exchange import Pickler
 from tests.support import cli, cli_json, comparison, comparison_file, environment, outcomes, race, reasons
@@ -153,3 +154,14 @@ def test_latest_names_the_newest_run_and_export_writes_to_stdout():
     assert "no run yet" in cli("show", "latest").stderr
     run = cli_json("run", "add", "--backend=numpy", "--set=n=8", "--budget=0.01")["run"]
     assert json.loads(cli("export", "latest", "--format=json", "--output", "-").stdout)["run"] == run
+
+
+def test_a_damaged_list_of_environments_is_named_and_kept(home):
+    stored.add("/old/bin/python", "numpy 2.0")
+    path = home / "environments.json"
+    path.write_text(whole := path.read_text(), encoding="utf-16")
+    assert stored.listed() == {"/old/bin/python": "numpy 2.0"}
+    path.write_text(whole[:-1])
+    with pytest.raises(Refused, match=r"environments\.json cannot be read"):
+        stored.add("/new/bin/python", "numpy 2.4")
+    assert path.read_text() == whole[:-1]

@@ -1,18 +1,21 @@
 """The Python environments that the dashboard offers: each interpreter's path, with what it held when it was added."""
 
-import contextlib
-
 from pydantic import TypeAdapter
 
+from ..model.decoding import decoded
+from ..model.errors import Refused
 from . import store
 
 _FILE = TypeAdapter(dict[str, str])
 
 
 def listed() -> dict[str, str]:
-    with contextlib.suppress(OSError, ValueError):
-        return _FILE.validate_json((store.home() / "environments.json").read_bytes())
-    return {}
+    """A file that cannot be read is refused, so that no change replaces it."""
+    path = store.home() / "environments.json"
+    try:
+        return _FILE.validate_json(decoded(path.read_bytes())) if path.exists() else {}
+    except (OSError, ValueError):
+        raise Refused(f"The list of environments in {path} cannot be read. Mend that file, or delete it.") from None
 
 
 def _save(found: dict[str, str]) -> None:

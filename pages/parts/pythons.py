@@ -1,5 +1,6 @@
 """Other Python environments: adding them on the Machine page, and choosing them beside the backends."""
 
+import contextlib
 import functools
 import sys
 
@@ -37,7 +38,12 @@ def manage(tab: Tab) -> None:
         widgets.caption(f"Naming an interpreter counts as running code. {reason}")
         return
     st.caption("Add one to race versions: Explore and the Playground then offer it. It needs NumPy and its framework.")
-    for path, description in stored.listed().items():
+    try:
+        listed = stored.listed()
+    except Refused as refusal:
+        frame.show_refusal(refusal)
+        return
+    for path, description in listed.items():
         with widgets.row():
             st.markdown(f"**{text.markdown(path)}** :small[{text.markdown(description)}]", width="stretch")
             fields.button(
@@ -53,7 +59,10 @@ def manage(tab: Tab) -> None:
 
 def choose(settings: Settings, key: str) -> None:
     chosen = [python.path for python in settings.request.pythons]
-    if runs.why_code_is_off() or not (others := [*stored.listed(), *chosen]):
+    others = chosen
+    with contextlib.suppress(Refused):  # The Machine page says why.
+        others = [*stored.listed(), *chosen]
+    if runs.why_code_is_off() or not others:
         return
     fields.field(
         st.multiselect,

@@ -82,3 +82,13 @@ def test_an_environment_is_added_here_and_then_raced_in_explore(page, tmp_path):
     page.goto("/machine")
     click(page, "Remove")
     expect(page.get_by_role("button", name="Remove")).to_be_hidden()
+
+
+def test_a_damaged_list_of_environments_is_named_and_stops_no_page(page, home):
+    home.mkdir(exist_ok=True)
+    (home / "environments.json").write_text("{")
+    page.goto("/machine")
+    expect(page.get_by_text("environments.json cannot be read")).to_be_visible()
+    page.goto(QUICK)
+    expect(button(page, "Run")).to_be_enabled()
+    (home / "environments.json").unlink()
