@@ -30,6 +30,8 @@ NOISY = [0.5, 2, 0.7, 1.5, 1, 1.1, 0.9, 1]
         ),
         ({"a": [1], "b": [1], "c": [3]}, "a and b tie, both 3.0× ahead of the rest."),
         ({"c": [30], "a": [NOISY], "b": [1]}, "a and b are too close to call, both 30× ahead of the rest."),
+        ({"a": [[2.3] * 7 + [0.9]], "b": [1]}, "a and b are too noisy to call."),
+        ({"a": [NOISY, [2.3] * 7 + [0.9]], "b": [1, 1]}, "a and b are too noisy to call at every n."),
         ({"a": [1e-3, "unsupported"]}, "a runs at n = 1, in 1 ms. a cannot run at n = 10."),
         ({"a": [2], "b": [4], "c": ["wrong"], "d": ["crashed"]}, "a wins by 2.0×. c gave a wrong result. d failed."),
         ({"a": ["error"]}, "Nothing was timed. a failed."),

@@ -10,7 +10,7 @@ from . import places, versions
 from .cautions import warnings
 from .finding import grouped
 from .result import Point, Result
-from .standing import Standing, lead_of_the_front, standings
+from .standing import Standing, is_close, lead_of_the_front, standings
 
 MOST_CHARACTERS = 140
 _LONGEST_NAME = 25
@@ -57,7 +57,8 @@ def _told(result: Result, group: list[Standing], name: Namer, place: str, with_f
         return _sentence("Only", names, "ran", place, f", in {taken}" if with_figure else "")
     leads: list[float] = [lead_of_the_front(result, each) or 0 for each in group] if with_figure else [0]
     ahead = f", {'both' if len(front) == 2 else 'all'} {_margin(leads)} ahead of the rest" if all(leads) else ""
-    return _sentence(names, "tie" if kind == "tie" else "are too close to call", place, ahead)
+    why = "close" if all(is_close(result, each) for each in group) else "noisy"
+    return _sentence(names, "tie" if kind == "tie" else f"are too {why} to call", place, ahead)
 
 
 def _answers(result: Result, leads: list[Standing], name: Namer) -> Iterator[list[str]]:

@@ -8,6 +8,7 @@ from . import stats
 from .result import Point, Result
 
 Kind = Literal["win", "tie", "unresolved", "alone"]
+_CLOSE = 1.25
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ def lead_of_the_front(result: Result, lead: Standing) -> float | None:
     points = {point.line: point for point in result.ranked(lead.case)}
     leads = [lead_over(result, points[line], points[other]) for line in lead.front for other in lead.beaten]
     return min(filter(None, leads)) if leads and all(leads) else None
+
+
+def is_close(result: Result, lead: Standing) -> bool:
+    """Whether the lines in front read about the same. If not, only noise keeps them from a verdict."""
+    first, *rest = (point for point in result.ranked(lead.case) if point.line in lead.front)
+    return all((ratio := result.ratio(point, first)) and ratio.value <= _CLOSE for point in rest)
 
 
 def open_lines(result: Result) -> dict[int, list[Line]]:

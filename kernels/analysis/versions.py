@@ -27,9 +27,7 @@ def answers(result: Result) -> list[str]:
     groups = [group for kind in ("slower", "faster") if (group := [each for each in judged if each.verdict == kind])]
     open_count = sum(point.verdict == "unresolved" for point in judged)
     doubt = (
-        f" {open_count} of {len(judged)} points {'is' if open_count == 1 else 'are'} too close to call."
-        if open_count
-        else ""
+        f" {open_count} of {len(judged)} points {'is' if open_count == 1 else 'are'} unresolved." if open_count else ""
     )
     if not groups:
         same = "No difference shows" if open_count else f"There is no difference beyond {result.request.margin:.0%}"
