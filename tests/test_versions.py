@@ -162,6 +162,6 @@ def test_a_damaged_list_of_environments_is_named_and_kept(home):
     path.write_text(whole := path.read_text(), encoding="utf-16")
     assert stored.listed() == {"/old/bin/python": "numpy 2.0"}
     path.write_text(whole[:-1])
-    with pytest.raises(Refused, match=r"environments\.json cannot be read"):
+    with pytest.raises(Refused, match=r"environments\.json cannot be read \(Invalid JSON: .* line 1 column \d+\)"):
         stored.add("/new/bin/python", "numpy 2.4")
     assert path.read_text() == whole[:-1]

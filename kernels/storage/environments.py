@@ -1,9 +1,9 @@
 """The Python environments that the dashboard offers: each interpreter's path, with what it held when it was added."""
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ..model.decoding import decoded
-from ..model.errors import Refused
+from ..model.errors import Refused, first_problem
 from . import store
 
 _FILE = TypeAdapter(dict[str, str])
@@ -14,8 +14,9 @@ def listed() -> dict[str, str]:
     path = store.home() / "environments.json"
     try:
         return _FILE.validate_json(decoded(path.read_bytes())) if path.exists() else {}
-    except (OSError, ValueError):
-        raise Refused(f"The list of environments in {path} cannot be read. Mend that file, or delete it.") from None
+    except (OSError, ValueError) as error:
+        why = first_problem(error) if isinstance(error, ValidationError) else error
+        raise Refused(f"The list of environments in {path} cannot be read ({why}). Mend it, or delete it.") from None
 
 
 def _save(found: dict[str, str]) -> None:
