@@ -15,6 +15,7 @@ from ..model.messages import WorkerSetup
 _HOLD_CYCLES = (2**22, 2**25, 2**28)
 
 
+@functools.cache
 def _parts() -> Any:
     from . import _torch_parts
 

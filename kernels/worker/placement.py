@@ -110,7 +110,8 @@ def on_host(adapter: Adapter, tensor: Any) -> np.ndarray:
 
 
 def tensors_in(adapter: Adapter, value: Any) -> list[Any]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, (np.ndarray, *adapter.tensor_types))]
+    kinds = (np.ndarray, *adapter.tensor_types)
+    return [leaf for leaf in leaves(value) if isinstance(leaf, kinds)]
 
 
 def extents(adapter: Adapter, value: Any) -> list[Extent]:

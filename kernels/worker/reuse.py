@@ -42,7 +42,7 @@ def reuses_answer(adapter: Adapter, built: Built, inputs: Any, result: Any, agai
     of_inputs = placement.extents(adapter, inputs)
 
     def is_of_inputs(tensor: Any) -> bool:
-        return any(placement.extents(adapter, tensor)[0].overlaps(other) for other in of_inputs)
+        return any(map(placement.extents(adapter, tensor)[0].overlaps, of_inputs))
 
     if is_of_inputs(leaf) or not _writable(adapter, leaf):
         return False
