@@ -161,3 +161,14 @@ def test_a_line_that_goes_wrong_at_a_later_visit_gets_no_time(pool):
     turning = {"setup": "import sys", "code": "a + (n == 1 and 2 in sys.seen)"}
     asked = comparison("a + 0", turning, inputs=inputs, axes={"n": [1, 2]})
     assert outcomes(race(pool, comparison=asked, budget=2)) == ["ok", "wrong", "ok", "ok"]
+
+
+def test_peak_memory_is_traced_once_for_a_point_however_often_it_is_visited(pool, tmp_path):
+    traced = tmp_path / "traced"
+    code = f"if tracemalloc.is_tracing():\n    with open({str(traced)!r}, 'ab', 0) as file: file.write(b'.')\na + 1"
+    variant = {"setup": "import tracemalloc", "code": code}
+    asked = comparison(variant, inputs="a = rng.random(n)", axes={"n": [20_000, 40_000]})
+    result = race(pool, comparison=asked, budget=1, stop_early=False)
+    assert [each.case for each in result.conditions] == [0, 1] * 4
+    assert [point.peak_bytes for point in result.ok] == pytest.approx([80_000, 160_000], rel=0.1)
+    assert traced.read_text() == ".."

@@ -181,12 +181,11 @@ class CaseRun:
             pace.follow(batch.cost / (calls + lead_in))
         return taken
 
-    def _review(self, line: Line) -> None:
+    def _review(self, line: Line, is_first: bool) -> None:
         state = self.states[line]
         self._workers.build(line, warm=True)
-        found = self._workers.ask(
-            line, "review", self._workers.check_limit(line), variant=line.variant, call_seconds=state.pace.call_seconds
-        )
+        about = {"variant": line.variant, "call_seconds": state.pace.call_seconds, "is_first": is_first}
+        found = self._workers.ask(line, "review", self._workers.check_limit(line), **about)
         state.peak_bytes = found["peak_bytes"]
         if problem := found.get("problem"):
             opening = "Its first call was right, and a later one was not: it keeps state from call to call."
@@ -195,11 +194,11 @@ class CaseRun:
         else:
             state.facts.reuses_answer = found["reuses_answer"]
 
-    def review(self) -> None:
-        """After a visit, while each variant is as its last batch left it."""
+    def review(self, is_first: bool = True) -> None:
+        """After a visit, while each variant is as its last batch left it. A point keeps the first one's facts."""
         for line in self._standing():
             if not self.states[line].later_failure:
-                self._workers.attempt(line, self._review)
+                self._workers.attempt(line, self._review, is_first)
 
     def points(self, case: int, sampler: Sampler) -> list[Measured]:
         if not (self._reference and self.states[self._reference].facts.answer_changes):

@@ -75,7 +75,7 @@ class Visits:
             watch = Watch(context.pool)
             self._spare += sampler.visit(case_run)
             if context.subject.own_code:
-                case_run.review()
+                case_run.review(is_first=False)
             records: list[Record] = [watch.conditions(due.case)]
             for point in case_run.points(due.case, sampler):
                 if point.outcome == "ok":

@@ -218,8 +218,8 @@ class Bench:
         self.workload.free_reference()
         self._first = None
 
-    def review(self, variant: str, call_seconds: float) -> dict[str, Any]:
-        """After its last timed batch: its peak memory, and whether its answer is still right and really computed."""
+    def review(self, variant: str, call_seconds: float, is_first: bool) -> dict[str, Any]:
+        """After a visit, whether its answer is still right. The first also gives its peak memory, and any reuse."""
         if self.workload.own_code and (calls := min(_MOST_EXTRA_CALLS, int(_EXTRA_SECONDS / call_seconds))):
             self._time(variant, calls, "batch")  # A block alone may be too short for a count of calls to show.
         if restore := self._ready[variant].restore:
@@ -227,13 +227,17 @@ class Bench:
         ready, results = self._ready[variant], []
         if ready.built.before:
             ready.built.before()
-        peak = self._adapter.peak_bytes(lambda: results.append(ready.built.once()))
+        peak = None
+        if is_first:
+            peak = self._adapter.peak_bytes(lambda: results.append(ready.built.once()))
+        else:
+            results.append(ready.built.once())
         result = self._changed_result(variant) if results[0] is None else results[0]
         if not placement.holds_only_own_memory(self._adapter, result):
             peak = None
         if wrong := self.workload.recheck(variant, Called(result, ready.built.gradients())):
             return {"peak_bytes": peak, "problem": str(wrong), "error": wrong.error}
-        is_suspect = self.workload.own_code and call_seconds < _SUSPECT_SECONDS and not ready.built.before
+        is_suspect = is_first and self.workload.own_code and call_seconds < _SUSPECT_SECONDS and not ready.built.before
         reuses = is_suspect and reuses_answer(
             self._adapter, ready.built, ready.inputs, result, lambda: self._call(variant)
         )
