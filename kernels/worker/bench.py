@@ -220,7 +220,8 @@ class Bench:
 
     def review(self, variant: str, call_seconds: float, is_first: bool) -> dict[str, Any]:
         """After a visit, whether its answer is still right. The first also gives its peak memory, and any reuse."""
-        if self.workload.own_code and (calls := min(_MOST_EXTRA_CALLS, int(_EXTRA_SECONDS / call_seconds))):
+        is_probed = is_first and self.workload.own_code
+        if is_probed and (calls := min(_MOST_EXTRA_CALLS, int(_EXTRA_SECONDS / call_seconds))):
             self._time(variant, calls, "batch")  # A block alone may be too short for a count of calls to show.
         if restore := self._ready[variant].restore:
             restore()
@@ -237,7 +238,7 @@ class Bench:
             peak = None
         if wrong := self.workload.recheck(variant, Called(result, ready.built.gradients())):
             return {"peak_bytes": peak, "problem": str(wrong), "error": wrong.error}
-        is_suspect = is_first and self.workload.own_code and call_seconds < _SUSPECT_SECONDS and not ready.built.before
+        is_suspect = is_probed and call_seconds < _SUSPECT_SECONDS and not ready.built.before
         reuses = is_suspect and reuses_answer(
             self._adapter, ready.built, ready.inputs, result, lambda: self._call(variant)
         )
