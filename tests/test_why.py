@@ -1,6 +1,5 @@
 """Limits, page faults and copies."""
 
-import platform
 import sys
 
 import pytest
@@ -100,28 +99,6 @@ def test_page_faults_are_named_where_they_take_the_time_and_warn_where_they_deci
     assert "page faults" in headline(deciding)
     assert not warnings(aside)
     assert "faults" not in why(with_faults({"a": [2e-3], "b": [3e-3]}, 20), 0)
-
-
-def test_temporaries_that_a_short_script_may_fault_on_are_named_and_warn_where_the_lead_depends_on_it():
-    def told(other, peaks, output=0):
-        times, facts = {"a": [2e-4], "b": [other]}, {"a": {"output_bytes": output}}
-        result = made_up(times, BackendFacts(name="numpy:cpu", available=True, fault_s=2e-6), facts=facts)
-        for point, peak in zip(result.ok, peaks, strict=True):
-            point.measured.peak_bytes = peak
-        return [[each.kind for each in found] for found in (warnings(result), asides(result))]
-
-    assert told(3e-4, [2**23, 0]) == [["reused_memory"], []]
-    assert told(3e-4, [2**23, 2**23]) == told(0.1, [2**23, 0]) == [[], ["reused_memory"]]
-    assert told(3e-4, [2**23, 0], output=2**23) == told(3e-4, [2**16, None]) == [[], []]
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It steers glibc's malloc.")
-def test_the_remedy_for_reused_memory_makes_every_call_fault(pool):
-    code = "(np.outer(a, a) + 1).sum()"
-    fresh = {"code": code, "env": {"MALLOC_MMAP_THRESHOLD_": "131072"}}
-    result = race(pool, comparison=comparison(code, fresh, axes={"n": [512]}))
-    assert faults.per_call(result.ok[0]) < 20
-    assert faults.per_call(result.ok[1]) >= 256
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It counts Linux's pages.")

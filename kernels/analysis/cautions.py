@@ -96,10 +96,14 @@ def _leads_without_faults(result: Result, lead: Standing, point: Point) -> bool:
     return lead.beaten[point.line] * mine / leaders < 1
 
 
+def _slowdown(point: Point) -> float:
+    return point.measured.on_fresh_memory or 1
+
+
 def _loses_on_fresh_memory(result: Result, lead: Standing, point: Point) -> bool:
     if point.line != lead.leader:
         return False
-    slowed = {each.line: faults.on_fresh_memory(result, each) for each in result.ranked(lead.case)}
+    slowed = {each.line: _slowdown(each) for each in result.ranked(lead.case)}
     return any(behind * slowed[line] < slowed[point.line] for line, behind in lead.beaten.items())
 
 
@@ -193,21 +197,28 @@ def _about_the_samples(result: Result, leads: dict[int, Standing]) -> list[Cauti
         lambda point: faults.share_of_time(result, point) >= faults.TELLING,
         lambda point: _leads_without_faults(result, leads[point.case], point),
     )
-    if result.request.comparison:
-        add(
-            "reused_memory",
-            "The temporaries of {} reused their memory. A short script may get fresh memory at every call, "
-            "and read far slower.",
-            "To time that on Linux, set MALLOC_MMAP_THRESHOLD_ to 131072 in each variant's env.",
-            lambda point: faults.on_fresh_memory(result, point) >= _FAR_SLOWER,
-            lambda point: _loses_on_fresh_memory(result, leads[point.case], point),
-        )
     return found
+
+
+def _about_reused_memory(result: Result, leads: dict[int, Standing]) -> list[Caution]:
+    points = sorted((point for point in result.ok if _slowdown(point) >= _FAR_SLOWER), key=_slowdown, reverse=True)
+    decisive = [point for point in points if _loses_on_fresh_memory(result, leads[point.case], point)]
+    if not (named := decisive or points):
+        return []
+    factor = units.factor(_slowdown(named[0]))
+    cost = f"then took {factor}" if len(named) == 1 else f"the first of these then took {factor}"
+    message = (
+        f"The temporaries of {_named(result, named)} reused their memory. "
+        f"A short script may get fresh memory at every call, and {cost} as long."
+    )
+    remedy = "To race that way, set MALLOC_MMAP_THRESHOLD_ to 131072 in each variant's env."
+    return [Caution("reused_memory", message, remedy, bool(decisive))]
 
 
 def cautions(result: Result) -> list[Caution]:
     leads = {lead.case: lead for lead in standings(result)}
     found = _about_the_check(result) + _about_the_machine(result, leads) + _about_the_samples(result, leads)
+    found += _about_reused_memory(result, leads)
     if result.run.unreadable_lines:
         message = f"{result.run.unreadable_lines} stored line(s) could not be read, so points may be missing."
         found.append(Caution("damaged", message, "Run it again for the whole sweep."))

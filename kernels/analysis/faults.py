@@ -2,18 +2,15 @@
 
 from statistics import median
 
+from . import stats
 from .result import Point, Result
 
 # From this share on they are worth a word, and from the next they decide the time.
 TELLING, DECIDING = 0.25, 0.5
-_PAGE = 4096
-# malloc always keeps less than this for the next call.
-_LEAST_GIVEN_BACK = 2**17
 
 
 def per_call(point: Point) -> float | None:
-    counts = [sample.faults[0] / sample.calls for sample in point.measured.samples if sample.faults]
-    return median(counts) if counts else None
+    return stats.faults_per_call(point.measured.samples)
 
 
 def _cost_and_threads(result: Result, point: Point) -> tuple[float, int]:
@@ -33,14 +30,3 @@ def share_of_time(result: Result, point: Point) -> float:
         if sample.faults
     ]
     return min(0.95, median(shares)) if shares else 0
-
-
-def on_fresh_memory(result: Result, point: Point) -> float:
-    """How many times as long it would take if malloc gave its temporaries back to the system after each call.
-
-    A young process's often does, and a worker's seldom, since it has handled larger buffers.
-    """
-    peak, (cost, threads) = point.measured.peak_bytes or 0, _cost_and_threads(result, point)
-    if peak - point.measured.facts.output_bytes < _LEAST_GIVEN_BACK or share_of_time(result, point) >= TELLING:
-        return 1
-    return 1 + peak / _PAGE * cost / threads / point.timing.value

@@ -74,6 +74,11 @@ def _over_blocks(figures: Figures, confidence: float) -> Estimate | None:
     return Estimate(*map(math.exp, (median(medians), min(ends), max(ends))))
 
 
+def faults_per_call(samples: Sequence[Sample]) -> float | None:
+    counts = [sample.faults[0] / sample.calls for sample in samples if sample.faults]
+    return median(counts) if counts else None
+
+
 def per_call(sample: Sample) -> float:
     return sample.seconds / sample.calls
 

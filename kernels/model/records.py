@@ -174,6 +174,8 @@ class Measured(Stored):
     facts: ResultFacts = ResultFacts()
     error: Amount | None = None
     peak_bytes: Count | None = None
+    on_fresh_memory: Rate | None = None
+    """How many times as long a call took once malloc had given its temporaries back. Only where that could matter."""
     ran_with: dict[str, str] = {}
     """The settings in which it differs from the run's."""
     own_worker: bool = False

@@ -28,6 +28,7 @@ _COLUMNS = {
     **dict.fromkeys(["error", "peak_bytes", "tolerance"], "float64"),
     **dict.fromkeys(["error_against", "ran_with", "label"], "object"),
     **dict.fromkeys(["bytes_per_s", "flops_per_s", "limit_share", "page_faults", "rank"], "float64"),
+    "on_fresh_memory": "float64",
 }
 
 
@@ -67,6 +68,7 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
         "verdict": point.verdict,
         "error": measured.error,
         "peak_bytes": point.peak_bytes,
+        "on_fresh_memory": measured.on_fresh_memory,
         "tolerance": result.header.tolerance,
         "error_against": measured.facts.error_against,
         "ran_with": point.ran_with,

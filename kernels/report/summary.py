@@ -46,6 +46,7 @@ def point_json(result: Result, point: Point) -> dict[str, Any]:
         "error_against": facts.error_against,
         "peak_bytes": point.peak_bytes,
         "page_faults": faults.per_call(point),
+        "on_fresh_memory": point.measured.on_fresh_memory,
         "ran_with": point.measured.ran_with,
         "own_worker": point.measured.own_worker,
         "samples": len(point.measured.samples),

@@ -188,6 +188,11 @@ def _page_faults(result: Result, point: Point) -> str:
     return units.three_digits(count) + (f", {share:.0%} of the time or more" if share >= 0.05 else "")
 
 
+def _on_fresh_memory(point: Point) -> str:
+    slowdown = point.measured.on_fresh_memory
+    return f"{units.factor(slowdown)} as long" if slowdown else ""
+
+
 def _without_empty_columns(rows: list[Row]) -> list[Row]:
     filled = {name for row in rows for name, cell in row.items() if cell}
     return [{name: cell for name, cell in row.items() if name in filled} for row in rows]
@@ -209,6 +214,7 @@ def explanations(result: Result, case: int) -> list[Row]:
                 "Share of limit": "; ".join(filter(None, [reached, limit.remark])),
                 "Peak memory": "" if point.peak_bytes is None else units.memory(point.peak_bytes),
                 "Page faults a call": _page_faults(result, point),
+                "On fresh memory": _on_fresh_memory(point),
                 "Hidden copies": _copies(profile.hidden_copies) if profile else "",
                 "Copies asked for": _copies(profile.asked_copies) if profile else "",
                 "Waits in": ", ".join(profile.host_waits) if profile else "",

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..analysis import stats
 from ..backend import Backend
 from ..hardware import resources
 from ..model.records import Measured, Profile, ResultFacts, Sample
@@ -16,6 +17,7 @@ from ..model.request import Line, Request
 from ..model.units import Params
 from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
+from ..worker.fresh_memory import could_matter
 from .blocks import Batch, Series
 from .case_workers import CaseWorkers, LineState
 from .isolation import Isolation
@@ -200,6 +202,21 @@ class CaseRun:
             if not self.states[line].later_failure:
                 self._workers.attempt(line, self._review, is_first)
 
+    def _try_fresh_memory(self, line: Line, samples: list[Sample]) -> None:
+        state = self.states[line]
+        faults = stats.faults_per_call(samples) or 0
+        if could_matter(state.peak_bytes or 0, state.facts.output_bytes, state.pace.call_seconds, faults):
+            self._workers.build(line, warm=True)
+            state.on_fresh_memory = self._workers.ask(
+                line, "on_fresh_memory", self._workers.check_limit(line), variant=line.variant, usual_faults=faults
+            )
+
+    def try_fresh_memory(self, sampler: Sampler) -> None:
+        """After the review, which finds the peak memory."""
+        for series in sampler.series:
+            if not self.states[series.line].failure and self._workers.setup(series.line).device == "cpu":
+                self._workers.attempt(series.line, self._try_fresh_memory, series.samples)
+
     def points(self, case: int, sampler: Sampler) -> list[Measured]:
         if not (self._reference and self.states[self._reference].facts.answer_changes):
             for state in self.states.values():
@@ -240,6 +257,7 @@ class CaseRun:
             samples=samples,
             error=state.error,
             peak_bytes=state.peak_bytes,
+            on_fresh_memory=state.on_fresh_memory,
         )
 
     def profile(self, point: Measured) -> Profile:

@@ -54,6 +54,7 @@ class LineState:
     failure: Failed | None = None
     error: float | None = None
     peak_bytes: int | None = None
+    on_fresh_memory: float | None = None
     changed: dict[str, str] = field(default_factory=dict)
     later_failure: Failed | None = None
     """What the check after sampling found, which counts only if the reference's own answer stayed the same."""

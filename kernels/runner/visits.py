@@ -57,6 +57,8 @@ class Visits:
         while sampler.open_lines and not can_wait:
             self._spare += sampler.visit(case_run)
         case_run.review()
+        if self._context.subject.own_code:
+            case_run.try_fresh_memory(sampler)
         if sampler.open_lines:
             self._open.append(_Open(case, params, reference, sampler, case_run.states, case_run.budget, seconds))
         self._begun += 1

@@ -13,12 +13,12 @@ from .. import frameworks
 from ..experiment import Inputs
 from ..framework import Adapter
 from ..model.messages import Clock, Job
-from . import cores, placement, trees, waiting
+from . import cores, fresh_memory, placement, trees, waiting
 from .answers import Called
 from .ceilings import raise_clocks
 from .clocks import Built, time_calls
 from .faults import FaultCount, Faults
-from .heap import SIZES, heap
+from .heap import SIZES, glibc, heap
 from .lead_in import LeadIns
 from .reuse import reuses_answer
 from .workload import Facts, call, open_workload
@@ -243,6 +243,13 @@ class Bench:
             self._adapter, ready.built, ready.inputs, result, lambda: self._call(variant)
         )
         return {"peak_bytes": peak, "reuses_answer": reuses}
+
+    def on_fresh_memory(self, variant: str, usual_faults: float) -> float | None:
+        def timed_call() -> tuple[float, int]:
+            seconds = self._time(variant, 1, "batch", faults := FaultCount())
+            return seconds, faults.total[0] if faults.total else 0
+
+        return fresh_memory.slowdown(timed_call, usual_faults) if glibc else None
 
     def rehearse(self, variant: str) -> None:
         self._time(variant, 1, "batch")

@@ -19,6 +19,12 @@ _TEMPORARIES = 2
 _SLACKS = (0, 128)
 _LEAST_CHUNK, _HEADER, _CACHE_LINE = 32, 8, 64
 
+glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+if glibc:
+    glibc.malloc.argtypes = glibc.malloc_trim.argtypes = [ctypes.c_size_t]
+    glibc.free.argtypes, glibc.realloc.argtypes = [ctypes.c_void_p], [ctypes.c_void_p, ctypes.c_size_t]
+    glibc.malloc.restype = glibc.realloc.restype = ctypes.c_void_p
+
 
 class Heap:
     """Leaves holes that start at one offset, which malloc then prefers for buffers of their size."""
@@ -26,16 +32,11 @@ class Heap:
     def __init__(self) -> None:
         self._offset = 0
         self._spacers: list[int] = []
-        self._libc = libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-        if libc:
-            libc.malloc.argtypes, libc.free.argtypes = [ctypes.c_size_t], [ctypes.c_void_p]
-            libc.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-            libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
 
     def move_to(self, offset: int) -> None:
         self._offset = offset
-        while self._libc and self._spacers:
-            self._libc.free(self._spacers.pop())
+        while glibc and self._spacers:
+            glibc.free(self._spacers.pop())
 
     def _reserve(self, libc: ctypes.CDLL, size: int, count: int) -> list[int]:
         libc.free(libc.malloc(size))  # From now on glibc takes this size from the heap, as after any first call.
@@ -53,7 +54,7 @@ class Heap:
 
     def expect(self, sizes: Iterable[int]) -> None:
         """Buffers of these sizes in bytes are about to be allocated, and a few temporaries like them."""
-        if libc := self._libc:
+        if libc := glibc:
             largest = sorted(Counter(size for size in sizes if size in SIZES).items(), reverse=True)[:_MOST_SIZES]
             holes = [
                 self._reserve(libc, size + slack, min(count, _MOST_ALIKE) + _TEMPORARIES)
