@@ -1,9 +1,10 @@
 """The peer of benchmarks/real_work.py: one variant in a plain loop, with nothing of Kernel Race in its process.
 
-It reads a job from its first line of input, and answers each further line with the seconds of one call.
+It reads a job from its first line of input, and answers each further line with one call's seconds and faults.
 """
 
 import json
+import resource
 import sys
 import time
 from statistics import median
@@ -61,13 +62,15 @@ def main() -> None:
     timed = prepare(json.loads(sys.stdin.readline()))
     timed(3)
     calls = max(1, int(0.002 / (timed(3) / 3)))
-    print(0, flush=True)
+    print(0, 0, flush=True)
     for _ in sys.stdin:
         timed(calls)
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         end, times = time.perf_counter() + SECONDS, []
         while time.perf_counter() < end:
             times.append(timed(calls) / calls)
-        print(median(times), flush=True)
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
+        print(median(times), faults / calls / len(times), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """Do our ratios on real code agree with those of a plain loop, each variant in a process of its own?
 
-`python -m benchmarks.real_work [--malloc keeps|fresh] [TITLE...]`
+`python -m benchmarks.real_work [TITLE...]`
 """
 
-import argparse
 import contextlib
 import json
-import os
+import mmap
 import subprocess
 import sys
 import time
@@ -15,6 +14,8 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.common import ROOT, race, report, scratch_store
+from kernels.analysis import faults
+from kernels.analysis.result import Point
 from kernels.model.comparison import Comparison, Snippet
 from kernels.model.request import Request
 from kernels.model.units import Params
@@ -25,11 +26,6 @@ from kernels.subjects.comparison_file import examples
 # races stands between the rounds of a fresh peer.
 RACES, ROUNDS = 5, 3
 WITHIN = 0.25
-# Holds the loop's glibc in one of those states. A worker keeps its temporaries unasked, and must be told to drop them.
-MALLOC = {
-    "keeps": {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)},
-    "fresh": {"MALLOC_MMAP_THRESHOLD_": str(2**17)},
-}
 
 
 def two_ways(title: str, inputs: str, code: str, setups: dict[str, str]) -> Comparison:
@@ -71,34 +67,40 @@ CASES: list[tuple[Comparison, Params]] = [
 ]
 
 
+class Turn(NamedTuple):
+    """One call of a plain loop."""
+
+    seconds: float
+    faults: float
+
+
 class Trial(NamedTuple):
     """One variant's ratios to the first: ours, and those of the peer's rounds on either side."""
 
-    ours: float
-    before: tuple[float, ...]
-    after: tuple[float, ...]
+    as_raced: float
+    like_for_like: float
+    """With the result's own figure for fresh memory, for each of the two whose loop got fresh memory."""
+    before: list[float]
+    after: list[float]
 
     @property
     def peer(self) -> float:
         return median(self.before + self.after)
 
 
-def ask(peer: "subprocess.Popen[str]", line: str) -> float:
+def ask(peer: "subprocess.Popen[str]", line: str) -> Turn:
     assert peer.stdin
     assert peer.stdout
     print(line, file=peer.stdin, flush=True)
-    return float(peer.stdout.readline())
+    return Turn(*map(float, peer.stdout.readline().split()))
 
 
 @contextlib.contextmanager
-def plain_loops(comparison: Comparison, params: Params, malloc: str) -> Iterator[list["subprocess.Popen[str]"]]:
+def plain_loops(comparison: Comparison, params: Params) -> Iterator[list["subprocess.Popen[str]"]]:
     command = [sys.executable, "-P", str(ROOT / "benchmarks" / "plain_loop.py")]
-    env = os.environ | MALLOC.get(malloc, {})
     with contextlib.ExitStack() as processes:
         peers = [
-            processes.enter_context(
-                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
-            )
+            processes.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
             for _ in comparison.variants
         ]
         for peer, snippet in zip(peers, comparison.variants, strict=True):
@@ -106,55 +108,68 @@ def plain_loops(comparison: Comparison, params: Params, malloc: str) -> Iterator
         yield peers
 
 
-def plain_ratios(peers: list["subprocess.Popen[str]"]) -> list[tuple[float, ...]]:
-    """For each variant but the first, its time over the first's in each round."""
-    rounds = []
+def plain_turns(peers: list["subprocess.Popen[str]"]) -> list[list[Turn]]:
+    """Each variant's, one from each round."""
+    turns: list[list[Turn]] = [[] for _ in peers]
     for _ in range(ROUNDS):
-        times = []
-        for peer in peers:
+        for peer, its in zip(peers, turns, strict=True):
             time.sleep(0.05)  # Lets the last one's thread pool go to sleep.
-            times.append(ask(peer, ""))
-        rounds.append([each / times[0] for each in times[1:]])
-    return list(zip(*rounds, strict=True))
+            its.append(ask(peer, ""))
+    return turns
 
 
-def trials(comparison: Comparison, fixed: Params, malloc: str) -> list[Trial]:
-    if malloc == "fresh":
-        variants = [each.model_copy(update={"env": MALLOC[malloc]}) for each in comparison.variants]
-        comparison = comparison.model_copy(update={"variants": variants})
+def to_the_loops_state(point: Point, turns: list[Turn]) -> float:
+    """Decided by page faults alone: the loop got fresh memory if it faulted on most of the pages that we reused."""
+    more_faults = median(turn.faults for turn in turns) - (faults.per_call(point) or 0)
+    is_fresh = more_faults > (point.peak_bytes or 0) / mmap.PAGESIZE / 2
+    return (point.measured.on_fresh_memory or 1) if is_fresh else 1
+
+
+def trials(comparison: Comparison, fixed: Params) -> list[Trial]:
     request = Request(comparison=comparison, fixed=fixed, backends=["torch:cpu"], budget=1)
     (params,) = header.describe(request).request.grid().cases
-    with plain_loops(comparison, params, malloc) as peers:
-        before, result, after = plain_ratios(peers), race(request), plain_ratios(peers)
-    ours = [point.ratio.value for point in result.ok[1:] if point.ratio]
-    return [Trial(*each) for each in zip(ours, before, after, strict=True)]
+    with plain_loops(comparison, params) as peers:
+        before, result, after = plain_turns(peers), race(request), plain_turns(peers)
+    turns = [early + late for early, late in zip(before, after, strict=True)]
+    slowed = [to_the_loops_state(*each) for each in zip(result.ok, turns, strict=True)]
+    found = []
+    for point, its, factor in list(zip(result.ok, turns, slowed, strict=True))[1:]:
+        assert point.ratio
+        ratios = [mine.seconds / first.seconds for mine, first in zip(its, turns[0], strict=True)]
+        found.append(Trial(point.ratio.value, point.ratio.value * factor / slowed[0], ratios[:ROUNDS], ratios[ROUNDS:]))
+    return found
 
 
 def agrees(quotient: float) -> bool:
     return abs(quotient - 1) <= WITHIN
 
 
-def measure(comparison: Comparison, fixed: Params, malloc: str) -> list[Trial]:
-    by_variant = list(zip(*(trials(comparison, fixed, malloc) for _ in range(RACES)), strict=True))
+def report_agreement(what: str, ours: list[float], peers: list[float]) -> None:
+    quotients = [mine / theirs for mine, theirs in zip(ours, peers, strict=True)]
+    spread = f"{min(quotients) - 1:+.0%} to {max(quotients) - 1:+.0%}"
+    figure = f"{median(ours):.2f} against {median(peers):.2f}: {median(quotients) - 1:+.0%} ({spread})"
+    report(what, figure, f"within {WITHIN:.0%}", agrees(median(quotients)))
+
+
+def measure(comparison: Comparison, fixed: Params) -> list[Trial]:
+    by_variant = list(zip(*(trials(comparison, fixed) for _ in range(RACES)), strict=True))
     for snippet, its in zip(comparison.variants[1:], by_variant, strict=True):
-        quotients = [each.ours / each.peer for each in its]
-        ours, peer = median(each.ours for each in its), median(each.peer for each in its)
-        spread = f"{min(quotients) - 1:+.0%} to {max(quotients) - 1:+.0%}"
-        figure = f"{ours:.2f} against {peer:.2f}: {median(quotients) - 1:+.0%} ({spread})"
         what = " · ".join([comparison.title[:20], *map(str, fixed.values()), snippet.name])
-        report(what, figure, f"within {WITHIN:.0%}", agrees(median(quotients)))
+        peers = [each.peer for each in its]
+        report_agreement(what, [each.as_raced for each in its], peers)
+        if fresh := sum(each.like_for_like != each.as_raced for each in its):
+            what = f"  like for like, since {fresh} of {RACES} loops got fresh memory"
+            report_agreement(what, [each.like_for_like for each in its], peers)
     return [each for its in by_variant for each in its]
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--malloc", choices=MALLOC, default="")
-    parser.add_argument("titles", nargs="*", default=[""], help="How the titles of the cases to run begin.")
-    asked = parser.parse_args()
-    cases = [case for case in CASES if case[0].title.startswith(tuple(asked.titles))]
+    cases = [case for case in CASES if case[0].title.startswith(tuple(sys.argv[1:] or [""]))]
     with scratch_store():
-        taken = [each for case in cases for each in measure(*case, asked.malloc)]
-    singly = sum(agrees(each.ours / each.peer) for each in taken)
-    report("single races that agree with the loop", f"{singly} of {len(taken)}")
-    with_itself = sum(agrees(median(each.after) / median(each.before)) for each in taken)
-    report("the loop after a race that agrees with itself before", f"{with_itself} of {len(taken)}")
+        taken = [each for case in cases for each in measure(*case)]
+    for what, quotients in {
+        "single races that agree with the loop, as raced": [each.as_raced / each.peer for each in taken],
+        "the same, like for like": [each.like_for_like / each.peer for each in taken],
+        "loops that agree with themselves across a race": [median(each.after) / median(each.before) for each in taken],
+    }.items():
+        report(what, f"{sum(map(agrees, quotients))} of {len(taken)}")
