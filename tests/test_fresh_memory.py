@@ -97,6 +97,14 @@ def test_reused_temporaries_are_timed_on_fresh_memory_too(pool, framework):
     assert Result(imported.read()).ok[0].measured.on_fresh_memory == large
 
 
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize("framework", TEMPORARIES)
+def test_a_result_is_no_temporary_whether_or_not_it_is_checked(pool, framework, check):
+    asked = comparison({"framework": framework, "code": "a + a"}, axes={"n": [2**18]}, check=check)
+    (point,) = race(pool, comparison=asked).ok
+    assert (point.measured.facts.output_bytes, point.measured.on_fresh_memory) == (2**20, None)
+
+
 @with_glibc
 def test_giving_back_makes_the_next_call_fault():
     def faults_of_a_call():

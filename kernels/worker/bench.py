@@ -199,8 +199,11 @@ class Bench:
             "setup_changes_inputs": before is not self.workload.originals,
             "returns_early": self.workload.own_code and waiting.returns_early(self._adapter, first.result),
         }
-        self._result_sizes |= {at.end - at.start for at in placement.extents(self._adapter, first.result)}
-        facts = {**needs, "input_bytes": self._input_bytes, **self._memory_facts(self._ready[variant], first.result)}
+        sizes = [at.end - at.start for at in placement.extents(self._adapter, first.result)]
+        self._result_sizes.update(sizes)
+        # A check that reads the result gives its exact size instead.
+        facts = {**needs, "input_bytes": self._input_bytes, "output_bytes": sum(sizes)}
+        facts |= self._memory_facts(self._ready[variant], first.result)
 
         def again() -> Called:
             if needs["changes_inputs"]:
