@@ -95,8 +95,9 @@ class Extent:
     def strided(cls, on_host: bool, address: int, shape: Any, strides: Any, item: int, contiguous: bool) -> "Extent":
         if 0 in shape:
             return cls(on_host, address, address, contiguous)
-        reach = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        return cls(on_host, address, address + (reach + 1) * item, contiguous)
+        reach = [(size - 1) * stride * item for size, stride in zip(shape, strides, strict=True)]
+        back, forth = sum(min(0, each) for each in reach), sum(max(0, each) for each in reach)
+        return cls(on_host, address + back, address + forth + item, contiguous)
 
     def overlaps(self, other: "Extent") -> bool:
         return self.on_host == other.on_host and max(self.start, other.start) < min(self.end, other.end)
@@ -273,14 +274,9 @@ def traced_peak(call: Call) -> int:
 
 
 def array_extent(array: np.ndarray) -> Extent:
-    address, reach = (
-        array.ctypes.data,
-        [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)],
-    )
-    if not array.size:
-        return Extent(True, address, address, array.flags.c_contiguous)
-    start, end = address + sum(min(0, each) for each in reach), address + sum(max(0, each) for each in reach)
-    return Extent(True, start, end + array.itemsize, array.flags.c_contiguous)
+    """NumPy's strides are in bytes, so an item's bytes are taken as one more axis."""
+    layout = (*array.shape, array.itemsize), (*array.strides, 1), 1, array.flags.c_contiguous
+    return Extent.strided(True, array.ctypes.data, *layout)
 
 
 def linked_threads(library: str, *getters: str) -> int | None:

@@ -149,3 +149,11 @@ def test_a_conversion_that_shares_memory_is_a_view_and_the_headline_answers_the_
     assert "float32" not in result.what_ran()
     assert [point["dtype"] for point in summary(result)["points"][:2]] == ["bool", "uint8"]
     assert "cannot run at kind = bfloat16" in headline(result)
+
+
+@pytest.mark.parametrize("framework", ["numpy", "paddle"])
+def test_a_reversed_view_has_its_size_and_is_known_as_a_view(pool, framework):
+    require(pool, f"{framework}:cpu")
+    asked = comparison({"framework": framework, "code": "a[::-1]"}, axes={"n": [64]}, check=False)
+    (point,) = race(pool, comparison=asked, backends=[f"{framework}:cpu"]).ok
+    assert (point.measured.facts.output_bytes, point.is_view) == (256, True)
