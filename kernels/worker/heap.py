@@ -54,15 +54,15 @@ class Heap:
 
     def expect(self, sizes: Iterable[int]) -> None:
         """Buffers of these sizes in bytes are about to be allocated, and a few temporaries like them."""
-        if libc := glibc:
+        if glibc:
             largest = sorted(Counter(size for size in sizes if size in SIZES).items(), reverse=True)[:_MOST_SIZES]
             holes = [
-                self._reserve(libc, size + slack, min(count, _MOST_ALIKE) + _TEMPORARIES)
+                self._reserve(glibc, size + slack, min(count, _MOST_ALIKE) + _TEMPORARIES)
                 for size, count in largest
                 for slack in _SLACKS
             ]
             for address in (address for alike in holes for address in alike):
-                libc.free(address)
+                glibc.free(address)
 
 
 heap = Heap()
