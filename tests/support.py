@@ -36,6 +36,16 @@ REQUIRED_IN_CI = {
     "taichi:vulkan",
     "taichi:opengl",
 }
+# Run in a worker, it makes the clock of the samples move only by `spend`, with up to 1% of noise. A real sleep will
+# not do for a verdict: one stall on a busy machine leaves it unresolved.
+FAKE_CLOCK = """
+import random, sys, types
+clocks = sys.modules["_kernelrace.worker.clocks"]
+clock = vars(clocks).setdefault("fake", types.SimpleNamespace(now=0.0, noise=random.Random(0)))
+clocks.perf_counter = lambda: clock.now
+def spend(seconds):
+    clock.now += seconds * clock.noise.uniform(1, 1.01)
+"""
 
 
 def missing(what, reason):
@@ -89,6 +99,11 @@ def comparison(*variants, inputs="a = rng.random(n)", axes=None, **fields):
 
 def on_torch(code, setup="", **fields):
     return {"framework": "torch", "setup": setup, "code": code, **fields}
+
+
+def taking(seconds):
+    """A variant whose call takes this long by the fake clock. The seconds may be an expression in the axes."""
+    return {"setup": FAKE_CLOCK, "code": f"spend({seconds}) or a"}
 
 
 def reasons(result):

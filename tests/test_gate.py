@@ -27,7 +27,7 @@ from kernels.model.records import (
 )
 from kernels.model.request import Line, Request
 from kernels.runner import header
-from tests.support import KERNELS, ROOT, cli, comparison, comparison_file, environment, made_up
+from tests.support import FAKE_CLOCK, KERNELS, ROOT, cli, comparison, comparison_file, environment, made_up
 
 OLD, NEW = Line("v0", "numpy:cpu#1"), Line("v0", "numpy:cpu#2")
 SIZES = 20
@@ -136,7 +136,7 @@ def test_the_commands_exit_with_3_and_say_why(tmp_path):
     assert "Did you mean 'slower'" in cli("run", file, "--fail-if=slow").stderr
 
 
-PROJECT = "import time\ndef smooth(x):\n    time.sleep({})\n    return x + x"
+PROJECT = FAKE_CLOCK + "def smooth(x):\n    spend({})\n    return x + x"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="The recipe is a shell script.")

@@ -10,7 +10,7 @@ from kernels.runner.launcher import Launcher, code_refusal
 from kernels.storage import store
 from kernels.subjects.comparison_file import examples
 from kernels.worker.snippets import CompiledSnippet
-from tests.support import comparison, outcomes, race, require_installed
+from tests.support import comparison, outcomes, race, require_installed, taking
 
 TAICHI = {
     "framework": "taichi",
@@ -143,8 +143,8 @@ def test_an_endless_loop_ends_at_the_timeout_and_leaves_the_larger_sizes(pool):
 
 
 def test_a_slow_variant_drops_out_but_the_baseline_never_does(pool):
-    slow = {"setup": "import time", "code": "time.sleep(0.03)\na"}
-    result = race(pool, comparison=comparison("a", slow, slow, axes={"n": [1, 2]}), baseline="v2", budget=0.001)
+    asked = comparison(taking(1e-6), taking(0.03), taking(0.03), axes={"n": [1, 2]})
+    result = race(pool, comparison=asked, baseline="v2", budget=0.001)
     assert outcomes(result)[3:] == ["ok", "skipped", "ok"]
     assert "too slow" in result.points[4].reason
 

@@ -7,7 +7,7 @@ from kernels.model.request import Request
 from kernels.report.frame import frame
 from kernels.runner import plan
 from kernels.selfcheck import check_results, small_cases
-from tests.support import comparison, on_torch, outcomes, race, reasons, require
+from tests.support import FAKE_CLOCK, comparison, on_torch, outcomes, race, reasons, require
 
 PASSES = {"pass": ["forward", "backward", "both"]}
 INPUTS = "x = rng.standard_normal((6, 8))\nw = rng.standard_normal(8)"
@@ -32,24 +32,23 @@ def test_a_right_output_with_a_wrong_gradient_is_wrong_and_other_frameworks_are_
 
 
 def test_each_pass_times_its_own_part_and_gradients_are_cleared_before_every_call(pool):
-    setup = """
-import time
-
+    setup = f"""{FAKE_CLOCK}
 class Slow(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
-        time.sleep(0.03)
+        spend(0.03)
         return x * 2
 
     @staticmethod
     def backward(context, gradient):
         assert x.grad is None
+        spend(0.01)
         return gradient * 2
 """
     code = "assert torch.is_grad_enabled() == x.requires_grad and not w.requires_grad\nSlow.apply(x)"
     result = race(pool, comparison=comparison(on_torch(code, setup), inputs=INPUTS, axes=PASSES, grad=["x"]))
     assert reasons(result) == [None] * 3
-    assert [point.timing.value >= 0.03 for point in result.ok] == [True, False, True]
+    assert [point.timing.value for point in result.ok] == pytest.approx([0.03, 0.01, 0.04], rel=0.02)
 
 
 def test_a_modules_weights_get_gradients_that_are_checked_whatever_it_is_called(pool):

@@ -16,11 +16,9 @@ from kernels.report.summary import summary
 from kernels.runner import header
 from kernels.runner.runner import Runner
 from kernels.storage import archive, store
-from tests.support import cli, cli_json, comparison, comparison_file, made_up, outcomes, race, samples
+from tests.support import cli, cli_json, comparison, comparison_file, made_up, outcomes, race, samples, taking
 
 NOISY = [0.5, 2, 0.7, 1.5, 1, 1.1, 0.9, 1]
-# A sleep overshoots by a fixed time, so these two cross at n = 300 on any machine.
-SLEEPS = [{"setup": "import time", "code": f"time.sleep({seconds}) or a"} for seconds in ("n * 1e-5", "3e-3")]
 
 
 def changes(times):
@@ -82,7 +80,9 @@ def test_an_added_case_takes_its_place_in_order_and_later_samples_join_their_poi
 
 
 def test_the_flag_narrows_a_crossover_and_the_run_survives_an_export(tmp_path):
-    path = comparison_file(tmp_path, *SLEEPS, axes={"n": [16, 4096]}, inputs="a = rng.random(4)")
+    path = comparison_file(
+        tmp_path, taking("n * 1e-5"), taking(3e-3), axes={"n": [16, 4096]}, inputs="a = rng.random(4)"
+    )
     told = cli_json("run", path, "--crossover", "--budget=0.05", "--explain")
     (found,) = told["crossovers"]
     assert (found["axis"], found["before"]["variant"], found["after"]["backend"]) == ("n", "v0", "numpy:cpu")

@@ -14,7 +14,7 @@ from tests.dashboard.driving import (
     type_code,
     type_into,
 )
-from tests.support import DATA, comparison, race, wait_for
+from tests.support import DATA, comparison, race, taking, wait_for
 
 
 def test_history_imports_labels_finds_compares_presents_and_deletes(page):
@@ -46,8 +46,7 @@ def test_history_imports_labels_finds_compares_presents_and_deletes(page):
 
 
 def test_a_crossover_and_more_samples_are_added_to_the_run_on_the_page(page, pool):
-    sleeps = [{"setup": "import time", "code": f"time.sleep({seconds}) or a"} for seconds in ("n * 1e-5", "3e-3")]
-    asked = comparison(*sleeps, axes={"n": [64, 1024]}, inputs="a = rng.random(4)")
+    asked = comparison(taking("n * 1e-5"), taking(3e-3), axes={"n": [64, 1024]}, inputs="a = rng.random(4)")
     folder = store.folder(race(pool, comparison=asked, margin=1e-9).header.run)
     page.goto(f"/history?run={folder.id}")
     expect(page.get_by_role("heading", name="wins at n = 64")).to_be_visible()
