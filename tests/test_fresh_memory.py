@@ -9,6 +9,7 @@ import pytest
 from kernels.analysis import faults
 from kernels.analysis.cautions import asides, warnings
 from kernels.analysis.result import Result
+from kernels.model.request import Request
 from kernels.report import exports, tables
 from kernels.report.frame import frame
 from kernels.report.summary import summary
@@ -60,8 +61,8 @@ def test_it_is_tried_only_where_reused_temporaries_could_show_in_the_time():
     assert not could_matter(2**21, 0, 1e-3, 512)
 
 
-def slowed(times, *slowdowns):
-    result = made_up(times)
+def slowed(times, *slowdowns, request=None):
+    result = made_up(times, request=request)
     for point, each in zip(result.ok, slowdowns, strict=True):
         point.measured.on_fresh_memory = each
     return result
@@ -81,6 +82,13 @@ def test_the_note_gives_the_largest_slowdown_with_its_line():
     (note,) = asides(slowed({"a": [2e-4], "b": [1e-2]}, 2, 4.5))
     assert note.message.startswith("The temporaries of b at ")
     assert "the first of these then took 4.5× as long" in note.message
+
+
+@pytest.mark.parametrize(("subject", "where"), [("comparison", "variant's env."), ("functions", "Python starts.")])
+def test_the_remedy_is_one_that_the_caller_has(subject, where):
+    request = Request(**{subject: comparison("a")})
+    (note,) = asides(slowed({"v0": [2e-4]}, 5, request=request))
+    assert note.remedy.endswith(where)
 
 
 @with_glibc

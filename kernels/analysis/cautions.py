@@ -211,7 +211,8 @@ def _about_reused_memory(result: Result, leads: dict[int, Standing]) -> list[Cau
         f"The temporaries of {_named(result, named)} reused their memory. "
         f"A short script may get fresh memory at every call, and {cost} as long."
     )
-    remedy = "To race that way, set MALLOC_MMAP_THRESHOLD_ to 131072 in each variant's env."
+    where = "before Python starts" if result.request.functions else "in each variant's env"
+    remedy = f"To race that way, set MALLOC_MMAP_THRESHOLD_ to 131072 {where}."
     return [Caution("reused_memory", message, remedy, bool(decisive))]
 
 
