@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kernels.draw import Draw, cast
 from kernels.experiment import Expect
@@ -47,6 +49,18 @@ def test_an_infinity_in_the_reference_does_not_excuse_other_values():
     assert difference([expected.copy()], [expected], FLOAT32) is None
     assert difference([np.array([np.inf, np.nan, 2.0])], [expected], FLOAT32)
     assert difference([np.array([5.0, np.nan, 1.0])], [expected], FLOAT32)
+
+
+VALUES = st.sampled_from([0, 1e-3, -1, 1, 300, np.inf, -np.inf, np.nan])
+SLIPS = st.sampled_from([0, 0, 0, 1e-7, 3e-5, -2e-4, 0.02, np.inf, np.nan])
+
+
+@given(st.lists(st.tuples(VALUES, SLIPS), min_size=1, max_size=5), st.sampled_from([0, FLOAT32, 0.03]))
+def test_the_check_is_numpys_closeness_with_a_floor_from_the_mean_magnitude(pairs, tolerance):
+    expected, got = np.array([(value, value + slip) for value, slip in pairs], float).T
+    sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
+    floor = tolerance * sizes.sum() / max(sizes.size, 1)
+    assert (not values_differ(got, expected, tolerance)) == np.allclose(got, expected, tolerance, floor, equal_nan=True)
 
 
 def test_integers_must_match_exactly_even_beyond_float_precision():

@@ -41,9 +41,11 @@ def mean_magnitude(expected: np.ndarray) -> float:
     """Zeros are left out, or a mostly empty result, such as an embedding's gradient, would allow no rounding."""
     total, count = 0.0, 0
     for chunk in _chunks(expected):
-        finite = np.isfinite(chunk)
-        total += float(np.abs(chunk).sum(where=finite))
-        count += int(np.count_nonzero(finite & (chunk != 0)))
+        sizes = np.abs(chunk)
+        if not math.isfinite(part := float(sizes.sum())):
+            sizes = sizes[np.isfinite(chunk)]
+            part = float(sizes.sum())
+        total, count = total + part, count + int(np.count_nonzero(sizes != 0))
     return total / max(count, 1)
 
 
@@ -70,14 +72,15 @@ def compare_values(got: np.ndarray, expected: np.ndarray, tolerance: float, scal
         with np.errstate(all="ignore"):
             for have, want in _chunks(got, expected):
                 distances, sizes = np.abs(have - want), np.abs(want)
-                differs = ~(distances <= tolerance * sizes + floor)
-                if not np.isfinite(want).all():  # Where both hold the same infinity or NaN, that value is left out.
-                    same = ~np.isfinite(want) & ((have == want) | (np.isnan(have) & np.isnan(want)))
-                    differs = (differs | ~np.isfinite(want)) & ~same
-                    distances, sizes = distances[~same], sizes[~same]
-                if not wrong and differs.any():
-                    example = have[differs][0], want[differs][0]
-                wrong += int(np.count_nonzero(differs))
+                if not distances.max() < floor:  # Most right answers are spared the rest. No infinity or NaN is.
+                    differs = ~(distances <= tolerance * sizes + floor)
+                    if not np.isfinite(want).all():  # Where both hold the same infinity or NaN, it is left out.
+                        same = ~np.isfinite(want) & ((have == want) | (np.isnan(have) & np.isnan(want)))
+                        differs = (differs | ~np.isfinite(want)) & ~same
+                        distances, sizes = distances[~same], sizes[~same]
+                    if not wrong and differs.any():
+                        example = have[differs][0], want[differs][0]
+                    wrong += int(np.count_nonzero(differs))
                 off, size = math.hypot(off, _norm(distances)), math.hypot(size, _norm(sizes))
         # A reference of zeros has no size to measure by, so the error is then the difference itself.
         error = off / ((size if scale is None else scale * math.sqrt(expected.size)) or 1)
