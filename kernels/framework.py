@@ -82,8 +82,7 @@ class Framework:
     """Why the installed build cannot use a device, where that is known without importing it."""
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(NamedTuple):
     """Where a tensor lies in memory."""
 
     on_host: bool
@@ -95,6 +94,8 @@ class Extent:
     def strided(cls, on_host: bool, address: int, shape: Any, strides: Any, item: int, contiguous: bool) -> "Extent":
         if 0 in shape:
             return cls(on_host, address, address, contiguous)
+        if contiguous:
+            return cls(on_host, address, address + math.prod(shape) * item, True)
         reach = [(size - 1) * stride * item for size, stride in zip(shape, strides, strict=True)]
         back, forth = sum(min(0, each) for each in reach), sum(max(0, each) for each in reach)
         return cls(on_host, address + back, address + forth + item, contiguous)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from kernels.draw import Draw, cast
 from kernels.experiment import Expect
+from kernels.framework import array_extent
 from kernels.worker.check import compare, tolerance_for, values_differ
 
 EXPECTED = np.random.default_rng(0).standard_normal(200_000)
@@ -90,3 +91,10 @@ def test_a_mostly_empty_reference_allows_the_rounding_of_its_other_values():
     expected[:3] = 1, -1, 0.001
     assert not values_differ(expected + 1e-3 * (expected != 0), expected, 3e-3)
     assert values_differ(expected + 0.01, expected, 3e-3)
+
+
+@pytest.mark.parametrize("index", [np.s_[:], np.s_[1:3], np.s_[1, 2, ...], np.s_[:, 1], np.s_[::-1, ::2], np.s_[:0]])
+def test_an_extent_covers_the_bytes_that_a_view_reaches(index):
+    view = np.zeros((4, 6), np.float32)[index]
+    extent = array_extent(view)
+    assert (extent.start, extent.end) == np.lib.array_utils.byte_bounds(view)
