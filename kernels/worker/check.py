@@ -60,6 +60,21 @@ def _norm(sizes: np.ndarray) -> float:
     return norm if 1e-150 < norm < 1e150 or not sizes.any() else float(np.hypot.reduce(sizes))
 
 
+def _compare_chunk(
+    have: np.ndarray, want: np.ndarray, tolerance: float, floor: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The positions that differ, and the distances and the reference's sizes that count towards the error."""
+    distances, sizes = np.abs(have - want), np.abs(want)
+    if distances.max() < floor:  # Most right answers end here. No infinity or NaN does.
+        return np.zeros(0, np.intp), distances, sizes
+    differs = ~(distances <= tolerance * sizes + floor)
+    if not np.isfinite(want).all():  # Where both hold the same infinity or NaN, that value is left out.
+        same = ~np.isfinite(want) & ((have == want) | (np.isnan(have) & np.isnan(want)))
+        differs = (differs | ~np.isfinite(want)) & ~same
+        distances, sizes = distances[~same], sizes[~same]
+    return np.flatnonzero(differs), distances, sizes
+
+
 def compare_values(got: np.ndarray, expected: np.ndarray, tolerance: float, scale: float | None = None) -> Compared:
     """For arrays of one shape, in one pass. `scale` stands in for the reference's mean magnitude."""
     is_numeric = _numeric(got, expected)
@@ -71,16 +86,10 @@ def compare_values(got: np.ndarray, expected: np.ndarray, tolerance: float, scal
         off = size = 0.0
         with np.errstate(all="ignore"):
             for have, want in _chunks(got, expected):
-                distances, sizes = np.abs(have - want), np.abs(want)
-                if not distances.max() < floor:  # Most right answers are spared the rest. No infinity or NaN is.
-                    differs = ~(distances <= tolerance * sizes + floor)
-                    if not np.isfinite(want).all():  # Where both hold the same infinity or NaN, it is left out.
-                        same = ~np.isfinite(want) & ((have == want) | (np.isnan(have) & np.isnan(want)))
-                        differs = (differs | ~np.isfinite(want)) & ~same
-                        distances, sizes = distances[~same], sizes[~same]
-                    if not wrong and differs.any():
-                        example = have[differs][0], want[differs][0]
-                    wrong += int(np.count_nonzero(differs))
+                differing, distances, sizes = _compare_chunk(have, want, tolerance, floor)
+                if not wrong and differing.size:
+                    example = have[differing[0]], want[differing[0]]
+                wrong += differing.size
                 off, size = math.hypot(off, _norm(distances)), math.hypot(size, _norm(sizes))
         # A reference of zeros has no size to measure by, so the error is then the difference itself.
         error = off / ((size if scale is None else scale * math.sqrt(expected.size)) or 1)
