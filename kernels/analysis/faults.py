@@ -13,19 +13,15 @@ def per_call(point: Point) -> float | None:
     return stats.faults_per_call(point.measured.samples)
 
 
-def _cost_and_threads(result: Result, point: Point) -> tuple[float, int]:
+def share_of_time(result: Result, point: Point) -> float:
+    """A lower bound: each fault at its least cost, with those of helper threads spread evenly over them."""
     backend = result.backends.get(point.line.backend)
     # On a GPU the host's faults may be hidden behind the device's work.
     if not backend or not backend.fault_s or not backend.name.endswith(":cpu"):
-        return 0, 1
-    return backend.fault_s, max(backend.threads or 1, result.request.threads or 1)
-
-
-def share_of_time(result: Result, point: Point) -> float:
-    """A lower bound: each fault at its least cost, with those of helper threads spread evenly over them."""
-    cost, threads = _cost_and_threads(result, point)
+        return 0
+    threads = max(backend.threads or 1, result.request.threads or 1)
     shares = [
-        max(sample.faults[1], sample.faults[0] / threads) * cost / sample.seconds
+        max(sample.faults[1], sample.faults[0] / threads) * backend.fault_s / sample.seconds
         for sample in point.measured.samples
         if sample.faults
     ]
