@@ -69,7 +69,7 @@ def against_a_tight_loop(size: int, code: str) -> None:
         request = Request(comparison=repeated(f"a = rng.random(({size}, {size}))", TRIALS, ("torch", code)))
         # Each trial has all its visits at once, as a run of one case has, so that it stays beside its peer.
         with mock.patch.object(visits, "RESUMING_SHARE", 0):
-            ours = [point.timing.value for point in race(request, on_progress=between_trials).ok]
+            ours = [point.timing.value for point in race(request, on_progress=between_trials).timed]
     # The runner reports once before the first trial and once after each.
     report_pairs(f"{code} at {size} × {size}, against a tight loop", ours, looped[1:], 0.10)
 
@@ -84,7 +84,7 @@ def in_turns(what: str, ours: Callable[[], Result], peer: Callable[[], Result]) 
     for trial in range(TRIALS):
         for side in (ours, peer) if trial % 2 else (peer, ours):
             time.sleep(PAUSE_SECONDS)
-            times[side].append(geometric_mean(p.timing.value for p in side().ok if p.line.backend == "torch:cpu"))
+            times[side].append(geometric_mean(p.timing.value for p in side().timed if p.line.backend == "torch:cpu"))
     report_pairs(what, times[ours], times[peer], 0.05)
 
 

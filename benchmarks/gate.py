@@ -56,7 +56,7 @@ def gate_fails_at(old: Environment, new: Environment) -> list[int]:
     variant = Snippet(name="work", framework="numpy", setup="import library", code="library.work(x)")
     comparison = Comparison(inputs="x = rng.random(n)", axes={"n": [*SIZES]}, variants=[variant])
     result = race(Request(comparison=comparison, pythons=[old.python, new.python], fail_if=["slower"]))
-    assert len(result.ok) == 2 * len(SIZES), result.run.state.message
+    assert len(result.timed) == 2 * len(SIZES), result.run.state.message
     return [SIZES[point.case] for point, _ in gate.confirmed(result)]
 
 

@@ -33,7 +33,7 @@ class TimedPool(Pool):
 def measure(name: str, request: Request) -> None:
     start = time.perf_counter()
     with TimedPool() as pool:
-        assert race(request, pool).ok
+        assert race(request, pool).timed
     whole, gathering = time.perf_counter() - start, sum(pool.seconds[command] for command in GATHERING)
     added = gathering / (whole - gathering)
     report(name[:60], f"{added:+.0%} ({gathering:.1f} s of {whole:.1f})", f"at most {MOST:.0%}", added <= MOST)

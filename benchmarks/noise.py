@@ -31,7 +31,7 @@ def measure(case: str, condition: str, trials: int) -> None:
     comparison = repeated(
         f"a, b = rng.random({shape}), rng.random({shape})", trials, *(("torch", code) for code in codes)
     )
-    points = [point for point in race(SETTINGS.changed(comparison=comparison)).ok if point.line.variant == "v1"]
+    points = [point for point in race(SETTINGS.changed(comparison=comparison)).timed if point.line.variant == "v1"]
     assert len(points) == trials
     ours = np.array([point.ratio.value for point in points if point.ratio])
     theirs = np.array([timer_ratio(shape, codes) for _ in range(trials)])

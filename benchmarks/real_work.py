@@ -131,9 +131,9 @@ def trials(comparison: Comparison, fixed: Params) -> list[Trial]:
     with plain_loops(comparison, params) as peers:
         before, result, after = plain_turns(peers), race(request), plain_turns(peers)
     turns = [early + late for early, late in zip(before, after, strict=True)]
-    slowed = [to_the_loops_state(*each) for each in zip(result.ok, turns, strict=True)]
+    slowed = [to_the_loops_state(*each) for each in zip(result.timed, turns, strict=True)]
     found = []
-    for point, its, factor in list(zip(result.ok, turns, slowed, strict=True))[1:]:
+    for point, its, factor in list(zip(result.timed, turns, slowed, strict=True))[1:]:
         assert point.ratio
         ratios = [mine.seconds / first.seconds for mine, first in zip(its, turns[0], strict=True)]
         found.append(Trial(point.ratio.value, point.ratio.value * factor / slowed[0], ratios[:ROUNDS], ratios[ROUNDS:]))

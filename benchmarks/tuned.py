@@ -35,9 +35,9 @@ def filter_table(backends: list[str], keep: float, targets: dict[str, float], fl
     result = race(
         SETTINGS.changed(experiment="filter", variants=variants, backends=backends, fixed=fixed, explain=True)
     )
-    scan = next(point for point in result.ok if point.line == ("scan", backends[-1]))
+    scan = next(point for point in result.timed if point.line == ("scan", backends[-1]))
     report(f"scan on {backends[-1]}, {keep:.0%} kept", units.duration(scan.timing.value))
-    for other in result.ok:
+    for other in result.timed:
         if other is not scan:
             lead(result, scan, other, targets.get(f"{other.line.variant}@{other.line.backend}", 1))
     if floor_share:
@@ -48,7 +48,7 @@ def simd_table(keep: float) -> None:
     """Beside every other variant on every CPU backend but the compiler."""
     backends = [name for name in [*CPU, "paddle:cpu", "numba:cpu"] if not Backend.parse(name).obstacle()]
     result = race(SETTINGS.changed(experiment="filter", backends=backends, fixed={"n": N, "keep": keep}, explain=True))
-    simd = next(point for point in result.ok if point.line.variant == "simd")
+    simd = next(point for point in result.timed if point.line.variant == "simd")
     report(f"simd, {keep:.0%} kept", units.duration(simd.timing.value))
     for other in result.ranked(0):
         if other is not simd:
@@ -59,7 +59,7 @@ def simd_table(keep: float) -> None:
 
 def opponent(experiment: str, fixed: dict[str, int]) -> None:
     result = race(SETTINGS.changed(experiment=experiment, backends=CPU, fixed=fixed, budget=1))
-    kernel = next(point for point in result.ok if point.line.variant == "kernel")
+    kernel = next(point for point in result.timed if point.line.variant == "kernel")
     others = [point for point in result.ranked(0) if point is not kernel]
     best = others[0]
     # Writing over an input moves less through memory, so the best form that keeps its inputs is listed too.

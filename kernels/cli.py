@@ -170,7 +170,7 @@ def run(
         print(result.run.state.message, file=sys.stderr)
     if status != "stopped":
         _fail_for(gate.failures(result))
-    raise typer.Exit(130 if status == "stopped" else 0 if status == "done" and result.ok else 1)
+    raise typer.Exit(130 if status == "stopped" else 0 if status == "done" and result.timed else 1)
 
 
 @app.command()

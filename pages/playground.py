@@ -182,7 +182,7 @@ def _failures(opened: OpenDraft, result: Result) -> dict[int, str]:
 def _form(page: Playground, request: Request | None, seen: Seen | None) -> None:
     """It folds away for each new run, unless that leaves nothing else to look at."""
     opened = page.opened
-    is_alone = not seen or not (seen.result.ok or seen.result.run.state.active)
+    is_alone = not seen or not (seen.result.timed or seen.result.run.state.active)
     key = f"form-{opened.key}-{opened.draft.mode}-{page.shown.run}-{is_alone}"
     if (form := st.expander("Your comparison", expanded=is_alone, key=key, on_change="rerun")).open:
         with form:

@@ -163,7 +163,7 @@ def made_up(times, *records, backend="numpy:cpu", request=None, facts=None):
 
 
 def opening(result):
-    return next(iter(charts.views(result).values()))(result.ok[-1].case)
+    return next(iter(charts.views(result).values()))(result.timed[-1].case)
 
 
 def environment(folder, *packages, **modules):

@@ -40,7 +40,7 @@ def test_a_reference_that_cannot_be_widened_soundly_stands_as_it_is(pool):
     for variants in ((through_a_view, "a + a", "np.zeros_like(a)"), (bits, bits + " + 0", bits + " + 1")):
         result = race(pool, comparison=comparison(*variants))
         assert outcomes(result) == ["ok", "ok", "wrong"]
-        assert result.ok[1].measured.facts.error_against == "reference"
+        assert result.timed[1].measured.facts.error_against == "reference"
 
 
 def test_an_optimiser_step_is_widened_with_its_gradients(pool):
@@ -49,7 +49,7 @@ def test_an_optimiser_step_is_widened_with_its_gradients(pool):
         pool, comparison=comparison(*(on_torch("opt.step()\np", setup.format(rate)) for rate in (0.1, 0.1, 0)))
     )
     assert outcomes(result) == ["ok", "ok", "wrong"]
-    assert 0 < result.ok[0].measured.error < 1e-6
+    assert 0 < result.timed[0].measured.error < 1e-6
 
 
 @pytest.mark.parametrize("chosen", [{"variants": ["v1", "v2"]}, {"backends": ["numpy"]}])
@@ -113,10 +113,10 @@ def test_the_finding_doubts_an_answer_that_was_computed_before_the_call(pool):
     ]
     reusing = [{"setup": kept, "code": "y"}, {"setup": kept, "code": "y.copy()"}, {"setup": cached, "code": "f()"}]
     result = race(pool, comparison=comparison(*honest, *reusing))
-    assert [point.measured.facts.reuses_answer for point in result.ok] == [False] * 3 + [True] * 3
+    assert [point.measured.facts.reuses_answer for point in result.timed] == [False] * 3 + [True] * 3
     assert "v3, v4 and v5 return answers computed before the timed call" in finding(result)
     numbers = race(pool, comparison=comparison("a.sum()", {"setup": "total = a.sum()", "code": "total"}))
-    assert [point.measured.facts.reuses_answer for point in numbers.ok] == [False, True]
+    assert [point.measured.facts.reuses_answer for point in numbers.timed] == [False, True]
 
 
 def test_inputs_that_would_pass_unchanged_draw_a_warning(pool):
@@ -145,8 +145,8 @@ def test_an_experiments_points_have_both_figures_too(pool):
     result = race(
         pool, experiment="softmax", variants=["library", "composed"], backends=["torch:cpu"], fixed={"rows": 8}
     )
-    assert all(0 < point.measured.error < 1e-6 for point in result.ok)
-    assert [point.peak_bytes // (8 * 1024 * 4) for point in result.ok] == [1, 2]
+    assert all(0 < point.measured.error < 1e-6 for point in result.timed)
+    assert [point.peak_bytes // (8 * 1024 * 4) for point in result.timed] == [1, 2]
 
 
 @pytest.mark.parametrize(

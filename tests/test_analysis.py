@@ -47,12 +47,12 @@ def test_a_software_renderer_is_named_as_one():
 
 def test_the_baseline_is_the_first_variant_that_runs_and_can_be_changed_afterwards():
     result = made_up({"a": ["error", "error"], "b": [2, "crashed"], "c": [1, 1]})
-    assert [(p.line.variant, p.ratio and p.ratio.value, p.verdict) for p in result.ok] == [
+    assert [(p.line.variant, p.ratio and p.ratio.value, p.verdict) for p in result.timed] == [
         ("b", 1, "baseline"),
         ("c", pytest.approx(0.5), "faster"),
         ("c", None, None),
     ]
-    assert Result(result.run, "c@numpy").ok[0].ratio.value == pytest.approx(2)
+    assert Result(result.run, "c@numpy").timed[0].ratio.value == pytest.approx(2)
 
 
 def jittered(times):

@@ -135,5 +135,5 @@ def test_any_import_is_refused_or_can_be_listed_drawn_and_exported(exported, dat
         run = folder.read()
         assert history.entry(folder.id).title == run.header.title
         result = Result(run)
-        assert all(view(result.ok[-1].case) for view in charts.views(result).values()) or not result.ok
+        assert all(view(result.timed[-1].case) for view in charts.views(result).values()) or not result.timed
         assert all(export(run, name) for name in ("json", "markdown", "script"))

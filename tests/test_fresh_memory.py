@@ -63,7 +63,7 @@ def test_it_is_tried_only_where_reused_temporaries_could_show_in_the_time():
 
 def slowed(times, *slowdowns, request=None):
     result = made_up(times, request=request)
-    for point, each in zip(result.ok, slowdowns, strict=True):
+    for point, each in zip(result.timed, slowdowns, strict=True):
         point.measured.on_fresh_memory = each
     return result
 
@@ -102,14 +102,14 @@ def test_reused_temporaries_are_timed_on_fresh_memory_too(pool, framework):
     assert frame(result)["on_fresh_memory"].iloc[0] == large
     assert sum(row["On fresh memory"].endswith("× as long") for row in tables.explanations(result, 0)) == 1
     imported, _ = archive.import_run(exports.export(result.run, "json"))
-    assert Result(imported.read()).ok[0].measured.on_fresh_memory == large
+    assert Result(imported.read()).timed[0].measured.on_fresh_memory == large
 
 
 @pytest.mark.parametrize("check", [True, False])
 @pytest.mark.parametrize("framework", TEMPORARIES)
 def test_a_result_is_no_temporary_whether_or_not_it_is_checked(pool, framework, check):
     asked = comparison({"framework": framework, "code": "a + a"}, axes={"n": [2**18]}, check=check)
-    (point,) = race(pool, comparison=asked).ok
+    (point,) = race(pool, comparison=asked).timed
     assert (point.measured.facts.output_bytes, point.measured.on_fresh_memory) == (2**20, None)
 
 
@@ -130,11 +130,13 @@ def test_the_remedy_for_reused_memory_makes_every_call_fault(pool):
     code = "(np.outer(a, a) + 1).sum()"
     fresh = {"code": code, "env": {"MALLOC_MMAP_THRESHOLD_": "131072"}}
     result = race(pool, comparison=comparison(code, fresh, axes={"n": [512]}))
-    assert faults.per_call(result.ok[0]) < 20
-    assert faults.per_call(result.ok[1]) >= 256
+    assert faults.per_call(result.timed[0]) < 20
+    assert faults.per_call(result.timed[1]) >= 256
 
 
 @with_glibc
 def test_a_case_does_not_pay_for_the_memory_that_the_last_one_gave_back(pool):
     result = race(pool, comparison=comparison(TEMPORARIES["numpy"], axes={"n": [8, 9, 10]}))
-    assert [bool(point.measured.on_fresh_memory) and faults.per_call(point) < 20 for point in result.ok] == [True] * 3
+    assert [bool(point.measured.on_fresh_memory) and faults.per_call(point) < 20 for point in result.timed] == [
+        True
+    ] * 3

@@ -79,5 +79,5 @@ def test_a_setups_buffers_meet_the_same_alignments_in_two_workers(pool, tmp_path
     assert in_numpy[-1].tolist() == in_torch[-1].tolist()
     assert len(set(in_torch[:, 0])) > 5
     # A line may sit out any block but the last, and two blocks may draw one offset.
-    shared_blocks = set.intersection(*({sample.block for sample in point.measured.samples} for point in result.ok))
+    shared_blocks = set.intersection(*({sample.block for sample in point.measured.samples} for point in result.timed))
     assert len(set(map(tuple, in_numpy)) & set(map(tuple, in_torch))) > len(shared_blocks) / 2 >= 3

@@ -20,7 +20,7 @@ def test_every_setup_starts_from_the_same_seeds_and_has_tensor_objects_of_its_ow
     variant = on_torch("a.sum().backward()\nb + 0", fresh + draws)
     result = race(pool, comparison=comparison(variant, variant, inputs="a = rng.random(n)\nitems = [1]"))
     assert reasons(result) == [None, None]
-    assert [point.measured.own_worker for point in result.ok] == [False, False]
+    assert [point.measured.own_worker for point in result.timed] == [False, False]
 
 
 def test_a_setup_that_changes_the_process_gets_what_it_asked_for_alone_at_every_case(pool):
@@ -47,7 +47,7 @@ def test_a_setup_that_changes_the_process_gets_what_it_asked_for_alone_at_every_
     )
     result = race(pool, comparison=written, threads=2)
     assert outcomes(result) == ["ok", "ok", "ok", "ok", "error", "ok"] * 2
-    assert all(point.ratio for point in result.ok)
+    assert all(point.ratio for point in result.timed)
     assert [point["ran_with"] for point in summary(result)["points"][6:]] == [
         {},
         {"threads": "1", "grad enabled": "False"},
@@ -77,9 +77,9 @@ def test_threads_env_and_isolate_say_it_outright_and_a_variable_is_set_before_th
     ]
     result = race(pool, comparison=comparison(*variants), threads=2, explain=True)
     assert reasons(result) == [None] * 5
-    assert [point.measured.own_worker for point in result.ok] == [False, True, True, True, True]
-    assert result.ok[2].measured.ran_with == {"threads": "1", "OMP_NUM_THREADS": "1", "HF_TOKEN": "hidden"}
-    assert [point.profile.failure for point in result.ok] == [None] * 5
+    assert [point.measured.own_worker for point in result.timed] == [False, True, True, True, True]
+    assert result.timed[2].measured.ran_with == {"threads": "1", "OMP_NUM_THREADS": "1", "HF_TOKEN": "hidden"}
+    assert [point.profile.failure for point in result.timed] == [None] * 5
 
 
 def test_a_flag_in_the_users_own_module_is_state_too(pool, tmp_path):
@@ -99,7 +99,7 @@ def test_a_setup_that_changes_an_input_keeps_its_change_and_spoils_nobody(pool):
     doubled = {"setup": "a *= 2", "code": "a + 1"}
     result = race(pool, comparison=comparison("2 * a + 1", doubled, {"setup": "a *= 2", "code": "a += 1"}, "a + a + 1"))
     assert reasons(result) == [None] * 4
-    assert [point.measured.facts.changes_inputs for point in result.ok] == [False, False, True, False]
+    assert [point.measured.facts.changes_inputs for point in result.timed] == [False, False, True, False]
 
 
 def test_compile_in_a_setup_stays_compiled_at_more_than_eight_cases(pool):
@@ -142,7 +142,7 @@ j = last[0]
     variants = "np.tanh(a @ a) @ a", {"setup": setup, "code": code}
     result = race(pool, comparison=comparison(*variants, inputs="a = rng.random((300, 300))"))
     assert reasons(result) == [None, None]
-    assert (result.ok[1].measured.facts.returns_early, result.ok[1].peak_bytes) == (True, None)
+    assert (result.timed[1].measured.facts.returns_early, result.timed[1].peak_bytes) == (True, None)
 
 
 def test_work_that_cannot_be_waited_for_is_refused_even_with_the_check_off(pool):
@@ -166,8 +166,8 @@ def test_paddles_layers_get_equal_weights_and_its_settings_a_worker(pool):
         (None, {}),
         (None, {"grad enabled": "False"}),
     ]
-    assert result.ok[0].peak_bytes >= 400
-    assert 0 < result.ok[0].measured.error < 1e-6
+    assert result.timed[0].peak_bytes >= 400
+    assert 0 < result.timed[0].measured.error < 1e-6
 
 
 def test_a_setup_that_reads_an_axis_gets_what_it_asks_for_at_each_case(pool):
@@ -186,7 +186,7 @@ def test_a_model_in_the_users_module_and_the_inter_op_threads_are_state_too(pool
     ]
     result = race(pool, comparison=comparison(*variants), folder=str(tmp_path))
     assert reasons(result) == [None, None]
-    assert result.ok[1].measured.ran_with["model.net"] == "changed"
+    assert result.timed[1].measured.ran_with["model.net"] == "changed"
 
 
 def test_private_inputs_are_freed_with_their_block(pool):

@@ -36,7 +36,7 @@ def test_float64_is_float64_and_float32_stays_float32(pool):
     code = "assert a.dtype == jnp.ones(1).dtype == dtype\njnp.exp(a)"
     result = jax_race(pool, on_jax(code), "np.exp(a)", axes={"dtype": ["float64", "float32"], "n": [100]})
     assert reasons(result) == [None] * 4
-    assert result.ok[1].measured.error < 1e-15
+    assert result.timed[1].measured.error < 1e-15
 
 
 def test_a_reference_in_jax_also_runs_in_float64_and_leaves_no_trace(pool):
@@ -48,8 +48,8 @@ def test_a_reference_in_jax_also_runs_in_float64_and_leaves_no_trace(pool):
     )
     result = jax_race(pool, first, later, on_jax("jnp.exp(a)"))
     assert outcomes(result) == ["ok", "ok", "wrong"], reasons(result)
-    assert [point.measured.facts.error_against for point in result.ok] == ["float64"] * 2
-    assert not any(point.measured.own_worker for point in result.ok)
+    assert [point.measured.facts.error_against for point in result.timed] == ["float64"] * 2
+    assert not any(point.measured.own_worker for point in result.timed)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists a process's threads by name.")
@@ -65,7 +65,7 @@ def test_both_get_the_runs_thread_count(pool, threads):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists a process's threads by name.")
 def test_the_result_says_when_jax_did_not_take_the_thread_count(pool):
-    (point,) = jax_race(pool, on_jax("a + a", env={"PJRT_NPROC": "3"}), threads=1).ok
+    (point,) = jax_race(pool, on_jax("a + a", env={"PJRT_NPROC": "3"}), threads=1).timed
     assert "thread count could not be set to 1" in " ".join(point.measured.notes)
 
 
@@ -86,7 +86,7 @@ def test_what_jax_cannot_be_timed_fairly_on_is_refused_or_doubted(pool):
     assert outcomes(result) == ["ok", "unsupported", "unsupported", "ok", "ok"], reasons(result)
     assert "Pass the arrays" in reasons(result)[1]
     assert "donat" in reasons(result)[2]
-    assert [point.measured.facts.reuses_answer for point in result.ok] == [False, True, False]
+    assert [point.measured.facts.reuses_answer for point in result.timed] == [False, True, False]
     assert "v3" in headline(result)
 
 
@@ -105,7 +105,7 @@ def test_a_setting_of_jax_or_numba_reaches_no_other_variant(pool):
     ]
     result = race(pool, comparison=comparison(*variants), backends=["jax:cpu", "numba:cpu"], threads=2)
     assert reasons(result) == [None] * 4
-    assert [point.measured.own_worker for point in result.ok] == [True, False, True, False]
+    assert [point.measured.own_worker for point in result.timed] == [True, False, True, False]
 
 
 TRACED = """
@@ -119,7 +119,7 @@ f = jax.jit(double)
 def test_a_setups_function_is_compiled_once_for_a_case_and_not_for_every_block(pool, tmp_path):
     log = tmp_path / "log"
     result = jax_race(pool, "a + a", on_jax("f(a)", TRACED), inputs=f"a = rng.random(n)\nlog = {str(log)!r}")
-    assert len({sample.block for sample in result.ok[1].measured.samples}) >= 6
+    assert len({sample.block for sample in result.timed[1].measured.samples}) >= 6
     assert log.read_text().count("compiled") == 1
 
 

@@ -46,7 +46,7 @@ def test_attention_shows_by_itself_how_the_memory_of_each_form_grows(pool):
 
 def growth(*peaks):
     result = made_up({name: [1.0] * len(peaks[0]) for name in "ab"})
-    for point in result.ok:
+    for point in result.timed:
         point.measured.peak_bytes = peaks["ab".index(point.line.variant)][point.case]
     return memory_growth(result)
 

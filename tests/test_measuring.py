@@ -82,7 +82,7 @@ def test_view_refuses_a_permuted_layout_and_reshape_copies_it(pool):
         sweep={"layout": ["contiguous", "permuted"]},
     )
     assert outcomes(result) == ["ok", "ok", "ok", "unsupported"]
-    assert [point.is_view for point in result.ok] == [True, True, False]
+    assert [point.is_view for point in result.timed] == [True, True, False]
     assert "no strides" in result.points[3].reason
 
 
@@ -98,7 +98,7 @@ def test_the_contraction_preset_explains_itself(pool):
     told = why(result, 0)
     assert "matmul first copies about 96.7 MiB of broadcast operands" in told
     assert "einsum leaves a result that is not contiguous" in told
-    assert result.ok[1].profile.peak_bytes > result.ok[0].profile.peak_bytes >= 128 * 20 * 300 * 30 * 4
+    assert result.timed[1].profile.peak_bytes > result.timed[0].profile.peak_bytes >= 128 * 20 * 300 * 30 * 4
     assert "Roofline" in charts.views(result)
 
 

@@ -88,7 +88,7 @@ if not hasattr(torch, "waited"):
 def test_code_on_a_cpu_backend_that_has_used_a_gpu_is_waited_for(pool):
     require(pool, "torch:cpu")
     result = race(pool, comparison=comparison(on_torch("a + 1", STRAY, isolate=True)), backends=["torch:cpu"])
-    assert result.ok[0].measured.facts.returns_early
+    assert result.timed[0].measured.facts.returns_early
 
 
 def test_a_reader_waits_while_windows_replaces_a_file(monkeypatch):

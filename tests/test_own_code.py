@@ -71,8 +71,8 @@ def test_four_frameworks_are_checked_against_the_first_variant(pool):
         backends=["torch:cpu", "numpy", "taichi:cpu", "paddle:cpu"],
     )
     assert outcomes(result) == ["ok", "ok", "ok", "ok", "wrong", "error"] * 2
-    assert [point.measured.facts.check for point in result.ok[:4]] == ["reference", "passed", "passed", "passed"]
-    assert result.ok[2].measured.facts.preallocated
+    assert [point.measured.facts.check for point in result.timed[:4]] == ["reference", "passed", "passed", "passed"]
+    assert result.timed[2].measured.facts.preallocated
     assert "line 5 of setup" in result.points[5].reason
 
 
@@ -98,7 +98,7 @@ def test_in_place_code_spoils_nobody_and_always_starts_from_the_same_values(pool
     ]
     result = race(pool, comparison=comparison(*variants, inputs="a = rng.random(n)\nitems = [0]"))
     assert [point.reason for point in result.points] == [None] * 5
-    assert [point.measured.facts.changes_inputs for point in result.ok] == [True, False, True, True, False]
+    assert [point.measured.facts.changes_inputs for point in result.timed] == [True, False, True, True, False]
 
 
 def test_an_output_that_was_never_written_does_not_pass_on_stale_memory(pool):

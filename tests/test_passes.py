@@ -28,7 +28,7 @@ def test_a_right_output_with_a_wrong_gradient_is_wrong_and_other_frameworks_are_
     assert told[0].startswith("In the gradient of w")
     assert told[1].startswith("In the gradient of x")
     assert "no gradient" in told[2]
-    assert all(0 < point.measured.error < 1e-5 and not point.profile.failure for point in result.ok)
+    assert all(0 < point.measured.error < 1e-5 and not point.profile.failure for point in result.timed)
 
 
 def test_each_pass_times_its_own_part_and_gradients_are_cleared_before_every_call(pool):
@@ -48,7 +48,7 @@ class Slow(torch.autograd.Function):
     code = "assert torch.is_grad_enabled() == x.requires_grad and not w.requires_grad\nSlow.apply(x)"
     result = race(pool, comparison=comparison(on_torch(code, setup), inputs=INPUTS, axes=PASSES, grad=["x"]))
     assert reasons(result) == [None] * 3
-    assert [point.timing.value for point in result.ok] == pytest.approx([0.03, 0.01, 0.04], rel=0.02)
+    assert [point.timing.value for point in result.timed] == pytest.approx([0.03, 0.01, 0.04], rel=0.02)
 
 
 def test_a_modules_weights_get_gradients_that_are_checked_whatever_it_is_called(pool):
@@ -112,7 +112,7 @@ def both(x):
     ]
     result = race(pool, comparison=comparison(*variants, inputs=inputs, axes={"pass": ["both"]}))
     assert outcomes(result) == ["ok"] * 4 + ["wrong"] * 2, reasons(result)
-    assert [bool(point.measured.notes) for point in result.ok] == [False, False, False, True]
+    assert [bool(point.measured.notes) for point in result.timed] == [False, False, False, True]
 
 
 def test_backward_passes_are_checked_against_the_first_variant_that_has_them_in_any_order_if_asked(pool):

@@ -170,5 +170,5 @@ def test_peak_memory_is_traced_once_for_a_point_however_often_it_is_visited(pool
     asked = comparison(variant, inputs="a = rng.random(n)", axes={"n": [20_000, 40_000]})
     result = race(pool, comparison=asked, budget=1, stop_early=False)
     assert [each.case for each in result.conditions] == [0, 1] * 4
-    assert [point.peak_bytes for point in result.ok] == pytest.approx([80_000, 160_000], rel=0.1)
+    assert [point.peak_bytes for point in result.timed] == pytest.approx([80_000, 160_000], rel=0.1)
     assert traced.read_text() == ".."

@@ -55,7 +55,7 @@ def assert_judges_alike(result, folder):
 def test_the_script_repeats_a_run_without_kernel_race(pool, fields, tmp_path):
     require_installed("taichi:cpu", "paddle:cpu", "jax:cpu", "numba:cpu")
     result = race(pool, **fields)
-    assert result.ok
+    assert result.timed
     assert_judges_alike(result, tmp_path)
     assert not re.search(rb"^ *(from|import) (kernel|\.)", export(result.run, "script"), re.MULTILINE)
 

@@ -71,7 +71,7 @@ def test_a_run_of_format_1_can_be_explained_and_still_opens(home, pool):
     before = (folder.path / "run.json").read_bytes()
     Runner(pool, folder, "explain").run()
     result = Result(folder.read())
-    assert [point.profile.failure for point in result.ok] == [None] * 4
+    assert [point.profile.failure for point in result.timed] == [None] * 4
     assert (result.run.unreadable_lines, result.header.inputs_code) == (0, "a = rng.random((n, c))")
     assert (folder.path / "run.json").read_bytes() == before
 

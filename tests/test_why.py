@@ -27,7 +27,7 @@ CEILINGS = Ceilings(
 def limit(experiment, fixed, seconds, **facts):
     request = Request(experiment=experiment, fixed=fixed)
     result = made_up({"a": [seconds]}, CEILINGS, request=request, facts={"a": facts})
-    return throughput(result, result.ok[0])
+    return throughput(result, result.timed[0])
 
 
 def test_a_point_is_held_against_the_limit_that_binds_it():
@@ -63,7 +63,7 @@ def test_a_point_far_from_every_limit_is_not_called_bound():
 
 def test_a_limit_that_the_run_beats_is_quoted_for_no_line():
     result = adding({"a": [0.002], "b": [0.04]})
-    assert [throughput(result, point).share for point in result.ok] == [None, None]
+    assert [throughput(result, point).share for point in result.timed] == [None, None]
     assert "%" not in why(result, 0)
     assert tables.ceilings(result)[0]["Copy, from memory"] == "beaten by this run"
 
@@ -109,7 +109,7 @@ def test_page_faults_are_counted_per_call(pool, cache):
     variants = ({"setup": setup, "code": touch.format(pages)} for pages in ("kept", "fresh()"))
     result = race(pool, comparison=comparison(*variants), cache=cache)
     assert [point["page_faults"] for point in summary(result)["points"]] == pytest.approx([0, 200], abs=3)
-    assert faults.share_of_time(result, result.ok[1]) > faults.share_of_time(result, result.ok[0])
+    assert faults.share_of_time(result, result.timed[1]) > faults.share_of_time(result, result.timed[0])
 
 
 def test_a_copy_is_reported_whether_hidden_or_asked_for(pool):
@@ -145,7 +145,7 @@ def test_a_copy_is_counted_in_its_own_dtype(pool):
 def test_a_conversion_that_shares_memory_is_a_view_and_the_headline_answers_the_question(pool):
     require(pool, "torch:cpu")
     result = race(pool, experiment="numpy-dtypes", backends=["torch:cpu"])
-    assert all(point.is_view and throughput(result, point).bytes_per_s is None for point in result.ok)
+    assert all(point.is_view and throughput(result, point).bytes_per_s is None for point in result.timed)
     assert "float32" not in result.what_ran()
     assert [point["dtype"] for point in summary(result)["points"][:2]] == ["bool", "uint8"]
     assert "cannot run at kind = bfloat16" in headline(result)
@@ -155,5 +155,5 @@ def test_a_conversion_that_shares_memory_is_a_view_and_the_headline_answers_the_
 def test_a_reversed_view_has_its_size_and_is_known_as_a_view(pool, framework):
     require(pool, f"{framework}:cpu")
     asked = comparison({"framework": framework, "code": "a[::-1]"}, axes={"n": [64]}, check=False)
-    (point,) = race(pool, comparison=asked, backends=[f"{framework}:cpu"]).ok
+    (point,) = race(pool, comparison=asked, backends=[f"{framework}:cpu"]).timed
     assert (point.measured.facts.output_bytes, point.is_view) == (256, True)

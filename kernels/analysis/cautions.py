@@ -119,20 +119,20 @@ def _near_empty(result: Result, point: Point) -> bool:
 
 def _about_the_check(result: Result) -> list[Caution]:
     found = []
-    if reusing := [point for point in result.ok if point.measured.facts.reuses_answer]:
+    if reusing := [point for point in result.timed if point.measured.facts.reuses_answer]:
         where = _named(result, reusing)
         message = f"The answer of {where} was computed before the timed call, so its time leaves out the work."
         found.append(Caution("reused_answer", message, "Move the work from the setup or the cache into the code."))
-    if weak := [point for point in result.ok if point.measured.facts.passing_input]:
+    if weak := [point for point in result.timed if point.measured.facts.passing_input]:
         message = f"These inputs make a weak check: {weak[0].measured.facts.passing_input}, unchanged, would pass it."
         remedy = "Unless the code only copies, draw inputs that it changes more, and read the errors."
         # Where every result is exact, the code only copies and the check has nothing more to find.
         found.append(Caution("weak_check", message, remedy, any(point.measured.error for point in weak)))
-    if recast := next((point for point in result.ok if point.measured.facts.recast_input), None):
+    if recast := next((point for point in result.timed if point.measured.facts.recast_input), None):
         name, dtype = recast.measured.facts.recast_input, result.request.dtype_at(recast.params)
         message = f"{name} was made in half precision, but ran as {dtype} like every floating input."
         found.append(Caution("recast", message, "Cast it in the variant's setup, or sweep dtype."))
-    if result.header.check != "shape" and any(point.measured.facts.answer_changes for point in result.ok):
+    if result.header.check != "shape" and any(point.measured.facts.answer_changes for point in result.timed):
         message = "The reference's answer changes from call to call, so only first calls were compared."
         found.append(Caution("answer_changes", message, "If that is not meant, clear the state that it keeps."))
     return found
@@ -145,7 +145,7 @@ def _about_the_machine(result: Result, leads: dict[int, Standing]) -> list[Cauti
     if seconds > 0.5 and (cores := sum(each.other_cpu_seconds for each in result.conditions) / seconds) > BUSY_CORES:
         message = f"Other programs kept {cores:.1f} cores busy. Times may read high, most of all on several threads."
         # Pairing evens out a load among lines of one thread. Several threads lose more, by waiting on each other.
-        is_threaded = result.request.threads != 1 or any(point.measured.ran_with for point in result.ok)
+        is_threaded = result.request.threads != 1 or any(point.measured.ran_with for point in result.timed)
         is_open = any(lead.kind in ("alone", "unresolved") for lead in leads.values())
         remedy = "Close them, or lower the thread count, and run again."
         found.append(Caution("busy", message, remedy, is_threaded or is_open))
@@ -165,7 +165,7 @@ def _about_the_samples(result: Result, leads: dict[int, Standing]) -> list[Cauti
     def add(
         kind: str, told: str, remedy: str, has: Callable[[Point], object], matters: Callable[[Point], bool]
     ) -> None:
-        points = list(filter(has, result.ok))
+        points = list(filter(has, result.timed))
         decisive = list(filter(matters, points))
         if points:
             found.append(Caution(kind, told.format(_named(result, decisive or points)), remedy, bool(decisive)))
@@ -201,7 +201,7 @@ def _about_the_samples(result: Result, leads: dict[int, Standing]) -> list[Cauti
 
 
 def _about_reused_memory(result: Result, leads: dict[int, Standing]) -> list[Caution]:
-    points = sorted((point for point in result.ok if _slowdown(point) >= _FAR_SLOWER), key=_slowdown, reverse=True)
+    points = sorted((point for point in result.timed if _slowdown(point) >= _FAR_SLOWER), key=_slowdown, reverse=True)
     decisive = [point for point in points if _loses_on_fresh_memory(result, leads[point.case], point)]
     if not (named := decisive or points):
         return []

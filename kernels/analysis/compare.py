@@ -50,7 +50,7 @@ def _setup(result: Result) -> dict[str, str]:
         "clock": CLOCK_NAMES[request.clock],
         "cache": request.cache,
         "threads": str(request.threads),
-        "own settings": "; ".join(dict.fromkeys(f"{p.line.variant}: {p.ran_with}" for p in result.ok if p.ran_with)),
+        "own settings": "; ".join(dict.fromkeys(f"{p.line.variant}: {p.ran_with}" for p in result.timed if p.ran_with)),
         "TF32": "on" if request.tf32 else "off",
         "result check": result.check_remark() or "on",
         "seed": str(request.seed),
@@ -188,7 +188,7 @@ class Compared:
     @property
     def can_overlay(self) -> bool:
         """Runs along the same axes fit one chart, even with no size in common."""
-        return bool(self.matches or (self.same_timing and self.same_axes and self.first.ok and self.second.ok))
+        return bool(self.matches or (self.same_timing and self.same_axes and self.first.timed and self.second.timed))
 
     def label(self, match: Match) -> str:
         label, backend = self.first.label(match.first.line), match.second.line.backend

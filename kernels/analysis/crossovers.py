@@ -33,7 +33,7 @@ def crossovers(result: Result) -> list[Crossover]:
         return []
     found: list[Crossover] = []
     holders: list[Line] = []  # The lines that have been in front ever since the last change.
-    since, last = 0, {point.line: point.case for point in result.ok}
+    since, last = 0, {point.line: point.case for point in result.timed}
     for lead in standings(result):
         if still := [line for line in holders if line in lead.front]:
             holders = still

@@ -71,7 +71,7 @@ def finding(result: Result) -> str:
         sentences.append(f"{units.joined(wrong)} gave a wrong result")
     if failed := list(dict.fromkeys(result.name(point.line) for point in result.points if point.has_failed)):
         sentences.append(f"{units.joined(failed)} failed to run")
-    if reusing := list(dict.fromkeys(result.name(p.line) for p in result.ok if p.measured.facts.reuses_answer)):
+    if reusing := list(dict.fromkeys(result.name(p.line) for p in result.timed if p.measured.facts.reuses_answer)):
         returns = "returns an answer" if len(reusing) == 1 else "return answers"
         sentences.insert(
             1,
@@ -79,7 +79,8 @@ def finding(result: Result) -> str:
         )
     # Where every result is exact, the code only copies and the check has nothing more to find.
     if weak := next(
-        (p.measured.facts.passing_input for p in result.ok if p.measured.facts.passing_input and p.measured.error), None
+        (p.measured.facts.passing_input for p in result.timed if p.measured.facts.passing_input and p.measured.error),
+        None,
     ):
         sentences.append(f"The check is weak, since {weak} unchanged would pass it, so read the errors")
     text = ". ".join(filter(None, sentences))

@@ -58,7 +58,7 @@ class _Trials:
 def to_retry(result: Result) -> list[Point]:
     trials = _Trials(result)
     return [
-        point for point in result.ok if trials.status(point)[0] == "suspect" and trials.count(point) < MOST_RETRIALS
+        point for point in result.timed if trials.status(point)[0] == "suspect" and trials.count(point) < MOST_RETRIALS
     ]
 
 
@@ -75,7 +75,7 @@ Judged = list[tuple[Point, stats.Estimate]]
 
 def _with_status(result: Result, wanted: str) -> Judged:
     trials = _Trials(result)
-    found = ((point, *trials.status(point)) for point in result.ok)
+    found = ((point, *trials.status(point)) for point in result.timed)
     return [(point, ratio) for point, status, ratio in found if status == wanted and ratio]
 
 
@@ -136,7 +136,7 @@ def _slower_than_before(compared: Compared) -> Iterator[str]:
 def _lost(compared: Compared) -> Iterator[str]:
     matched = [match.first for match in compared.matches]
     wrong = [before for before, after in compared.stopped_working if after.outcome == "wrong"]
-    for point in compared.first.ok:
+    for point in compared.first.timed:
         if point not in matched and point not in wrong:
             yield f"{_at(compared.first, point)} has no time in the second run to be compared with."
     yield from _errors(compared.second)

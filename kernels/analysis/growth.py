@@ -26,11 +26,11 @@ def _power(result: Result, points: list[Point], axis: str) -> int | None:
 
 def memory_growth(result: Result) -> str:
     axis = result.grid.numeric_axis
-    if not axis or max((point.peak_bytes or 0 for point in result.ok), default=0) < _LEAST_BYTES:
+    if not axis or max((point.peak_bytes or 0 for point in result.timed), default=0) < _LEAST_BYTES:
         return ""
     names: dict[int, list[str]] = {}
     for line in result.lines:
-        if (power := _power(result, [point for point in result.ok if point.line == line], axis)) is not None:
+        if (power := _power(result, [point for point in result.timed if point.line == line], axis)) is not None:
             names.setdefault(power, []).append(result.name(line))
     if len(names) < 2 or 2 not in names:
         return ""

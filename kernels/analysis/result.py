@@ -136,11 +136,11 @@ class Result:
         ]
         self.points.sort(key=lambda point: point.case)
         self._ranked: dict[int, list[Point]] = {}
-        self.ok = [point for point in self.points if point.latency]
+        self.timed = [point for point in self.points if point.latency]
         self._at: dict[int, list[Point]] = defaultdict(list)
         for point in self.points:
             self._at[point.case].append(point)
-        self._timed_backends = {point.line.backend for point in self.ok}
+        self._timed_backends = {point.line.backend for point in self.timed}
         listed = [line for record in records if isinstance(record, Lineup) for line in record.lines]
         self.lines = list(dict.fromkeys([*listed, *(point.line for point in self.points)]))
         lineup = next((record for record in records if isinstance(record, Lineup)), Lineup(lines=[]))
@@ -150,14 +150,14 @@ class Result:
         }
         choice = baseline or run.notes.baseline or self.request.baseline
         self.baseline = (
-            pick_line(self.lines, choice) if choice and self.lines else next((p.line for p in self.ok), None)
+            pick_line(self.lines, choice) if choice and self.lines else next((p.line for p in self.timed), None)
         )
         self.environments = environment_labels(self.header, list(self.backends.values()))
         # A baseline that names no environment is one line for all the others.
         is_paired = self.baseline and self.request.twin(self.baseline) and (not choice or split_environment(choice)[1])
         self.base_environment = self.baseline.environment if self.baseline and is_paired else 0
         """Unless it is 0, each line's ratio is to itself in this environment."""
-        for point in self.ok:
+        for point in self.timed:
             if (base := self.base_point(point)) is point:
                 point.ratio, point.verdict = stats.Estimate(1, 1, 1), "baseline"
             elif base:
@@ -256,7 +256,7 @@ class Result:
         return self._input_dtypes(case)[0]
 
     def dtypes(self) -> list[str]:
-        return list(dict.fromkeys(self.dtype_at(point.case) for point in self.ok)) or self.request.dtypes()
+        return list(dict.fromkeys(self.dtype_at(point.case) for point in self.timed)) or self.request.dtypes()
 
     def _dtype_remark(self) -> str:
         if self.header.dtype_axis:  # The caption has that axis already.
@@ -267,7 +267,7 @@ class Result:
 
     def check_remark(self) -> str:
         """Whatever makes the check less strict than usual."""
-        checks, remarks = {point.measured.facts.check for point in self.ok}, []
+        checks, remarks = {point.measured.facts.check for point in self.timed}, []
         if "off" in checks:
             return "result check off"
         if "unchecked" in checks:
@@ -288,7 +288,7 @@ class Result:
     def what_ran(self, case: int | None = None) -> str:
         """With the shapes of this case, or else of the last that was timed."""
         if case is None:
-            case = (self.ok or self.points)[-1].case if self.points else 0
+            case = (self.timed or self.points)[-1].case if self.points else 0
         parts, held = [self.ending()], dict(self.grid.held)
         if self.work and (shapes := self.work[case].shapes):
             parts.append(f"inputs {shapes} at {self.grid.name(case)}" if len(self.cases) > 1 else f"inputs {shapes}")
@@ -307,5 +307,7 @@ class Result:
         if any(facts.tf32 for facts in used):
             parts.append("TF32")
         parts += [f"{self.request.cache} cache", CLOCK_NAMES[self.request.clock]]
-        parts += dict.fromkeys(f"{self.name(point.line)} with {point.ran_with}" for point in self.ok if point.ran_with)
+        parts += dict.fromkeys(
+            f"{self.name(point.line)} with {point.ran_with}" for point in self.timed if point.ran_with
+        )
         return " · ".join(parts)

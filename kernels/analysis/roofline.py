@@ -114,7 +114,7 @@ def throughput(result: Result, point: Point) -> Throughput:
 def beaten_limits(result: Result, backend: str) -> set[str]:
     """Those of this backend's limits that the run has beaten, and that are therefore not quoted."""
     kin = {each.backend for each in device_ceilings(result, backend)}
-    limits = ((point, throughput(result, point)) for point in result.ok if point.line.backend in kin)
+    limits = ((point, throughput(result, point)) for point in result.timed if point.line.backend in kin)
     return {
         str(limit.bound)
         for point, limit in limits

@@ -53,13 +53,13 @@ class Race:
 
     def _repr_html_(self) -> str:
         """For notebooks other than IPython's."""
-        return self._html() + (self.figure().to_html(full_html=False) if self._result.ok else "")
+        return self._html() + (self.figure().to_html(full_html=False) if self._result.timed else "")
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
         display({"text/plain": repr(self), "text/html": self._html()}, raw=True)
-        if self._result.ok:
+        if self._result.timed:
             display(self.figure())
 
 

@@ -34,7 +34,7 @@ class Claim:
         return [f"In {name}: {caution.message} {caution.remedy}" for name, caution in found]
 
     def chart(self, judgement: Judgement, results: Results) -> Chart | None:
-        owners = {id(point): result for result in results.values() for point in result.ok}
+        owners = {id(point): result for result in results.values() for point in result.timed}
         rows = {name: (owners[id(point)], point) for name, point in judgement.points.items()}
         return charts.side_by_side(textwrap.shorten(self.text, 70, placeholder="…"), rows) if rows else None
 

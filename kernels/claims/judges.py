@@ -148,7 +148,7 @@ def loop_is_far_slower(results: Results) -> Judgement:
 
 
 def _filters(results: Results, *variants: str) -> dict[str, Point]:
-    return {result.label(p.line): p for result in results.values() for p in result.ok if p.line.variant in variants}
+    return {result.label(p.line): p for result in results.values() for p in result.timed if p.line.variant in variants}
 
 
 def _calls_per_second(results: Results) -> list[dict[str, str]]:
@@ -241,9 +241,9 @@ def only_int8_does_not_convert(results: Results) -> Judgement:
     _timed(result, "to_numpy", "float32")
     refused = [str(point.params["kind"]) for point in result.points if not point.latency]
     among = "" if "int8" in refused else ", int8 among them"
-    detail = f"{len(result.ok)} of {len(result.points)} dtypes convert{among}."
+    detail = f"{len(result.timed)} of {len(result.points)} dtypes convert{among}."
     if refused:
         detail += f" Not converted: {units.joined(refused)}."
     return Judgement(
-        "holds" if refused == ["int8"] else "does not hold", detail, {str(p.params["kind"]): p for p in result.ok}
+        "holds" if refused == ["int8"] else "does not hold", detail, {str(p.params["kind"]): p for p in result.timed}
     )

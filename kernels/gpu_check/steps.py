@@ -91,12 +91,12 @@ def _identical_code(run: Acceptance) -> Iterator[Check]:
     for backend in {Backend.parse(name).device: name for name in reversed(run.started)}.values():
         for isolated, where in ((False, "In one worker"), (True, "In two workers")):
             result = run.race(Request(comparison=selfcheck.twins(backend, isolated), backends=[backend]), where.lower())
-            if len(result.ok) < 2 or not (ratio := result.ok[1].ratio):
+            if len(result.timed) < 2 or not (ratio := result.timed[1].ratio):
                 reasons = [point.reason for point in result.points if point.reason]
                 yield Check(backend, where, "fail", next(iter(reasons), result.run.state.message))
                 continue
             figure = "Ratio {} ({} to {})".format(*map(units.three_digits, ratio))
-            if result.ok[1].verdict in ("faster", "slower"):
+            if result.timed[1].verdict in ("faster", "slower"):
                 yield Check(backend, where, "fail", f"{figure}. Identical code was told apart.")
             else:
                 yield _judged(
@@ -126,7 +126,7 @@ def _device_clock(run: Acceptance) -> Iterator[Check]:
 
 def _filter_targets(result: Result, best: Point) -> Iterator[Check]:
     backend, name = best.line.backend, result.label(best.line)
-    for other in result.ok:
+    for other in result.timed:
         if other.line.variant != "scan" and (lead := Result.ratio(other, best)):
             figure = "{} times as fast ({} to {})".format(*map(units.three_digits, lead))
             yield _judged(backend, f"{name} against {result.label(other.line)}", lead.low > 1, figure, "to be ahead")

@@ -31,7 +31,7 @@ def plotted(
     result: Result, value_of: Callable[[Point], Estimate | None], show: Callable[[float], str]
 ) -> list[Plotted]:
     lines = {line: Plotted(plotting.style(result, line), []) for line in result.lines}
-    for point in result.ok:
+    for point in result.timed:
         if value := value_of(point):
             shown = "{} ({} to {})".format(*map(show, value))
             lines[point.line].marks.append(Mark(point.params, value, hover(result, point, shown)))
@@ -168,7 +168,7 @@ def _roofs(result: Result, intensities: list[float]) -> list[Trace]:
 def roofline_chart(result: Result) -> Chart:
     traces, intensities, rates = [], [], []
     for line in result.lines:
-        limits = [(point, roofline.throughput(result, point)) for point in result.ok if point.line == line]
+        limits = [(point, roofline.throughput(result, point)) for point in result.timed if point.line == line]
         found = [(p, t.flops_per_s, t.bytes_per_s) for p, t in limits if t.flops_per_s and t.bytes_per_s]
         xs, ys = [flops / moved for _, flops, moved in found], [flops / 1e9 for _, flops, _ in found]
         told = [hover(result, point, units.flop_rate(flops)) for point, flops, _ in found]
@@ -215,12 +215,12 @@ def views(result: Result) -> dict[str, Callable[[int], Chart]]:
         found["Latency"] = functools.partial(latency, result)
     found["Speed-up"] = functools.partial(speed_up, result)
     found["Samples"] = functools.partial(distribution, result)
-    if any(point.peak_bytes is not None for point in result.ok):
+    if any(point.peak_bytes is not None for point in result.timed):
         found["Memory"] = functools.partial(peak_memory, result)
     if any(point.measured.error for point in result.points):
         found["Error"] = functools.partial(error, result)
         found["Trade-off"] = functools.partial(error_against_time, result)
-    work = [roofline.work_of(result, point) for point in result.ok if not point.is_view]
+    work = [roofline.work_of(result, point) for point in result.timed if not point.is_view]
     if any(moved for moved, _ in work):
         found["GB/s"] = functools.partial(throughput, result)
     if any(flops for _, flops in work):

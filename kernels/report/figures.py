@@ -21,11 +21,11 @@ def as_figure(chart: Chart) -> "Figure":
 
 def figure(result: Result, name: str = "", case: int | None = None) -> "Figure":
     """A view by its name in any case, or else the opening one. On a grid, "latency" is against the first axis."""
-    if not result.ok:
+    if not result.timed:
         raise Refused("No variant was timed, so there is nothing to chart.")
     views = charts.views(result)
     wanted = name.lower()
     found = next((view for view in views if wanted in ("", view.lower(), view.lower().partition(" by ")[0])), None)
     if found is None:
         raise unknown("chart", name, views)
-    return as_figure(views[found](result.ok[-1].case if case is None else case))
+    return as_figure(views[found](result.timed[-1].case if case is None else case))

@@ -143,7 +143,7 @@ def _run(result: Result, lines: _Lines) -> dict[str, Any]:
         "reference_at": [lines.lines.index(line) if line in lines.lines else None for line in lines.references],
         **request.model_dump(include={"dtype", "seed", "tf32", "folder"}),
         "on_host": result.header.on_host,
-        "answers_repeat": not any(point.measured.facts.answer_changes for point in result.ok),
+        "answers_repeat": not any(point.measured.facts.answer_changes for point in result.timed),
         "processes": list(lines.processes.values()),
         "apart": len(lines.processes) > 1 or any(point.measured.own_worker for point in result.points),
         "modules": _own_modules(result),

@@ -83,7 +83,7 @@ def _caution_json(caution: Caution) -> dict[str, str]:
 
 def summary(result: Result) -> dict[str, Any]:
     header, request, dtypes = result.header, result.request, result.dtypes()
-    explained = sorted({point.case for point in result.ok if point.profile})
+    explained = sorted({point.case for point in result.timed if point.profile})
     return {
         "run": header.run,
         "status": result.run.state.status,

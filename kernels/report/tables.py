@@ -76,7 +76,7 @@ def timings(result: Result, case: int | None = None, placed: bool = False) -> li
 
 def pairing_note(result: Result, case: int | None = None) -> str:
     """Empty unless a ratio in the table seems not to follow from the medians beside it."""
-    points = result.ok if case is None else result.ranked(case)
+    points = result.timed if case is None else result.ranked(case)
     gaps = (
         p.ratio.value * base.timing.value / p.timing.value for p in points if p.ratio and (base := result.base_point(p))
     )
@@ -93,7 +93,7 @@ def _at(result: Result, cases: list[int]) -> str:
 
 
 def not_run(result: Result) -> list[Row]:
-    if len(result.ok) == len(result.points):
+    if len(result.timed) == len(result.points):
         return []
     missing = frame(result).query("outcome != 'ok'")
     groups = missing.assign(backend=backend_labels(result, missing)).groupby(
@@ -134,7 +134,7 @@ def means(result: Result) -> list[Row]:
 
 
 def _about_the_reference(result: Result) -> list[str]:
-    against = {point.measured.facts.error_against for point in result.ok}
+    against = {point.measured.facts.error_against for point in result.timed}
     if not result.reference or not against - {None}:
         return []
     name = result.name(result.reference) + ("" if result.reference in result.lines else ", which did not race")
@@ -160,10 +160,10 @@ def remarks(result: Result) -> list[str]:
     ):
         said.append(f"Every environment imports the same {units.joined(beside[:3])}, from the comparison's folder.")
     said += [
-        f"{result.name(point.line)} ran in a worker of its own." for point in result.ok if point.measured.own_worker
+        f"{result.name(point.line)} ran in a worker of its own." for point in result.timed if point.measured.own_worker
     ]
     said += [facts.note for facts in backends if facts.note and not (facts.no_gpu_found and found_a_gpu)]
-    said += [f"{result.name(point.line)}: {note}" for point in result.ok for note in point.measured.notes]
+    said += [f"{result.name(point.line)}: {note}" for point in result.timed for note in point.measured.notes]
     said += [f"The limits of {name} could not be measured. {why}" for name, why in result.no_ceilings.items()]
     return list(dict.fromkeys(said))
 

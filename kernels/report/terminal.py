@@ -57,7 +57,7 @@ def show_result(result: Result) -> None:
         say(note, "dim")
     show_table(tables.means(result))
     show_table(tables.not_run(result))
-    for case in sorted({point.case for point in result.ok if point.profile}):
+    for case in sorted({point.case for point in result.timed if point.profile}):
         say(f"Why, at {result.grid.name(case)}: {why(result, case)}")
         show_table(tables.explanations(result, case))
     show_table(tables.ceilings(result))

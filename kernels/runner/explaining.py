@@ -52,7 +52,7 @@ def _measure_limits(context: Context, backends: list[str]) -> None:
 
 
 def _profile_points(context: Context, result: Result) -> None:
-    cases = sorted({point.case for point in result.ok})
+    cases = sorted({point.case for point in result.timed})
     for position, case in enumerate(cases):
         context.progress = position / len(cases) if context.task == "explain" else 1
         context.report("running", f"Profiling {context.name(result.cases[case])}")
@@ -65,7 +65,7 @@ def _profile_points(context: Context, result: Result) -> None:
 def explain(context: Context) -> None:
     """It comes after every point, so that it delays none."""
     result = Result(context.folder.read())
-    _measure_limits(context, list(dict.fromkeys(point.line.backend for point in result.ok)))
+    _measure_limits(context, list(dict.fromkeys(point.line.backend for point in result.timed)))
     try:
         _profile_points(context, result)
     finally:  # A GPU's profiler stays attached, and would slow the launches of later runs.

@@ -19,7 +19,7 @@ from pages.parts.view import Seen
 def _why(folder: store.RunFolder, result: Result, case: int) -> None:
     if sentence := why(result, case):
         st.markdown(text.markdown(f"At {result.grid.name(case)}: {sentence}"))
-    if any(point.profile is None for point in result.ok) and not folder.is_example and not result.run.notes.imported:
+    if any(point.profile is None for point in result.timed) and not folder.is_example and not result.run.notes.imported:
         explaining = folder.state("explain")
         with widgets.row():
             busy = bool(folder.active_task())
@@ -62,7 +62,7 @@ def _export(seen: Seen) -> None:
         now = Seen(seen.folder, seen.chosen)
         return exports.export(now.result.run, name, now.view.baseline, now.view.chart, now.view.case)
 
-    is_repeatable = seen.result.ok and not subject_of(seen.result.request).why_not_again
+    is_repeatable = seen.result.timed and not subject_of(seen.result.request).why_not_again
     with widgets.row():
         for name, kind in exports.FORMATS.items():
             st.download_button(

@@ -119,10 +119,10 @@ def show(seen: Seen, stale: bool = False) -> None:
                 st.subheader(widgets.prose(headline(result)), anchor=False)
             with st.container():
                 _failures(result)
-            if result.ok:
+            if result.timed:
                 _toolbar(seen)
         chart(seen.figure(), "result-chart", seen.file_name())
-        if result.ok:
+        if result.timed:
             widgets.table(tables.timings(result, seen.case))
             widgets.table(tables.means(result))
             if growth := memory_growth(result):

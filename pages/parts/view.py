@@ -44,8 +44,8 @@ class Seen:
         self.cases = {result.grid.name(case): case for case in result.measured_cases}
         self.view = View()
         """What is really shown."""
-        if result.ok:
-            views, last = list(charts.views(result)), result.grid.name(result.ok[-1].case)
+        if result.timed:
+            views, last = list(charts.views(result)), result.grid.name(result.timed[-1].case)
             self.view = View(
                 result.baseline_choice(),
                 next((name for name in (chosen.case, run.notes.case) if name in self.cases), last),
@@ -54,7 +54,7 @@ class Seen:
         self.case = self.cases.get(self.view.case, 0)
 
     def figure(self) -> Chart | None:
-        return charts.views(self.result)[self.view.chart](self.case) if self.result.ok else None
+        return charts.views(self.result)[self.view.chart](self.case) if self.result.timed else None
 
     def file_name(self) -> str:
         return f"{naming.file_stem(self.result)}-{naming.slug(self.view.chart)}"

@@ -67,7 +67,7 @@ def test_at_1024_px_the_plot_keeps_its_width_and_no_labels_overprint(page):
     assert not overlap(boxes(page, ".ytick"))
     expect(page.locator(".xtitle")).to_have_text("n · elements")
     low, high = page.evaluate(f"{PLOT}._fullLayout.yaxis.range")
-    ends = [end for point in Result(store.folder(example).read()).ok for end in point.timing]
+    ends = [end for point in Result(store.folder(example).read()).timed for end in point.timing]
     assert 10**low < min(ends) < max(ends) < 10**high
 
 

@@ -41,7 +41,7 @@ def test_explore_runs_three_frameworks_and_keeps_its_zoom(page):
     assert page.evaluate(f"[window.first === {PLOT}, {PLOT}._fullLayout.xaxis.range]") == [True, zoom]
 
     result = Result(store.folder(store.run_ids()[0]).read())
-    drawn = {result.label(line): [p.timing.value for p in result.ok if p.line == line] for line in result.lines}
+    drawn = {result.label(line): [p.timing.value for p in result.timed if p.line == line] for line in result.lines}
     assert {line.backend.partition(":")[0] for line in result.lines} == {"torch", "numpy", "taichi"}
     assert lines(page) == drawn
     assert struct.unpack(">II", downloaded(page, "PNG")[16:24]) == (3300, 1680)
