@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+import pytest
 
 from kernels.analysis.compare import Compared
 from kernels.report.summary import summary
@@ -98,3 +99,19 @@ def test_sparse_inputs_are_cast_like_arrays(pool):
     inputs += "s = torch.eye(n).to_sparse()\nc = scipy.sparse.eye(n, dtype='f').tocsr()"
     variants = on_torch("-(s @ x)"), "assert c.dtype == x.dtype\n-(c @ x)"
     assert reasons(race(pool, comparison=comparison(*variants, inputs=inputs), dtype="float64")) == [None, None]
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        "dataclasses.make_dataclass('Batch', ['x'], frozen=True)",
+        "dataclasses.make_dataclass('Batch', ['x'], slots=True)",
+        "lambda x: types.SimpleNamespace(x=x)",
+        "type('Batch', (), {'__init__': lambda self, x: setattr(self, 'x', x)})",
+    ],
+)
+def test_what_a_dataclass_or_another_object_holds_is_cast_like_any_input(pool, holder):
+    inputs = f"import dataclasses, types, torch\nb = ({holder})([torch.randn(n), rng.random(n, 'f')])"
+    code = "assert b.x[0].element_size() == b.x[1].itemsize == 8\nb.x[0] * 2"
+    result = race(pool, comparison=comparison(on_torch(code), on_torch(code), inputs=inputs), dtype="float64")
+    assert reasons(result) == [None, None]

@@ -1,5 +1,6 @@
 """Lets a user's code import the modules beside it, and keeps a record of those that it does."""
 
+import functools
 import hashlib
 import os
 import site
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 from .. import frameworks
 
@@ -53,8 +55,7 @@ class _Finder:
                     return spec
         if not (spec and spec.origin and type(spec.loader) is SourceFileLoader):
             return None
-        origin = Path(spec.origin)
-        if any(map(origin.is_relative_to, _INSTALLED)) and origin.parent != Path(self._folder):
+        if is_installed(spec.origin) and Path(spec.origin).parent != Path(self._folder):
             return None
         if len(hashes) < _MOST_RECORDED:
             spec.loader = _Loader(name, spec.origin)
@@ -66,6 +67,23 @@ def start_from(folder: str) -> None:
     os.chdir(folder)
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder(os.getcwd()))
+
+
+def is_installed(file: str) -> bool:
+    return any(map(Path(file).is_relative_to, _INSTALLED))
+
+
+@functools.lru_cache(maxsize=1024)
+def is_users(module: str) -> bool:
+    """Whether what names this module as its own was written by the user, in a file or in a snippet."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return module in ("__main__", "__inputs__", "__snippet__") or bool(file and not is_installed(file))
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """Those of a plain object of the user's own class."""
+    is_plain = is_users(type(value).__module__) and not hasattr(value, "named_parameters")
+    return dict(getattr(value, "__dict__", {})) if is_plain else {}
 
 
 def recorded() -> dict[str, str]:

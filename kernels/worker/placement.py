@@ -3,24 +3,24 @@
 import copy
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..draw import cast
 from ..framework import Adapter, Extent, array_extent
+from . import own_modules
 from .answers import is_scipy_sparse
-from .trees import leaves, map_leaves
+from .trees import children, leaves, map_leaves
 
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic)
 
 
-@dataclass(frozen=True)
 class Placed:
     """An input array on the device, which variants share through aliases."""
 
-    tensor: Any
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
 
 
 def map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:
@@ -62,6 +62,15 @@ def place(adapter: Adapter, array: np.ndarray, dtype: str) -> Any:
     return adapter.strided(adapter.upload(flat, name), array.shape, strides)
 
 
+def _adopted(adapter: Adapter, value: Any, dtype: str) -> Any:
+    """An object of the user's own class stays whole, and what it holds is moved and cast within it."""
+    for name, held in own_modules.attributes(value).items():
+        vars(value)[name] = map_leaves(
+            lambda leaf: in_dtype(leaf, dtype) if isinstance(leaf, np.ndarray) else adapter.adopt(leaf, dtype), held
+        )
+    return adapter.adopt(value, dtype)
+
+
 def own_copy(adapter: Adapter, value: Any, copies: dict[int, Any], dtype: str | None) -> Any:
     """Arrays as new objects on the same memory, and everything else as a copy, cast to `dtype` unless that is None.
 
@@ -79,7 +88,7 @@ def own_copy(adapter: Adapter, value: Any, copies: dict[int, Any], dtype: str | 
             copied = copy.deepcopy(leaf, copies)
         except (TypeError, RuntimeError):  # Such as an open file, which the variants then share.
             return leaf
-        return adapter.adopt(copied, dtype) if dtype else copied
+        return _adopted(adapter, copied, dtype) if dtype else copied
 
     return map_leaves(own, value)
 
@@ -136,23 +145,21 @@ def snapshot(adapter: Adapter, inputs: Any) -> Any:
     return map_leaves(copied, inputs)
 
 
+def are_equal(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.array_equal(one, other) or (one.dtype.kind in "fc" and np.array_equal(one, other, equal_nan=True))
+
+
 def changed_inputs(adapter: Adapter, placed: Any, drawn: Any) -> list[Any]:
     """The placed inputs that no longer equal what was drawn."""
     if isinstance(drawn, np.ndarray):
         if not isinstance(placed, (np.ndarray, *adapter.tensor_types)):
             return [placed]
-        now = on_host(adapter, placed)
-        same = np.array_equal(now, drawn) or (now.dtype.kind in "fc" and np.array_equal(now, drawn, True))
-        return [] if same else [placed]
-    if not isinstance(drawn, list | tuple | dict):
+        return [] if are_equal(on_host(adapter, placed), drawn) else [placed]
+    if (before := children(drawn)) is None:
         return []
-    if type(placed) is not type(drawn) or len(placed) != len(drawn):
+    then, now = dict(before), dict(children(placed) or ())
+    if type(placed) is not type(drawn) or then.keys() != now.keys():
         return [placed]
-    if isinstance(drawn, dict) and set(placed) != set(drawn):
+    if any(isinstance(item, _SCALARS) and now[step] is not item for step, item in then.items()):
         return [placed]
-    changed = []
-    for key in drawn if isinstance(drawn, dict) else range(len(drawn)):
-        if isinstance(drawn[key], _SCALARS) and placed[key] is not drawn[key]:
-            return [placed]
-        changed += changed_inputs(adapter, placed[key], drawn[key])
-    return changed
+    return [each for step, item in then.items() for each in changed_inputs(adapter, now[step], item)]

@@ -1,34 +1,52 @@
-"""Walks the lists, tuples and dicts that inputs and results come in."""
+"""Walks the containers that inputs and results come in: lists, tuples, dicts, dataclasses and namespaces."""
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections import UserDict, deque
+from collections.abc import Callable, Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any
+
+_SEQUENCES, _MAPPINGS = (list, tuple, deque), (dict, UserDict)
+
+
+def _items(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    """Each item with its key, index or field. None for a leaf."""
+    if isinstance(value, _MAPPINGS):
+        return value.items()
+    if isinstance(value, _SEQUENCES):
+        return enumerate(value)
+    if isinstance(value, SimpleNamespace):
+        return vars(value).items()
+    if hasattr(type(value), "__dataclass_fields__") and not hasattr(value, "named_parameters"):
+        fields = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+        return (fields | getattr(value, "__dict__", {})).items()
+    return None
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     """The same structure, in new containers."""
-    if type(value) in (list, tuple):
-        return type(value)(map_leaves(function, item) for item in value)
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map_leaves(function, item) for item in value)
-    if isinstance(value, dict):
-        mapped = copy.copy(value)
-        for key, item in value.items():
-            mapped[key] = map_leaves(function, item)
-        return mapped
-    return function(value)
+    if (items := _items(value)) is None:
+        return function(value)
+    mapped = {key: map_leaves(function, item) for key, item in items}
+    if isinstance(value, tuple):
+        is_same = all(new is old for new, old in zip(mapped.values(), value, strict=True))
+        return value if is_same else getattr(value, "_make", type(value))(list(mapped.values()))
+    made = copy.copy(value)
+    for key, item in mapped.items():
+        if isinstance(value, _SEQUENCES + _MAPPINGS):
+            made[key] = item
+        else:
+            object.__setattr__(made, key, item)  # A dataclass may be frozen.
+    return made
 
 
 def children(value: Any) -> Iterator[tuple[str, Any]] | None:
     """Each with what is written after its container's name to reach it. None for a leaf."""
-    if isinstance(value, Mapping):
-        return ((f"[{key!r}]", item) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return ((f"[{index}]", item) for index, item in enumerate(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return ((f".{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value))
-    return None
+    if (items := _items(value)) is None:
+        return None
+    step = "[{!r}]" if isinstance(value, _SEQUENCES + _MAPPINGS) else ".{}"
+    return ((step.format(key), item) for key, item in items)
 
 
 def named_leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -40,8 +58,8 @@ def named_leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
+    if (items := _items(value)) is None:
         yield value
+    else:
+        for _, item in items:
+            yield from leaves(item)
