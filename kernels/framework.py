@@ -42,14 +42,16 @@ class Framework:
     """The remedy where it is missing."""
     names: Mapping[str, str]
     """The modules that variants see, by the names that they see them under."""
-    script: Callable[..., tuple]
-    """Copied into an exported script, with what it calls. It takes a device, a dtype, threads and TF32, and returns
-    the names that variants see, a function that places an array, and one that waits. Among those names may be the
-    hooks that standalone/case.py describes."""
+    script: tuple[Callable[[str, str], tuple], ...]
+    """Functions that are copied into an exported script. The last is named open_ and the framework, takes a device
+    and a dtype, and returns the names that variants see, a function that uploads an array, and one that waits. Among
+    those names, `own_dtype` is the framework's dtype, and `wrap`, if it is there, is applied to each call."""
     dash: str
     open_markers: bool = False
     rank: int = 100
     """Lists of frameworks are in this order."""
+    seeder: str = ""
+    """The function of `module` that seeds its generator, for an exported script."""
     variants_of: str = ""
     """The framework whose variants it runs, if it has none of its own."""
     ported_from: str = ""

@@ -78,7 +78,7 @@ def test_threads_env_and_isolate_say_it_outright_and_a_variable_is_set_before_th
     result = race(pool, comparison=comparison(*variants), threads=2, explain=True)
     assert reasons(result) == [None] * 5
     assert [point.measured.own_worker for point in result.timed] == [False, True, True, True, True]
-    assert result.timed[2].measured.ran_with == {"threads": "1", "OMP_NUM_THREADS": "1", "HF_TOKEN": "hidden"}
+    assert result.timed[2].measured.ran_with == {"threads": "1", "OMP_NUM_THREADS": "1", "HF_TOKEN": "<withheld>"}
     assert [point.profile.failure for point in result.timed] == [None] * 5
 
 

@@ -3,6 +3,7 @@
 import re
 
 from ..backend import Backend
+from ..model import units
 from ..model.messages import split_environment
 from ..model.records import BackendFacts, Header
 
@@ -34,7 +35,6 @@ def environment_labels(header: Header, backends: list[BackendFacts]) -> dict[int
         found = [each.get(package, "") for each in versions]
         if all(found) and len(set(found)) == len(found):
             return {number: f"{package} {version}" for number, version in zip(homes, _shortened(found), strict=True)}
-    folders = [re.sub(r"([\\/]\.?venv)?([\\/](bin|Scripts)[\\/]python[\w.]*)?[\\/]?$", "", each) for each in given]
-    last_parts = [re.split(r"[\\/]", each)[-1] or each for each in folders]
+    last_parts = list(map(units.environment_name, given))
     names = next((each for each in (last_parts, given) if len(set(each)) == len(each)), None)
     return dict(zip(homes, names or [f"environment {number}" for number in homes], strict=True))

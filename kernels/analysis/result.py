@@ -26,6 +26,7 @@ from ..model.records import (
 )
 from ..model.request import CLOCK_NAMES, Line
 from ..model.units import Params
+from ..model.variables import WITHHELD, shown_settings, without_values
 from . import stats
 from .labels import environment_labels
 
@@ -94,6 +95,15 @@ def _points(records: list[Record]) -> list[Measured]:
     return list(points.values())
 
 
+def _discreet(point: Measured, variables: list[tuple[str, str]]) -> Measured:
+    """Pages end up in screenshots and slides, so they too show no private value."""
+    if not (point.ran_with or variables):
+        return point
+    settings = shown_settings(point.ran_with, [name for name, _ in variables])
+    reason = point.reason and without_values(point.reason, variables)
+    return point.model_copy(update={"ran_with": settings, "reason": reason})
+
+
 def _cases(run: Run) -> tuple[Grid, list[int], list[CaseWork]]:
     """The grid with the cases that were added to it, then each case's stored number, and its work if that is known."""
     grid, work = run.header.request.grid(), run.header.work
@@ -131,7 +141,7 @@ class Result:
                 stats.latency(record.samples) if record.outcome == "ok" else None,
                 profiles.get((record.line, record.case)),
             )
-            for record in _points(records)
+            for record in (_discreet(each, self.request.variables()) for each in _points(records))
             if record.case in places
         ]
         self.points.sort(key=lambda point: point.case)
@@ -163,6 +173,13 @@ class Result:
             elif base:
                 point.ratio = self.ratio(point, base)
                 point.verdict = stats.verdict(point.ratio, self.request.margin)
+
+    def reference_at(self, params: Params) -> Line | None:
+        return self.backward_reference if runs_backward(params) else self.reference
+
+    def withheld(self) -> list[str]:
+        """The variables whose values its sender's export left out."""
+        return sorted({name for name, value in self.request.variables() if value == WITHHELD})
 
     def base_of(self, line: Line) -> Line | None:
         return self.request.twin(line, self.base_environment) or self.baseline

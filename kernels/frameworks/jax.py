@@ -162,19 +162,15 @@ class JaxAdapter(Adapter):
         self.jax.clear_caches()  # So that the next first call compiles, and old programs do not pile up.
 
 
-def open_jax(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+def open_jax(device: str, dtype: str) -> tuple:
     import jax
     import jax.numpy as jnp
 
-    def place(array: np.ndarray) -> object:
-        return jnp.array(array, dtype if array.dtype.kind == "f" else None)
-
     jax.config.update("jax_enable_x64", dtype.endswith("64"))
     jax.config.update("jax_default_device", jax.devices(device)[0])
-    if device == "cuda":
-        jax.config.update("jax_default_matmul_precision", "high" if tf32 else "highest")
-    names = {"jax": jax, "jnp": jnp, "xp": jnp, "dtype": jnp.dtype(dtype)}
-    return names | {"compile_call": lambda call: lambda: jax.block_until_ready(call())}, place, lambda: None
+    names = {"jax": jax, "jnp": jnp, "xp": jnp, "own_dtype": jnp.dtype(dtype)}
+    names["wrap"] = lambda call: lambda: jax.block_until_ready(call())
+    return names, lambda array: jnp.array(array, dtype if array.dtype.kind == "f" else None), lambda: None
 
 
 framework = Framework(
@@ -185,7 +181,7 @@ framework = Framework(
     packages=("jax",),
     install="Run pip install jax.",
     names={"jax": "jax", "jnp": "jax.numpy", "xp": "jax.numpy"},
-    script=open_jax,
+    script=(open_jax,),
     dash="8px,3px,2px,3px,2px,3px",
     rank=7,
     compile_seconds=120,

@@ -8,7 +8,7 @@ import numpy as np
 from ..framework import Framework
 from ..library import Library
 from ..model.messages import WorkerSetup
-from .numpy import NumpyAdapter, open_numpy
+from .numpy import NumpyAdapter
 
 
 def _seed(seed: int) -> None:
@@ -45,11 +45,10 @@ class NumbaAdapter(NumpyAdapter):
         return {name: value for name, value in made.items() if isinstance(value, kinds)}
 
 
-def open_numba(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+def open_numba(device: str, dtype: str) -> tuple:
     import numba
 
-    names, place, wait = open_numpy(device, dtype, threads, tf32)
-    return names | {"numba": numba}, place, wait
+    return {"numba": numba, "xp": np, "own_dtype": np.dtype(dtype)}, lambda array: array, lambda: None
 
 
 framework = Framework(
@@ -60,7 +59,7 @@ framework = Framework(
     packages=("numba",),
     install="Run pip install numba.",
     names={"numba": "numba", "xp": "numpy"},
-    script=open_numba,
+    script=(open_numba,),
     dash="4px,2px",
     open_markers=True,
     rank=8,

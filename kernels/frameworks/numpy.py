@@ -64,8 +64,8 @@ class NumpyAdapter(Adapter):
         return traced_peak(call)
 
 
-def open_numpy(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
-    return {"xp": np, "dtype": np.dtype(dtype)}, lambda array: array.copy("K"), lambda: None
+def open_numpy(device: str, dtype: str) -> tuple:
+    return {"xp": np, "own_dtype": np.dtype(dtype)}, lambda array: array, lambda: None
 
 
 framework = Framework(
@@ -76,7 +76,7 @@ framework = Framework(
     packages=("numpy",),
     install="Run pip install numpy.",
     names={"xp": "numpy"},
-    script=open_numpy,
+    script=(open_numpy,),
     dash="dot",
     open_markers=True,
     rank=2,

@@ -137,19 +137,17 @@ class PaddleAdapter(Adapter):
             self.paddle.device.cuda.empty_cache()
 
 
-def open_paddle(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+def open_paddle(device: str, dtype: str) -> tuple:
     import paddle
 
-    def place(array: np.ndarray) -> object:
+    def upload(array: np.ndarray) -> object:
         order = np.argsort([-stride for stride in array.strides], kind="stable")  # Keeps a permuted layout.
         tensor = paddle.to_tensor(array.transpose(order).copy()).transpose(np.argsort(order).tolist())
         return tensor.to(getattr(paddle, dtype)) if array.dtype.kind == "f" else tensor
 
     paddle.set_device("gpu:0" if device == "cuda" else "cpu")
-    if device == "cuda":
-        paddle.base.core.set_cublas_switch(tf32)
     wait = paddle.device.synchronize if device == "cuda" else lambda: None
-    return {"paddle": paddle, "xp": paddle, "dtype": getattr(paddle, dtype)}, place, wait
+    return {"paddle": paddle, "xp": paddle, "own_dtype": getattr(paddle, dtype)}, upload, wait
 
 
 framework = Framework(
@@ -160,7 +158,8 @@ framework = Framework(
     packages=("paddlepaddle", "paddlepaddle-gpu"),
     install="Run pip install paddlepaddle, or paddlepaddle-gpu for CUDA.",
     names={"paddle": "paddle", "xp": "paddle"},
-    script=open_paddle,
+    script=(open_paddle,),
+    seeder="seed",
     dash="dashdot",
     rank=4,
     library=PaddleLibrary,

@@ -1,4 +1,5 @@
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -150,16 +151,18 @@ class TaichiAdapter(Adapter):
             self._start(self.ti.WARN)
 
 
-def open_taichi(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+def open_taichi(device: str, dtype: str) -> tuple:
     import taichi as ti
 
-    def place(array: np.ndarray) -> object:
+    def upload(array: np.ndarray) -> object:
+        array = array.view(np.uint8) if array.dtype == bool else array
         tensor = ti.ndarray(ti.lang.util.to_taichi_type(array.dtype), array.shape)
         tensor.from_numpy(array)
         return tensor
 
-    ti.init(getattr(ti, device), enable_fallback=False, cpu_max_num_threads=threads)
-    return {"ti": ti}, place, ti.sync
+    if ti.lang.impl.get_runtime().prog is None:  # A second start would free the other variants' arrays.
+        ti.init(getattr(ti, device), enable_fallback=False, cpu_max_num_threads=int(os.environ["OMP_NUM_THREADS"]))
+    return {"ti": ti}, upload, ti.sync
 
 
 framework = Framework(
@@ -170,7 +173,7 @@ framework = Framework(
     packages=("taichi",),
     install="Run pip install taichi. It has no build for Python 3.14 or for Linux on Arm.",
     names={"ti": "taichi"},
-    script=open_taichi,
+    script=(open_taichi,),
     dash="dash",
     rank=3,
     doubling=(_DOUBLE, "double(a, out)\nout"),

@@ -201,25 +201,14 @@ class TorchAdapter(Adapter):
             self._gpu.empty_cache()
 
 
-def open_torch(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+def open_torch(device: str, dtype: str) -> tuple:
     import torch
 
-    from ._torch_parts import TorchAutograd, allows_tf32, moved, widened
+    def upload(array: np.ndarray) -> object:
+        return torch.from_numpy(array).to(device, getattr(torch, dtype) if array.dtype.kind == "f" else None)
 
-    def place(array: np.ndarray) -> object:
-        order = np.argsort([-stride for stride in array.strides], kind="stable")  # Keeps a permuted layout.
-        tensor = torch.tensor(array.transpose(order).copy(), device=device).permute(np.argsort(order).tolist())
-        return tensor.to(getattr(torch, dtype)) if array.dtype.kind == "f" else tensor
-
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-    wait = (lambda: None) if device == "cpu" else getattr(torch, device).synchronize
-    extras = {
-        "autograd": TorchAutograd(),
-        "adopt": lambda value: moved(value, device, getattr(torch, dtype)),
-        "widen": lambda value: widened(value, []),
-        "uses_tf32": lambda: device == "cuda" and allows_tf32(),
-    }
-    return {"torch": torch, "xp": torch, "dtype": getattr(torch, dtype), **extras}, place, wait
+    names = {"torch": torch, "xp": torch, "own_dtype": getattr(torch, dtype)}
+    return names, upload, getattr(torch, device).synchronize
 
 
 framework = Framework(
@@ -230,7 +219,8 @@ framework = Framework(
     packages=("torch",),
     install="Run pip install torch.",
     names={"torch": "torch", "xp": "torch"},
-    script=open_torch,
+    script=(open_torch,),
+    seeder="manual_seed",
     dash="solid",
     rank=1,
     library=lambda: _parts().TorchLibrary(),

@@ -47,12 +47,12 @@ class CompileAdapter(TorchAdapter):
             raise NotImplementedError(f"torch.compile compiled nothing and fell back to eager{cause}. Use plain torch.")
 
 
-def open_torch_compile(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+def open_torch_compile(device: str, dtype: str) -> tuple:
     import torch._dynamo
 
     torch._dynamo.config.recompile_limit = 1000
-    names, place, wait = open_torch(device, dtype, threads, tf32)
-    return names | {"compile_call": lambda call: torch.compile(call, dynamic=False)}, place, wait
+    names, upload, wait = open_torch(device, dtype)
+    return names | {"wrap": lambda call: torch.compile(call, dynamic=False)}, upload, wait
 
 
 framework = dataclasses.replace(
@@ -60,7 +60,7 @@ framework = dataclasses.replace(
     name="torch-compile",
     adapter=CompileAdapter,
     devices=("cuda", "cpu"),
-    script=open_torch_compile,
+    script=(open_torch, open_torch_compile),
     dash="longdash",
     rank=5,
     library=None,

@@ -28,11 +28,11 @@ class TritonAdapter(TorchAdapter):
         return super().dtype(name)
 
 
-def open_triton(device: str, dtype: str, threads: int, tf32: bool) -> tuple:
+def open_triton(device: str, dtype: str) -> tuple:
     import triton
 
-    names, place, wait = open_torch(device, dtype, threads, tf32)
-    return names | {"triton": triton, "tl": triton.language}, place, wait
+    names, upload, wait = open_torch(device, dtype)
+    return names | {"triton": triton, "tl": triton.language}, upload, wait
 
 
 framework = Framework(
@@ -43,7 +43,7 @@ framework = Framework(
     packages=("triton",),
     install="It comes with torch's CUDA builds for Linux.",
     names={**eager.names, "triton": "triton", "tl": "triton.language"},
-    script=open_triton,
+    script=(open_torch, open_triton),
     dash="longdashdot",
     rank=6,
     compile_seconds=120,

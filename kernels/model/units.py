@@ -106,6 +106,12 @@ def parse_value(text: str) -> int | float | str:
     return int(number) if number.is_integer() and (suffix or "." not in text) else number
 
 
+def environment_name(interpreter: str) -> str:
+    """The last part of its folder, which is what people call it."""
+    folder = re.sub(r"([\\/]\.?venv)?([\\/](bin|Scripts)[\\/]python[\w.]*)?[\\/]?$", "", interpreter)
+    return re.split(r"[\\/]", folder)[-1] or folder
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

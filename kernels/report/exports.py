@@ -51,7 +51,7 @@ def _code(result: Result) -> str:
     if request.comparison:
         hashes = [f"# {name!r} had the SHA-256 {digest!r}" for name, digest in result.modules.items()]
         return text.fenced("\n".join([*hashes, write_comparison(request.comparison)]), "toml")
-    parts = [header.inputs_code, *header.inputs_source]
+    parts = [header.inputs_code, *header.inputs_source, *header.reference_source]
     for source in header.sources:
         parts += [*source.support, f"# {source.variant!r} on {source.framework!r}\n{source.code}"]
     return text.fenced("\n\n\n".join(dict.fromkeys(filter(None, parts))), "python")

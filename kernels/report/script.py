@@ -1,40 +1,41 @@
-"""A Python script that repeats a run without Kernel Race: the run's stored code, and the harness in standalone/."""
+"""A Python script that repeats a run without Kernel Race: the run's stored code, and the loop in script.py.jinja."""
 
 import contextlib
 import hashlib
 import importlib.util
+import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .. import frameworks
 from ..analysis.result import Point, Result
 from ..backend import Backend
 from ..hardware.resources import THREAD_VARIABLES
 from ..model import units
 from ..model.errors import Refused
-from ..model.messages import runs_backward
+from ..model.messages import PASS
 from ..model.request import CLOCK_NAMES, Line
+from ..model.variables import WITHHELD
+from ..storage import store
 from ..storage.sharing import without_home
 from ..subjects import subject_of
-from .inlining import Inlined
 from .text import printable, terminal
 
-_OPENING = '''"""Repeats a Kernel Race run. It needs only NumPy and the frameworks that it races.
-
-RUN holds the code and the settings. The rest checks each result by Kernel Race's own rules, and times those that pass
-in shuffled rounds: the wall time of a batch and then a wait, with a warm cache. It gives medians, and no verdicts.
-"""'''
 # The others would hang the script or end it.
-_REPEATED = ("ok", "wrong", "error")
+_REPEATED = ("ok", "approximate", "wrong", "error")
 _WIDTH = 120
+# A compiler may read its source back, so it needs a file.
+_DEFINITION = re.compile(r"\b(def (?!call\()|class |lambda\b)")
 
 
 def _literal(value: Any, indent: str = "") -> str:
     """Python for plain data, in which code reads as it was written."""
     if isinstance(value, str) and "\n" in value and terminal(value) == value:
         for quotes in ('"""', "'''"):
-            if quotes not in value and not value.endswith((quotes[0], "\\")):
-                return f"r{quotes}{value}{quotes}"
+            if quotes not in value:
+                return f"r{quotes}\n{value}\n{quotes}"
     if not isinstance(value, dict | list) or (len(indent + repr(value)) < _WIDTH - 20 and "\\n" not in repr(value)):
         return repr(value)
     inner = indent + "    "
@@ -43,31 +44,100 @@ def _literal(value: Any, indent: str = "") -> str:
     return "{\n" + "".join(f"{inner}{key!r}: {_literal(item, inner)},\n" for key, item in value.items()) + f"{indent}}}"
 
 
-def _own_modules(result: Result) -> dict[str, str]:
-    """Those beside the comparison that are still as they ran. No file is read on an imported run's word."""
+def _local_folder(result: Result) -> Path | None:
+    """From the store, since an exported run holds none. No file is read on an imported run's word."""
+    stored = None if result.run.notes.imported else store.find(result.header.run)
+    return Path(folder) if stored and (folder := stored.header().request.folder) else None
+
+
+def _own_modules(result: Result, folder: Path) -> dict[str, str]:
+    """Those beside the comparison that are still as they ran."""
     found = {}
-    for name, digest in {} if result.run.notes.imported else result.modules.items():
+    for name, digest in result.modules.items():
         with contextlib.suppress(OSError, SyntaxError, ValueError):
-            if not Path(name).is_absolute():
-                source = Path(result.request.folder, name).expanduser().read_bytes()
-                if hashlib.sha256(source).hexdigest() == digest:
-                    found[name] = without_home(importlib.util.decode_source(source))
+            if hashlib.sha256(source := (folder / name).read_bytes()).hexdigest() == digest:
+                found[name] = without_home(importlib.util.decode_source(source))
     return found
 
 
-def _not_repeated(result: Result, run: dict[str, Any]) -> Iterator[str]:
+def _names_a_file(code: str, folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        names = {path.name for path in folder.iterdir()}
+        return not names.isdisjoint(re.findall(r"""["'](?:\./)?([^"'/\\\n]+)""", code))
+    return False
+
+
+def _lines(result: Result) -> dict[Line, list[Point]]:
+    """The references first, whether or not they raced."""
+    references = (line for line in (result.reference, result.backward_reference) if line)
+    lines: dict[Line, list[Point]] = {line.in_environment(0): [] for line in references}
+    for point in result.points:
+        if point.outcome in _REPEATED:
+            lines.setdefault(point.line.in_environment(0), []).append(point)
+    raced = {point.line.in_environment(0) for point in result.points}
+    return {line: points for line, points in lines.items() if points or line not in raced}
+
+
+def _environment(line: Line, threads: int, tf32: bool) -> dict[str, str]:
+    backend = Backend.parse(line.backend)
+    variables = {name: value for name, value in backend.traits.environment.items() if value}
+    variables |= dict.fromkeys([*THREAD_VARIABLES, *backend.traits.thread_variables], str(threads))
+    if backend.device == "cuda":
+        variables |= {"CUDA_VISIBLE_DEVICES": str(backend.card), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        variables |= {} if tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}
+    return variables | dict(backend.traits.environment_on.get(backend.device, {}))
+
+
+def _variants(result: Result, codes: dict[Line, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each line's entry, and the variables of the process that they share. One with `env` has its own process."""
+    request, subject = result.request, subject_of(result.request)
+    entries: dict[str, Any] = {}
+    shared: dict[str, str] = {}
+    devices: dict[str, str] = {}
+    for line, points in _lines(result).items():
+        backend, asked = Backend.parse(line.backend), subject.own_worker(_written(line))
+        threads, own = asked or (None, {})
+        variables = _environment(line, threads or request.threads or 1, request.tf32)
+        entry: dict[str, Any] = {"backend": line.backend, "code": codes[line]}
+        cases = {point.case for point in points} or {
+            case for case, params in enumerate(result.cases) if _is_reference(result, line, params)
+        }
+        if skips := sorted(set(range(len(result.cases))) - cases):
+            entry["skips"] = skips
+        # A framework opens one device in a process.
+        is_second_device = devices.setdefault(backend.family, line.backend) != line.backend
+        if asked or is_second_device or any(point.measured.own_worker for point in points):
+            entry["env"] = variables | {name: value for name, value in own.items() if value != WITHHELD}
+        else:
+            shared |= variables
+        entries[" ".join(printable(f"{line.variant} on {line.backend}").split())] = entry
+    return entries, shared
+
+
+def _is_reference(result: Result, line: Line, params: units.Params) -> bool:
+    reference = result.reference_at(params)
+    return reference is not None and reference.in_environment(0) == line
+
+
+def _written(line: Line) -> tuple[str, str]:
+    return line.variant, Backend.parse(line.backend).framework
+
+
+def _not_repeated(result: Result, is_apart: bool, modules: dict[str, str]) -> Iterator[str]:
     request = result.request
     if request.clock != "batch":
         yield f"the run's clock, {CLOCK_NAMES[request.clock]}"
     if request.cache != "warm":
         yield "the run's cold cache"
+    if request.tf32:
+        yield "TF32, which is left as each framework has it"
     if result.environments:
         yield f"the run used {', '.join(result.environments.values())}, and this script only its own Python"
-    if len(run["processes"]) > 1:
+    if is_apart:
         yield "pairing between all lines, since some need processes of their own, which run one after another"
-    if not request.comparison and not result.header.reference_source:
-        yield "the check against NumPy, which the run did not store, so lines are checked against the first"
-    if lacking := [name for name in result.modules if name not in run["modules"]]:
+    if withheld := result.withheld():
+        yield f"the values of {units.joined(withheld)}, which were withheld. Set them before you start it"
+    if lacking := [name for name in result.modules if name not in modules]:
         yield f"{units.joined(lacking)} as in the run. They have changed or lie elsewhere, so are imported as found"
     for point in result.points:
         name, facts = point.line.variant, point.measured.facts
@@ -79,94 +149,61 @@ def _not_repeated(result: Result, run: dict[str, Any]) -> Iterator[str]:
             yield f"waiting for the result of {name}, so its time is too short"
 
 
-class _Lines:
-    def __init__(self, result: Result) -> None:
-        self._result, self._subject = result, subject_of(result.request)
-        self.points: dict[Line, list[Point]] = {}
-        for point in result.points:
-            if point.outcome in _REPEATED:
-                self.points.setdefault(point.line.in_environment(0), []).append(point)
-        backward = result.backward_reference or result.reference
-        references = (backward if runs_backward(params) else result.reference for params in result.cases)
-        first = next(iter(self.points), None) if result.request.comparison else None  # Format 1 names none.
-        self.references = [line.in_environment(0) if line else first for line in references]
-        raced = {point.line.in_environment(0) for point in result.points}
-        unraced = (line for line in self.references if line and line not in raced)
-        self.lines = list(dict.fromkeys([*self.points, *unraced]))
-        self.processes: dict[object, dict[str, Any]] = {}
-
-    def _process(self, line: Line) -> tuple[int, int]:
-        """Its number and its threads. Lines share one unless they need other settings, or another device."""
-        backend = Backend.parse(line.backend)
-        asked = self._subject.own_worker((line.variant, backend.framework))
-        threads, variables = asked or (None, {})
-        threads = threads or self._result.request.threads or 1
-        siblings = (each.backend for each in self.lines if Backend.parse(each.backend).family == backend.family)
-        key: object = list(dict.fromkeys(siblings)).index(line.backend), backend.card
-        if asked or any(point.measured.own_worker for point in self.points.get(line, [])):
-            key = line
-        card = {"CUDA_VISIBLE_DEVICES": str(backend.card), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-        process = self.processes.setdefault(key, {"env": {}, "card": {}})
-        process["card"] |= card if backend.device == "cuda" else {}
-        process["env"] |= {name: value for name, value in backend.traits.environment.items() if value}
-        process["env"] |= dict.fromkeys([*THREAD_VARIABLES, *backend.traits.thread_variables], str(threads))
-        process["env"] |= {**backend.traits.environment_on.get(backend.device, {}), **variables}
-        return list(self.processes).index(key), threads
-
-    def fields(self, line: Line) -> dict[str, Any]:
-        points, (process, threads) = self.points.get(line, []), self._process(line)
-        facts = [point.measured.facts for point in points]
-        cases = {point.case for point in points} or {n for n, each in enumerate(self.references) if each == line}
-        return {
-            "cases": sorted(cases),
-            "process": process,
-            "threads": threads,
-            "races": bool(points),
-            "any_order": any(each.order_kept is not None for each in facts),
-            "preallocated": any(each.preallocated for each in facts),
-            "changes_inputs": any(each.changes_inputs for each in facts),
-        }
-
-
-def _run(result: Result, lines: _Lines) -> dict[str, Any]:
-    request = result.request
-    keys = {line: (line.variant, Backend.parse(line.backend).framework) for line in lines.lines}
-    settings, variants = subject_of(request).script_parts(result.header, set(keys.values()))
-    if not set(keys.values()) <= variants.keys():
-        raise Refused("The run's stored code is damaged, so it cannot become a script.")
-    entries = [line._asdict() | variants[key] | lines.fields(line) for line, key in keys.items()]
-    run = {
-        "title": printable(result.title),
-        **settings,
-        "lines": entries,
-        "cases": result.cases,
-        "reference_at": [lines.lines.index(line) if line in lines.lines else None for line in lines.references],
-        **request.model_dump(include={"dtype", "seed", "tf32", "folder"}),
-        "on_host": result.header.on_host,
-        "answers_repeat": not any(point.measured.facts.answer_changes for point in result.timed),
-        "processes": list(lines.processes.values()),
-        "apart": len(lines.processes) > 1 or any(point.measured.own_worker for point in result.points),
-        "modules": _own_modules(result),
-    }
-    return run | {"not_repeated": list(dict.fromkeys(map(printable, _not_repeated(result, run))))}
-
-
 def to_script(result: Result) -> str:
-    subject, lines = subject_of(result.request), _Lines(result)
+    import jinja2  # Slow to import, and no run needs it.
+
+    request, header, subject, lines = result.request, result.header, subject_of(result.request), _lines(result)
     if subject.why_not_again:
         raise Refused(subject.why_not_again)
-    if not lines.points:
+    if not any(lines.values()):
         raise Refused("No variant ran, so there is nothing for a script to repeat. Export a run that has timings.")
-    harness = Inlined()
-    harness.add("kernels.standalone.timing", "main")
-    harness.add(f"kernels.standalone.{subject.workload}", "case_type")
-    openers = {Backend.parse(line.backend).family: Backend.parse(line.backend).traits.script for line in lines.lines}
-    for opener in openers.values():
-        harness.add(f"kernels.frameworks.{opener.__module__.rpartition('.')[2]}", opener.__name__)
-    named = ", ".join(f"{family!r}: {opener.__name__}" for family, opener in openers.items())
-    parts = [
-        f"{_OPENING}\n\n{harness.imports()}\n\nRUN = {_literal(_run(result, lines))}",
-        harness.definitions(),
-        f'if __name__ == "__main__":\n    main(RUN, case_type, {{{named}}})\n',
-    ]
-    return "\n\n\n".join(parts)
+    parts = subject.script_parts(header)
+    if not set(map(_written, lines)) <= parts.variants.keys():
+        raise Refused("The run's stored code is damaged, so it cannot become a script.")
+    variants, environment = _variants(result, {line: parts.variants[_written(line)] for line in lines})
+    folder = _local_folder(result)
+    modules = _own_modules(result, folder) if folder else {}
+    code = "\n".join([parts.inputs, *(entry["code"] for entry in variants.values()), *modules.values()])
+    is_apart = any("env" in entry for entry in variants.values())
+    notes = [f"Not repeated here: {each}." for each in _not_repeated(result, is_apart, modules)]
+    optional = {"COMPARE": parts.compare, "MODULES": modules}
+    if folder and _names_a_file(code, folder):
+        if (at_home := without_home(folder.as_posix())).startswith("~"):
+            optional["FOLDER"] = at_home
+        else:
+            notes.append("Start it in the comparison's folder, which holds its data.")
+    constants = {
+        "HEADING": "\n".join(dict.fromkeys(" ".join(printable(each).split()) for each in [result.title, *notes])),
+        "DTYPE, SEED": (request.dtype or "float32", request.seed),
+        "CASES": result.cases,
+        "INPUTS": parts.inputs,
+        "VARIANTS": variants,
+        **{name: value for name, value in optional.items() if value},
+    }
+    backends = [Backend.parse(line.backend) for line in lines]
+    openers = dict.fromkeys(inspect.getsource(each) for backend in backends for each in backend.traits.script)
+    mentioned = set(re.findall(r"\w+", "\n".join([code, *openers])))
+    has_home = bool(re.search("[\"']~/", code))
+    unplaced = ("__builtins__", *header.on_host)
+    template = jinja2.Template(Path(f"{__file__}.jinja").read_text(encoding="utf-8"), keep_trailing_newline=True)
+    return template.render(
+        environment=repr(environment),
+        constants={name: _literal(value) for name, value in constants.items()},
+        openers=openers,
+        seeders={
+            each.module: each.seeder
+            for each in frameworks.registry().values()
+            if each.seeder and each.module in mentioned
+        },
+        unplaced=repr(unplaced),
+        passes=PASS in result.cases[0] and any(backend.traits.differentiates for backend in backends),
+        differentiated="names" if header.differentiated is None else repr(header.differentiated),
+        wraps='"wrap"' in "".join(openers),
+        any_order=any(point.measured.facts.order_kept is not None for point in result.timed),
+        apart=is_apart,
+        skips=any("skips" in entry for entry in variants.values()),
+        has_records=bool(re.search("dataclass|SimpleNamespace", code)),
+        has_home=has_home,
+        files=has_home or any(map(optional.get, ("MODULES", "FOLDER"))) or bool(_DEFINITION.search(code)),
+        has_user="/USER/" in code,
+    )

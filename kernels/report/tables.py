@@ -153,10 +153,12 @@ def remarks(result: Result) -> list[str]:
     found_a_gpu = any(":cpu" not in facts.name and facts.available for facts in backends)
     said = list(result.header.notes)
     said += _about_the_reference(result)
+    if withheld := result.withheld():
+        said.append(f"The export withheld the value of {units.joined(withheld)}, which could be private.")
     if result.base_environment:
         said.append(f"Each ratio is to the same line in {result.baseline_name()}.")
     if len(result.environments) > 1 and (
-        beside := [name for name in result.modules if not name.startswith(("/", "~")) and ":" not in name]
+        beside := [name for name in result.modules if not name.startswith(("/", "~", "…")) and ":" not in name]
     ):
         said.append(f"Every environment imports the same {units.joined(beside[:3])}, from the comparison's folder.")
     said += [

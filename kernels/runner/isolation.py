@@ -1,7 +1,6 @@
 """Which worker each line runs in. A line that needs its own gets one, for the rest of the run."""
 
 import dataclasses
-import re
 from collections.abc import Mapping
 
 from ..backend import Backend
@@ -9,10 +8,9 @@ from ..hardware.resources import THREAD_VARIABLES
 from ..model.messages import WorkerSetup
 from ..model.request import Line
 from ..model.units import Params
+from ..model.variables import shown_settings
 from ..subjects import Subject
 from .pool import Pool
-
-_SECRET = re.compile("(^|_)(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(_|$)")
 
 
 class Isolation:
@@ -67,4 +65,4 @@ class Isolation:
         setup = self.setup(line)
         threads = {"threads": str(setup.threads)} if setup.threads != self._pool.usual(line.backend).threads else {}
         settings = {**threads, **dict(setup.env), **changed}
-        return {name: "hidden" if _SECRET.search(name) else value[:200] for name, value in settings.items()}
+        return {name: value[:200] for name, value in shown_settings(settings, dict(setup.env)).items()}

@@ -8,7 +8,6 @@ from ..analysis.result import Result
 from ..analysis.standing import open_lines
 from ..model import units
 from ..model.errors import Refused
-from ..model.messages import runs_backward
 from ..model.records import AddedCase, MoreSamples, Retrial
 from ..model.request import Line, Request
 from ..model.units import Params
@@ -25,13 +24,9 @@ _MOST_ADDED_CASES = 16
 _USUAL_BUDGET = Request().budget
 
 
-def _reference(result: Result, params: Params) -> Line | None:
-    return result.backward_reference if runs_backward(params) else result.reference
-
-
 def _check(context: Context, case_run: CaseRun, result: Result, params: Params) -> Watch:
     """Code that has changed since the run began would mix two things in one line."""
-    case_run.check(_reference(result, params))
+    case_run.check(result.reference_at(params))
     if changed := [name for name, digest in case_run.modules.items() if result.modules.get(name, digest) != digest]:
         raise Refused(f"{units.joined(changed)} changed since this run, so nothing was added to it. Run it again.")
     return context.warm_up(case_run)
@@ -55,7 +50,7 @@ def _add_samples(context: Context, result: Result, due: dict[int, list[Line]]) -
         with context.case_run(params, lines, budget) as case_run:
             watch = _check(context, case_run, result, params)
             sampler = case_run.sampler(result.baseline, earlier)
-            points = visits.begin(case_run, number, params, _reference(result, params), sampler)
+            points = visits.begin(case_run, number, params, result.reference_at(params), sampler)
         if failed := next((point for point in points if point.outcome != "ok"), None):
             where = f"{result.name(failed.line)} at {context.name(params)}"
             raise Refused(f"{where} no longer works, so it keeps the samples that it had. {failed.reason}")
@@ -107,7 +102,7 @@ def _add_case(context: Context, result: Result, axis: str, value: float) -> None
     with context.case_run(params, lines, max(context.request.budget, _USUAL_BUDGET)) as case_run:
         watch = _check(context, case_run, result, params)
         sampler = case_run.sampler(result.baseline)
-        points = Visits(context, 1).begin(case_run, number, params, _reference(result, params), sampler)
+        points = Visits(context, 1).begin(case_run, number, params, result.reference_at(params), sampler)
     work = cost.work_of_cases(context.request.changed(sweep=context.request.sweep | {axis: [value]}))
     added = AddedCase(case=number, value=value, work=work[0] if work else None)
     context.folder.append(added, watch.conditions(number), *points)

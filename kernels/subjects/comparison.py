@@ -10,10 +10,13 @@ from ..model import units
 from ..model.axes import Axis, Choice, Listed
 from ..model.cases import CASE, Sweep
 from ..model.comparison import Comparison, Snippet
+from ..model.errors import Refused
 from ..model.messages import PASS, PASSES
 from ..model.records import Header, Source
 from ..model.request import MAX_VALUES, Request
 from ..model.units import Params
+from ..model.variables import WITHHELD
+from ..worker.snippets import as_function
 from . import comparison_rules
 from .interface import ScriptParts, Subject, Written
 
@@ -31,6 +34,9 @@ class ComparisonSubject(Subject):
 
     def require_sound(self) -> None:
         comparison_rules.require_sound(self._comparison)
+        for snippet in self._comparison.variants:
+            for name in (name for name, value in snippet.env.items() if value == WITHHELD):
+                raise Refused(f"The export withheld {name} of {snippet.name}. Give it your own value, or remove it.")
 
     def for_worker(self) -> dict[str, Any]:
         return self._comparison.model_dump(exclude={"axes", "cases", "dtype", "threads"})
@@ -139,8 +145,10 @@ class ComparisonSubject(Subject):
             "differentiated": comparison.grad,
         }
 
-    def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
+    def script_parts(self, header: Header) -> ScriptParts:
         comparison = self._comparison
-        settings = comparison.model_dump(include={"check", "tolerance", "grad", "inputs"})
-        snippets = {key: snippet for key in wanted if (snippet := self._snippet(key))}
-        return settings, {key: each.model_dump(include={"setup", "code"}) for key, each in snippets.items()}
+        variants = {
+            (each.name, each.framework): "\n".join(filter(None, [each.setup, as_function(each.code)]))
+            for each in comparison.variants
+        }
+        return ScriptParts(comparison.inputs, variants)

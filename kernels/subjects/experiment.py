@@ -1,5 +1,6 @@
 """A built-in experiment, as a subject."""
 
+import ast
 import functools
 import re
 from dataclasses import dataclass
@@ -52,6 +53,15 @@ def _shapes(value: Any) -> list[tuple[int, ...]]:
     if isinstance(value, _Shape):
         return [value.shape]
     return [shape for item in value for shape in _shapes(item)] if isinstance(value, list | tuple) else []
+
+
+def _arguments(function: str, **special: str) -> str:
+    """A call's keywords, each of which passes the global of its name unless `special` says otherwise."""
+    try:
+        names = [node.arg for node in ast.walk(ast.parse(function).body[0].args) if isinstance(node, ast.arg)]  # type: ignore[attr-defined]
+    except (SyntaxError, ValueError, IndexError, AttributeError):  # An imported run's source may be damaged.
+        names = []
+    return ", ".join(f"{name}={special.get(name, name)}" for name in names)
 
 
 def _runs_anywhere(framework: str) -> bool:
@@ -171,11 +181,23 @@ class ExperimentSubject(Subject):
             "dtype_axis": experiment.dtype_axis,
         }
 
-    def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
-        texts = ["Tensor = Module = Call = Inputs = object", *header.inputs_source, *header.reference_source]
-        functions = {}
+    def script_parts(self, header: Header) -> ScriptParts:
+        hints = "Tensor = Module = Call = Inputs = object"
+        drawing = next((text for text in header.inputs_source if text.startswith("def inputs(")), "")
+        draw = f"Draw({header.request.seed}, globals().get('dtype', {header.request.dtype!r}))"
+        inputs = [hints, *header.inputs_source, f"globals().update(inputs({_arguments(drawing, draw=draw)}))"]
+        harness = {"empty": "lambda shape: place(np.zeros(shape, real))"}
+        harness |= {"as_input": "lambda tensor: tensor", "dtype": "own_dtype"}
+        variants = {}
         for source in header.sources:
-            if (source.variant, source.framework) in wanted and (name := re.search(r"def (\w+)", source.code)):
-                texts += [*source.support, _OWN_IMPORT.sub("", source.code)]
-                functions[source.variant, source.framework] = {"function": name[1]}
-        return {"exact": header.exact, "source": "\n\n\n".join(dict.fromkeys(texts))}, functions
+            if name := re.search(r"def (\w+)", source.code):
+                code = _OWN_IMPORT.sub("", source.code)
+                # First, since a variant may have the name of an input.
+                given = f"given = dict({_arguments(code, **harness)})"
+                parts = [given, *source.support, code, f"call = {name[1]}(**given)"]
+                variants[source.variant, source.framework] = "\n\n".join(parts)
+        has_readout = any(text.startswith("def readout(") for text in header.inputs_source)
+        compare = (
+            "def call(): return readout(list(result) if isinstance(result, tuple) else result)" if has_readout else ""
+        )
+        return ScriptParts("\n\n".join(dict.fromkeys(inputs)), variants, compare)

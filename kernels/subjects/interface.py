@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..experiment import Work
 from ..model.axes import Axis
@@ -15,8 +15,15 @@ from ..model.units import Params, Value
 
 Written = tuple[str, str]
 """A variant's name and its framework."""
-ScriptParts = tuple[dict[str, Any], dict[Written, dict[str, Any]]]
-"""What its module in standalone/ needs to know of the run, and of each variant."""
+
+
+class ScriptParts(NamedTuple):
+    """A run's code as an exported script runs it."""
+
+    inputs: str
+    variants: dict[Written, str]
+    compare: str = ""
+    """It, and each variant, defines `call`."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Subject(ABC):
     own_code: bool
     """The user's code needs permission to run, and workers that nothing else has used."""
     workload: str
-    """The module in worker/ that runs it, and the one in standalone/ that repeats it."""
+    """The module in worker/ that runs it."""
     why_not_again = ""
     """Why a stored run of it cannot be run again, added to or made a script."""
     source_note = ""
@@ -81,7 +88,7 @@ class Subject(ABC):
         """What else a run stores of it."""
 
     @abstractmethod
-    def script_parts(self, header: Header, wanted: set[Written]) -> ScriptParts:
+    def script_parts(self, header: Header) -> ScriptParts:
         """From the source that the run stored."""
 
     def require_sound(self) -> None:

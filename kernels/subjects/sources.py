@@ -9,7 +9,7 @@ _FOLLOWED = ("kernels.custom", "kernels.draw")
 
 
 @functools.cache
-def parsed(module: str) -> tuple[list[str], dict[str, ast.stmt]]:
+def _parsed(module: str) -> tuple[list[str], dict[str, ast.stmt]]:
     text = _ROOT.joinpath(*module.rpartition("kernels.")[2].split(".")).with_suffix(".py").read_text(encoding="utf-8")
     definitions: dict[str, ast.stmt] = {}
     for node in ast.parse(text).body:
@@ -22,7 +22,7 @@ def parsed(module: str) -> tuple[list[str], dict[str, ast.stmt]]:
     return text.splitlines(), definitions
 
 
-def text_of(lines: list[str], node: ast.stmt) -> str:
+def _text_of(lines: list[str], node: ast.stmt) -> str:
     decorators = [d for d in getattr(node, "decorator_list", []) if "experiment.variant" not in ast.unparse(d)]
     start = min(part.lineno for part in [node, *decorators]) - 1
     while start and lines[start - 1].startswith("#"):
@@ -30,14 +30,14 @@ def text_of(lines: list[str], node: ast.stmt) -> str:
     return "\n".join(lines[start : node.end_lineno])
 
 
-def own_names(node: ast.AST) -> set[str]:
+def _own_names(node: ast.AST) -> set[str]:
     """Those that a definition binds for itself."""
     stored = {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
     return stored | {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
 
 
 def _collect_needs(module: str, node: ast.AST, found: dict[tuple[str, str], str]) -> None:
-    local = own_names(node)
+    local = _own_names(node)
     for part in ast.walk(node):
         if isinstance(part, ast.Name) and part.id not in local:
             _collect(module, part.id, found)
@@ -47,7 +47,7 @@ def _collect_needs(module: str, node: ast.AST, found: dict[tuple[str, str], str]
 
 
 def _collect(module: str, name: str, found: dict[tuple[str, str], str]) -> None:
-    lines, definitions = parsed(module)
+    lines, definitions = _parsed(module)
     node = definitions.get(name)
     if node is None or name == "experiment" or (module, name) in found:
         return
@@ -58,7 +58,7 @@ def _collect(module: str, name: str, found: dict[tuple[str, str], str]) -> None:
     found[module, name] = ""
     _collect_needs(module, node, found)
     del found[module, name]  # Put it back after what it needs.
-    found[module, name] = text_of(lines, node)
+    found[module, name] = _text_of(lines, node)
 
 
 def source_of(module: str, name: str) -> tuple[str, list[str]]:
@@ -71,7 +71,7 @@ def source_of(module: str, name: str) -> tuple[str, list[str]]:
 
 def field_source(module: str, field: str) -> list[str]:
     """Definitions that give one of an experiment's fields, which may be a lambda, under the field's name."""
-    made = parsed(module)[1].get("experiment")
+    made = _parsed(module)[1].get("experiment")
     keywords = (part for part in ast.walk(made) if isinstance(part, ast.keyword)) if made else ()
     if not (value := next((each.value for each in keywords if each.arg == field), None)):
         return []

@@ -61,6 +61,21 @@ def returning_result(body: list[ast.stmt]) -> list[ast.stmt]:
     return [*start, last]
 
 
+def as_function(code: str) -> str:
+    """The source of `call`, which runs the code and returns its result. A name that it rebinds starts afresh."""
+    try:
+        tree = ast.parse(code)
+    except (SyntaxError, ValueError):
+        return code
+    read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    grown = {name for node in ast.walk(tree) if isinstance(node, ast.AugAssign) for name in assigned_names(node.target)}
+    rebound = ", ".join(f"{name}=globals().get({name!r})" for name in sorted(assigned_names(tree) & (read | grown)))
+    is_one_line = "\n" not in code and len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr)
+    module: Any = ast.parse(f"def call({rebound}): pass")
+    module.body[0].body = returning_result(tree.body)
+    return f"def call({rebound}): return {code}" if is_one_line else ast.unparse(module)
+
+
 class Snippet(ABC):
     """One variant of a user's, at one case. It is set up again whenever the inputs are placed afresh."""
 
