@@ -22,7 +22,8 @@ from .hardware import host
 from .library import Autograd, Library
 from .model.messages import Clock, WorkerSetup
 
-Loop = Callable[[int], None]
+Loop = Callable[[int], Any]
+"""Makes that many calls, and returns the result of the last."""
 Profile = dict[str, Any]
 """The fields of records.Profile."""
 
@@ -162,7 +163,8 @@ class Adapter(ABC):
     def wait(self) -> None: ...
 
     def write(self, tensor: Tensor, values: np.ndarray) -> None:
-        self.copier(self.upload(values, values.dtype.name), tensor)()
+        """Into the memory that it has, and as far as can be without leaving a sign on the tensor."""
+        self.copier(self.upload(values, self.dtype_name(tensor)), tensor)()
 
     def begin_case(self, dtype: str) -> None:
         """Refuses a dtype that the backend lacks."""

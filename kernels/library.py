@@ -59,6 +59,18 @@ class Library(ABC):
         """The weights of a module."""
         return iter(())
 
+    def weights(self, value: Any) -> Iterator[tuple[str, Tensor]]:
+        """A module's parameters and buffers, each with its name within it, or a bare parameter."""
+        return iter(())
+
+    def namespaces(self) -> dict[str, Any]:
+        """The modules and classes whose functions code calls, by name. Replacing one would affect other variants."""
+        return {}
+
+    def allow_repeats(self) -> None:
+        """In a worker, before a user's code, which runs many times there."""
+        return
+
     def describe(self, value: Any) -> str | None:
         """Of a module or a tensor: a text that changes when someone changes its mode, layout or weights."""
         return None

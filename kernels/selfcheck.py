@@ -70,7 +70,11 @@ def check_results(
     lines = [Line(name, backend) for name in names]
     with contextlib.closing(CaseRun(pool, request, request.grid().cases[0], lines)) as case_run:
         case_run.check(reference=None)
-        return {name: case_run.failures().get(Line(name, backend)) for name in names}
+        states = {name: case_run.states[Line(name, backend)] for name in names}
+        return {
+            name: Failed("wrong", each.approximate) if each.approximate else each.failure
+            for name, each in states.items()
+        }
 
 
 def _every_result(pool: Pool, backend: str) -> tuple[Literal["pass", "fail"], str]:

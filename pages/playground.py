@@ -32,7 +32,7 @@ _MOST_DRAFTS_LISTED = 10
 @functools.cache
 def _examples() -> dict[str, Draft]:
     variants = [DraftVariant(name="first"), DraftVariant(name="second")]
-    blank = Draft(inputs="a = rng.random(n)", axes="n = [1024, 65536, 1048576]", variants=variants)
+    blank = Draft(inputs="a = rng.standard_normal(n)", axes="n = [1024, 65536, 1048576]", variants=variants)
     return {naming.slug(title): Draft.of(comparison) for title, comparison in examples().items()} | {_BLANK: blank}
 
 

@@ -1,6 +1,5 @@
 """Accuracy as a figure, the reference, and answers that change."""
 
-import numpy as np
 import pytest
 
 from kernels.analysis.cautions import cautions
@@ -8,7 +7,7 @@ from kernels.analysis.finding import finding
 from kernels.report import figures, tables
 from kernels.report.exports import export
 from kernels.report.summary import summary
-from kernels.worker import check, failures
+from kernels.worker import failures
 from tests.support import comparison, on_torch, opening, outcomes, race, reasons
 
 
@@ -25,13 +24,6 @@ def test_code_that_is_more_exact_than_the_reference_passes_and_has_the_smaller_e
     assert exact < 1e-7 < 1e-4 < sloppy
     assert wrong == pytest.approx(1, abs=0.05)
     assert "The reference is v0. Errors are against the same code in float64." in tables.remarks(result)
-
-
-@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
-def test_the_error_is_the_ratio_of_norms_at_any_scale(scale):
-    expected = np.array([3, 4, np.inf, np.nan]) * scale
-    assert check.compare(expected + np.array([0, 1, 0, 0]) * scale, expected, 0).error == pytest.approx(0.2)
-    assert check.compare(np.array([np.nan, 4, np.inf, np.nan]), expected, 0).error is None
 
 
 def test_a_reference_that_cannot_be_widened_soundly_stands_as_it_is(pool):
@@ -61,14 +53,13 @@ def test_leaving_the_first_variant_out_does_not_move_the_reference(pool, chosen)
     assert summary(result)["reference"]["variant"] == "v0"
 
 
-def test_a_wrong_reason_gives_the_error_and_the_remedy_that_fits(pool):
+def test_a_reason_gives_the_figure_that_was_judged_and_only_a_remedy_that_fits(pool):
     variants = "np.sort(a)", "a", "np.sort(a) * 1.005", "np.random.default_rng().random(n)", "-a"
-    _, order, near, random, other = reasons(race(pool, comparison=comparison(*variants)))
+    _, order, near, *others = reasons(race(pool, comparison=comparison(*variants)))
     assert 'check = "any-order"' in order
-    assert "error is 5e-3" in near
-    assert "tolerance = 0.01" in near
-    assert 'check = "shape"' in random
-    assert other.endswith("The reference is v0, also run in float64.")
+    assert "off by up to 3.3e-3 of their scale, where the tolerance is 5e-5" in near
+    assert near.endswith("give this variant tolerance = 3.4e-3.")
+    assert all(each.endswith("The reference is v0, also run in float64.") for each in others)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +72,7 @@ def test_a_wrong_reason_gives_the_error_and_the_remedy_that_fits(pool):
         ),
         ({"check": "shape"}, ["rng.random(n)", "np.random.rand(n)", "rng.random(3)"], "only shapes checked"),
         ({"tolerance": 0.01}, ["a * 2", "a * 2.01", "a * 2.2"], "tolerance 0.01"),
-        ({"tolerance": 0}, ["a * 2", "a + a", "a * 2.00001"], "tolerance 0"),
+        ({"tolerance": 0}, ["a * 2", "a + a", "a * 2.2"], "tolerance 0"),
     ],
 )
 def test_another_check_admits_what_it_should_and_every_display_says_so(pool, fields, variants, remark):
@@ -100,12 +91,12 @@ def test_an_answer_that_changes_is_wrong_unless_the_references_does_too(pool):
     assert "a later one was not" in result.points[2].reason
     both = race(pool, comparison=comparison(adds_up, adds_up))
     assert outcomes(both) == ["ok", "ok"]
-    assert "answer_changes" in kinds(both)
+    assert "answer_changes" not in kinds(both), "Several calls were compared."
 
 
 def test_the_finding_doubts_an_answer_that_was_computed_before_the_call(pool):
     kept = "y = np.sort(a)"
-    cached = "import functools\nf = functools.cache(lambda: np.sort(a))"
+    cached = "import functools\nf = functools.cache(lambda: np.sort(a))\nf()"
     honest = [
         "np.sort(a)",
         {"setup": "out = np.sort(a)", "code": "out[:] = a\nout.sort()\nout"},

@@ -67,7 +67,7 @@ def test_the_ranking_follows_the_pairs_where_the_medians_would_mislead():
 def test_a_doubt_that_could_change_the_answer_is_in_the_headline():
     busy = Conditions(case=0, seconds=2, other_cpu_seconds=3)
     assert "a busy machine" in headline(made_up({"a": [NOISY], "b": [1]}, busy))
-    assert "computed before" in headline(made_up({"a": [1], "b": [2]}, facts={"a": {"reuses_answer": True}}))
+    assert "a reuses an answer" in headline(made_up({"a": [1], "b": [2]}, facts={"a": {"reuses_answer": True}}))
     assert "check off" in headline(made_up({"a": [1], "b": [2]}, facts={"a": {"check": "off"}}))
     software = BackendFacts(name="taichi:vulkan", available=True, software=True)
     assert "software renderer" in headline(made_up({"a": [1], "b": [2]}, software, backend="taichi:vulkan"))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernels.analysis.cautions import cautions
+from kernels.analysis.doubts import about_the_check
 from kernels.analysis.finding import finding
 from kernels.model.errors import Refused
 from kernels.model.request import Request
@@ -169,8 +169,9 @@ def test_the_shipped_examples_run(pool, example):
     fixed = {axis: values[-1] if axis == "pass" else values[0] for axis, values in example.axes.items()}
     variants = [variant.name for variant in example.variants if variant.framework != "triton"]
     result = race(pool, comparison=example, fixed=fixed, variants=variants, backends=["torch:cpu"])
-    assert [point.reason for point in result.points] == [None] * len(variants)
-    assert not {caution.kind for caution in cautions(result)} & {"weak_check", "reused_answer", "answer_changes"}
+    assert outcomes(result) == ["approximate" if name == "float16" else "ok" for name in variants]
+    assert {each.kind for each in about_the_check(result, {})} <= {"work_in_setup"}
+    assert "rng.random(" not in example.inputs, "Values of one sign hide faults."
 
 
 @pytest.mark.parametrize("address", [None, "", "0.0.0.0", "::", "example.test"])

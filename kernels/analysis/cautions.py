@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import NamedTuple
 
 from ..model import units
 from ..model.records import Sample
 from . import faults, stats
+from .doubts import Caution as Caution
+from .doubts import about_the_check, named
 from .result import Point, Result
 from .standing import Standing, standings
 from .stats import per_call
@@ -23,6 +24,9 @@ _FAR_SLOWER = 1.5
 
 
 _GISTS = {
+    "other_inputs": "a variant fails on other inputs",
+    "work_in_setup": "work in a setup",
+    "unchecked_part": "a part is unchecked",
     "reused_answer": "an answer was computed before the timed call",
     "weak_check": "a weak check",
     "recast": "an input was recast",
@@ -41,15 +45,8 @@ _GISTS = {
 Parts = tuple[Sequence[Sample], ...]
 
 
-class Caution(NamedTuple):
-    kind: str
-    message: str
-    remedy: str
-    could_change_answer: bool = True
-
-    @property
-    def gist(self) -> str:
-        return _GISTS[self.kind]
+def gist(caution: Caution) -> str:
+    return _GISTS[caution.kind]
 
 
 def drifted_thirds(samples: Sequence[Sample]) -> Parts:
@@ -78,7 +75,7 @@ def _differs_in_part(result: Result, lead: Standing, point: Point, parts: Parts)
     """Whether one part of this point's samples would, by itself, undo a win or a tie."""
     if lead.kind in ("alone", "unresolved"):  # Alone, its time is the answer. Unresolved, there is none to undo.
         return lead.kind == "alone"
-    (first, *rest), limit = result.ranked(lead.case), 1 + result.request.margin
+    (first, *rest), limit = result.contenders(lead.case), 1 + result.request.margin
     for other in rest if point is first else [first]:
         for part in parts:
             if ratio := stats.paired_median(part, other.measured.samples):
@@ -92,7 +89,7 @@ def _differs_in_part(result: Result, lead: Standing, point: Point, parts: Parts)
 def _leads_without_faults(result: Result, lead: Standing, point: Point) -> bool:
     if point.line not in lead.beaten:
         return False
-    mine, leaders = (1 - faults.share_of_time(result, each) for each in (point, result.ranked(lead.case)[0]))
+    mine, leaders = (1 - faults.share_of_time(result, each) for each in (point, result.contenders(lead.case)[0]))
     return lead.beaten[point.line] * mine / leaders < 1
 
 
@@ -103,39 +100,13 @@ def _slowdown(point: Point) -> float:
 def _loses_on_fresh_memory(result: Result, lead: Standing, point: Point) -> bool:
     if point.line != lead.leader:
         return False
-    slowed = {each.line: _slowdown(each) for each in result.ranked(lead.case)}
+    slowed = {each.line: _slowdown(each) for each in result.contenders(lead.case)}
     return any(behind * slowed[line] < slowed[point.line] for line, behind in lead.beaten.items())
-
-
-def _named(result: Result, points: list[Point]) -> str:
-    first = f"{result.name(points[0].line)} at {result.grid.name(points[0].case)}"
-    return f"{first} and {units.counted(len(points) - 1, 'more point')}" if len(points) > 1 else first
 
 
 def _near_empty(result: Result, point: Point) -> bool:
     facts = result.backends.get(point.line.backend)
     return bool(facts and facts.empty_call_s and point.timing.value < _NEAR_EMPTY * facts.empty_call_s)
-
-
-def _about_the_check(result: Result) -> list[Caution]:
-    found = []
-    if reusing := [point for point in result.timed if point.measured.facts.reuses_answer]:
-        where = _named(result, reusing)
-        message = f"The answer of {where} was computed before the timed call, so its time leaves out the work."
-        found.append(Caution("reused_answer", message, "Move the work from the setup or the cache into the code."))
-    if weak := [point for point in result.timed if point.measured.facts.passing_input]:
-        message = f"These inputs make a weak check: {weak[0].measured.facts.passing_input}, unchanged, would pass it."
-        remedy = "Unless the code only copies, draw inputs that it changes more, and read the errors."
-        # Where every result is exact, the code only copies and the check has nothing more to find.
-        found.append(Caution("weak_check", message, remedy, any(point.measured.error for point in weak)))
-    if recast := next((point for point in result.timed if point.measured.facts.recast_input), None):
-        name, dtype = recast.measured.facts.recast_input, result.request.dtype_at(recast.params)
-        message = f"{name} was made in half precision, but ran as {dtype} like every floating input."
-        found.append(Caution("recast", message, "Cast it in the variant's setup, or sweep dtype."))
-    if result.header.check != "shape" and any(point.measured.facts.answer_changes for point in result.timed):
-        message = "The reference's answer changes from call to call, so only first calls were compared."
-        found.append(Caution("answer_changes", message, "If that is not meant, clear the state that it keeps."))
-    return found
 
 
 def _about_the_machine(result: Result, leads: dict[int, Standing]) -> list[Caution]:
@@ -166,9 +137,9 @@ def _about_the_samples(result: Result, leads: dict[int, Standing]) -> list[Cauti
         kind: str, told: str, remedy: str, has: Callable[[Point], object], matters: Callable[[Point], bool]
     ) -> None:
         points = list(filter(has, result.timed))
-        decisive = list(filter(matters, points))
+        decisive = [point for point in points if not point.is_approximate and matters(point)]
         if points:
-            found.append(Caution(kind, told.format(_named(result, decisive or points)), remedy, bool(decisive)))
+            found.append(Caution(kind, told.format(named(result, decisive or points)), remedy, bool(decisive)))
 
     def add_split(kind: str, told: str, remedy: str, split: Callable[[Sequence[Sample]], Parts]) -> None:
         def parts(point: Point) -> Parts:
@@ -202,13 +173,15 @@ def _about_the_samples(result: Result, leads: dict[int, Standing]) -> list[Cauti
 
 def _about_reused_memory(result: Result, leads: dict[int, Standing]) -> list[Caution]:
     points = sorted((point for point in result.timed if _slowdown(point) >= _FAR_SLOWER), key=_slowdown, reverse=True)
-    decisive = [point for point in points if _loses_on_fresh_memory(result, leads[point.case], point)]
-    if not (named := decisive or points):
+    decisive = [
+        point for point in points if point.case in leads and _loses_on_fresh_memory(result, leads[point.case], point)
+    ]
+    if not (slowed := decisive or points):
         return []
-    factor = units.factor(_slowdown(named[0]))
-    cost = f"then took {factor}" if len(named) == 1 else f"the first of these then took {factor}"
+    factor = units.factor(_slowdown(slowed[0]))
+    cost = f"then took {factor}" if len(slowed) == 1 else f"the first of these then took {factor}"
     message = (
-        f"The temporaries of {_named(result, named)} reused their memory. "
+        f"The temporaries of {named(result, slowed)} reused their memory. "
         f"A short script may get fresh memory at every call, and {cost} as long."
     )
     where = "before Python starts" if result.request.functions else "in each variant's env"
@@ -218,7 +191,7 @@ def _about_reused_memory(result: Result, leads: dict[int, Standing]) -> list[Cau
 
 def cautions(result: Result) -> list[Caution]:
     leads = {lead.case: lead for lead in standings(result)}
-    found = _about_the_check(result) + _about_the_machine(result, leads) + _about_the_samples(result, leads)
+    found = [*about_the_check(result, leads), *_about_the_machine(result, leads), *_about_the_samples(result, leads)]
     found += _about_reused_memory(result, leads)
     if result.run.unreadable_lines:
         message = f"{result.run.unreadable_lines} stored line(s) could not be read, so points may be missing."

@@ -128,8 +128,9 @@ def _outcome_json(first: Point, second: Point) -> dict[str, Any]:
     }
 
 
-def _does_not_work(point: Point) -> bool:
-    return point.outcome not in ("ok", "skipped")
+def _was_lost(before: Point, after: Point) -> bool:
+    """Its time, or its exactness."""
+    return bool(before.latency) and after.outcome not in ("ok", "skipped", before.outcome)
 
 
 class Compared:
@@ -149,8 +150,8 @@ class Compared:
         self.unsteady = any(each.kind in _UNSTEADY for run in (first, second) for each in cautions(run))
         self.allowance = BETWEEN_UNSTEADY_RUNS if self.unsteady else BETWEEN_RUNS
         shared = self._shared_points()
-        self.stopped_working = [pair for pair in shared if pair[0].latency and _does_not_work(pair[1])]
-        self.started_working = [pair for pair in shared if pair[1].latency and _does_not_work(pair[0])]
+        self.stopped_working = [pair for pair in shared if _was_lost(*pair)]
+        self.started_working = [pair for pair in shared if _was_lost(*reversed(pair))]
         pairs_of_points = [pair for pair in shared if pair[0].latency and pair[1].latency and self.same_timing]
         if pairs_of_points:  # What the points were matched on is equal in them, whatever else each run covers.
             self.unlike = [what for what in self.unlike if what not in self._matched_on()]
@@ -192,6 +193,8 @@ class Compared:
 
     def label(self, match: Match) -> str:
         label, backend = self.first.label(match.first.line), match.second.line.backend
+        if match.second.is_approximate and not match.first.is_approximate:
+            label += ", approximate in the second run"
         if match.first.line != match.second.line or self.second.is_software(backend):
             return f"{label} → {self.second.backend_label(backend)}"
         return label

@@ -1,13 +1,15 @@
 """Who wins where, by how much, and where the lead changes: the whole answer, of which the headline is a part."""
 
 from ..model import units
+from ..model.request import Line
 from . import versions
+from .cautions import warnings
 from .crossovers import crossovers
 from .growth import memory_growth
 from .means import mean_speed_ups
 from .places import where
 from .result import Result
-from .standing import Standing, standings
+from .standing import Standing, approximations_ahead, standings
 
 _MOST_NAMED = 3
 
@@ -38,8 +40,10 @@ def _clause(result: Result, group: list[Standing], is_first: bool) -> str:
         opening = f"{'The' if is_first else 'the'} lead is unresolved"
         is_one_front = len({each.front for each in group}) == 1
         return f"{opening} between {names}{place}{ahead}" if is_one_front else f"{opening}{place}"
-    times = [result.ranked(each.case)[0].timing.value for each in group]
-    return f"{names} ran alone{place}, in {_from_to([units.duration(min(times)), units.duration(max(times))])}"
+    times = [result.contenders(each.case)[0].timing.value for each in group]
+    is_exact = any(point.is_approximate for each in group for point in result.at(each.case))
+    taken = _from_to([units.duration(min(times)), units.duration(max(times))])
+    return f"{names} {'alone is exact' if is_exact else 'ran alone'}{place}, in {taken}"
 
 
 def _clauses(result: Result) -> list[str]:
@@ -55,17 +59,40 @@ def _clauses(result: Result) -> list[str]:
     return clauses
 
 
+def _marked(result: Result, line: Line) -> str:
+    return result.name(line) + (", which is approximate," if line in result.approximate_lines else "")
+
+
+def _approximations(result: Result) -> str:
+    ahead, told = approximations_ahead(result), []
+    for line in (line for line in result.lines if line in result.approximate_lines):
+        leads = [lead for point, lead in ahead.items() if point.line == line]
+        by = leads and _from_to([units.factor(min(leads)), units.factor(max(leads))])
+        place = where(result, [point.case for point in ahead if point.line == line]) if leads else ""
+        told.append(
+            f"{result.name(line)} is approximate"
+            + (f", and {by} faster than any exact line {place}".rstrip() if by else "")
+        )
+    return "; ".join(told)
+
+
 def _on_average(result: Result) -> str:
     means = [mean for mean in mean_speed_ups(result) if not mean.within and mean.cases > 1][:_MOST_NAMED]
     if not means or not result.baseline:
         return ""
-    speeds = units.joined([f"{result.name(mean.line)} has {units.factor_range(*mean.speed_up)}" for mean in means])
+    speeds = units.joined([f"{_marked(result, mean.line)} has {units.factor_range(*mean.speed_up)}" for mean in means])
     return f"By the geometric mean of {means[0].cases} cases, {speeds} the speed of {result.baseline_name()}"
 
 
 def finding(result: Result) -> str:
     nothing = "No point has been measured yet" if result.run.state.active else "Nothing was timed"
-    sentences = ["; ".join(_clauses(result)) or nothing, _on_average(result), memory_growth(result).rstrip(".")]
+    nothing = "No exact result was timed" if result.timed else nothing
+    sentences = [
+        "; ".join(_clauses(result)) or nothing,
+        _approximations(result),
+        _on_average(result),
+        memory_growth(result).rstrip("."),
+    ]
     sentences[:0] = [answer.rstrip(".") for answer in versions.answers(result)[:1]]
     if wrong := list(dict.fromkeys(result.name(point.line) for point in result.points if point.outcome == "wrong")):
         sentences.append(f"{units.joined(wrong)} gave a wrong result")
@@ -77,6 +104,9 @@ def finding(result: Result) -> str:
             1,
             f"But doubt that: {units.joined(reusing)} {returns} computed before the timed call, in a setup or a cache",
         )
+    sentences += [
+        f"Doubt: {each.named_gist}" for each in warnings(result) if each.named_gist and each.kind != "reused_answer"
+    ]
     # Where every result is exact, the code only copies and the check has nothing more to find.
     if weak := next(
         (p.measured.facts.passing_input for p in result.timed if p.measured.facts.passing_input and p.measured.error),

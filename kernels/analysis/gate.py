@@ -113,7 +113,11 @@ def _errors(result: Result) -> Iterator[str]:
 
 
 def _wrong(result: Result) -> Iterator[str]:
-    return (f"{_at(result, point)} is wrong. {point.reason}" for point in result.points if point.outcome == "wrong")
+    return (
+        f"{_at(result, each)} is {each.outcome}. {each.reason}"
+        for each in result.points
+        if each.outcome in ("wrong", "approximate")
+    )
 
 
 def failures(result: Result) -> list[str]:
@@ -135,7 +139,7 @@ def _slower_than_before(compared: Compared) -> Iterator[str]:
 
 def _lost(compared: Compared) -> Iterator[str]:
     matched = [match.first for match in compared.matches]
-    wrong = [before for before, after in compared.stopped_working if after.outcome == "wrong"]
+    wrong = [before for before, after in compared.stopped_working if after.outcome in ("wrong", "approximate")]
     for point in compared.first.timed:
         if point not in matched and point not in wrong:
             yield f"{_at(compared.first, point)} has no time in the second run to be compared with."

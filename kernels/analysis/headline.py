@@ -7,10 +7,10 @@ from typing import NamedTuple
 from ..model import units
 from ..model.request import Line
 from . import places, versions
-from .cautions import warnings
+from .cautions import gist, warnings
 from .finding import grouped
 from .result import Point, Result
-from .standing import Standing, is_close, lead_of_the_front, standings
+from .standing import Standing, approximations_ahead, is_close, lead_of_the_front, standings
 
 MOST_CHARACTERS = 140
 _LONGEST_NAME = 25
@@ -23,6 +23,8 @@ Namer = Callable[[Line], str]
 class _Doubt(NamedTuple):
     full: str
     brief: str
+    bare: str = ""
+    """Where it is shorter still."""
 
 
 def _short_name(result: Result, line: Line) -> str:
@@ -50,11 +52,14 @@ def _told(result: Result, group: list[Standing], name: Namer, place: str, with_f
         by = f"by {_margin([min(each.beaten.values()) for each in group])}"
         return _sentence(names, "wins", place, (f", {by}" if place else by) if with_figure else "")
     if kind == "alone":
-        times = [result.ranked(each.case)[0].timing.value for each in group]
+        times = [result.contenders(each.case)[0].timing.value for each in group]
         taken = " to ".join(dict.fromkeys(map(units.duration, (min(times), max(times)))))
         if len(result.lines) == 1:
             return _sentence(names, "runs", place, (f", in {taken}" if place else f"in {taken}") if with_figure else "")
-        return _sentence("Only", names, "ran", place, f", in {taken}" if with_figure else "")
+        is_exact = any(point.is_approximate for each in group for point in result.at(each.case))
+        return _sentence(
+            "Only", names, "is exact" if is_exact else "ran", place, f", in {taken}" if with_figure else ""
+        )
     leads: list[float] = [lead_of_the_front(result, each) or 0 for each in group] if with_figure else [0]
     ahead = f", {'both' if len(front) == 2 else 'all'} {_margin(leads)} ahead of the rest" if all(leads) else ""
     why = "close" if all(is_close(result, each) for each in group) else "noisy"
@@ -85,6 +90,8 @@ def _answers(result: Result, leads: list[Standing], name: Namer) -> Iterator[lis
 
 
 def _bare_answer(result: Result, leads: list[Standing]) -> str:
+    if result.timed and not leads:
+        return "No exact result was timed."
     if not leads:
         return "No point has been measured yet." if result.run.state.active else "Nothing was timed."
     wins = sum(each.kind == "win" for each in leads)
@@ -109,8 +116,26 @@ def _about_lines(result: Result, name: Namer, test: Callable[[Point], bool], tol
     yield _Doubt(_sentence(names, told, place), brief)
 
 
+def _approximations(result: Result, name: Namer) -> Iterator[_Doubt]:
+    """One that is ahead is always named, since the chart shows it in front."""
+    if ahead := approximations_ahead(result):
+        best = max(ahead, key=ahead.__getitem__).line
+        by, others = (
+            _margin([lead for point, lead in ahead.items() if point.line == best]),
+            len(result.approximate_lines) - 1,
+        )
+        told = f"{name(best)} is {by} faster, but approximate"
+        yield _Doubt(f"{told}{f', like {others} more' if others else ''}.", f"{told}.", f"{name(best)} is approximate.")
+    else:
+        is_one = len(result.approximate_lines) == 1
+        for doubt in _about_lines(result, name, lambda p: p.is_approximate, f"{'is' if is_one else 'are'} approximate"):
+            is_first = any(result.ranked(case)[0].is_approximate for case in {point.case for point in result.timed})
+            yield doubt if is_first else _Doubt(doubt.full, "")
+
+
 def _doubts(result: Result, name: Namer) -> list[_Doubt]:
     found = [
+        *_approximations(result, name),
         *_about_lines(result, name, lambda point: point.outcome == "wrong", "gave a wrong result"),
         *_about_lines(result, name, lambda point: point.has_failed, "failed"),
         *_about_lines(result, name, lambda point: point.outcome == "unsupported", "cannot run"),
@@ -120,10 +145,30 @@ def _doubts(result: Result, name: Namer) -> list[_Doubt]:
         ended = f"The run ended after {done} of {planned} cases." if done < planned else "The run ended early."
         found.append(_Doubt(ended, "Ended early."))
     if remark := result.check_remark():
-        found.append(_Doubt(f"Note: {remark}.", f"Note: {remark}."))
-    if gists := list(dict.fromkeys(caution.gist for caution in warnings(result))):
-        brief = f"Doubt: {gists[0]}{', and more' if gists[1:] else ''}."
-        found.append(_Doubt(f"Doubt: {units.joined(gists)}.", brief))
+        found.append(
+            _Doubt(
+                f"Note: {remark}.",
+                f"Note: {remark}.",
+                "" if len(remark) <= _LONGEST_PHRASE else "Note: a looser check.",
+            )
+        )
+    if cautions := warnings(result):
+
+        def opening(gists: list[str], count: int) -> str:
+            shown = list(dict.fromkeys(gists[:count]))
+            return f"Doubt: {units.joined(shown)}{', and more' if set(gists) - set(shown) else ''}."
+
+        gists, of_lines = (
+            [each.named_gist or gist(each) for each in cautions],
+            sum(bool(each.named_gist) for each in cautions),
+        )
+        found.append(
+            _Doubt(
+                opening(gists, len(gists)),
+                opening(gists, 2 if of_lines > 1 else 1),
+                opening(list(map(gist, cautions)), 1),
+            )
+        )
     return found
 
 
@@ -133,16 +178,17 @@ def _candidates(result: Result) -> Iterator[list[str]]:
     namers: list[Namer] = [result.name, lambda line: _short_name(result, line)]
     doubts = [_doubts(result, name) for name in namers]
     answers = [list(_answers(result, leads, name)) for name in namers]
-    for form in ("full", "brief"):
+    forms: list[Callable[[_Doubt], str]] = [lambda d: d.full, lambda d: d.brief, lambda d: d.bare or d.brief]
+    for form in forms:
         for ways in zip(*answers, strict=True):
             for said in zip(*ways, strict=True):
                 for answer, own in zip(said, doubts, strict=True):
-                    yield [answer, *(getattr(doubt, form) for doubt in own)]
+                    yield [answer, *map(form, own)]
     bare = _bare_answer(result, leads)
-    for form in ("full", "brief"):
-        yield [bare, *(getattr(doubt, form) for doubt in doubts[-1])]
+    for form in forms:
+        yield [bare, *map(form, doubts[-1])]
     for kept in range(len(doubts[-1]) - 1, -1, -1):
-        yield [bare, *(doubt.brief for doubt in doubts[-1][:kept]), "More doubts below."]
+        yield [bare, *map(forms[-1], doubts[-1][:kept]), "More doubts below."]
 
 
 def headline(result: Result) -> str:

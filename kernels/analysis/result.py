@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ..backend import pick_line
+from ..backend import Backend, pick_line
 from ..model import units
 from ..model.cases import CASE, Grid
-from ..model.messages import runs_backward, split_environment
+from ..model.messages import TIMED, runs_backward, split_environment
 from ..model.records import (
     AddedCase,
     BackendFacts,
@@ -50,11 +50,15 @@ class Point:
 
     @property
     def outcome(self) -> Outcome:
-        return "error" if self.measured.outcome == "ok" and not self.latency else self.measured.outcome
+        return "error" if self.measured.outcome in TIMED and not self.latency else self.measured.outcome
 
     @property
     def reason(self) -> str | None:
-        return None if self.latency else self.measured.reason or "It has too few samples for an interval."
+        return None if self.outcome == "ok" else self.measured.reason or "It has too few samples for an interval."
+
+    @property
+    def is_approximate(self) -> bool:
+        return self.outcome == "approximate"
 
     @property
     def has_failed(self) -> bool:
@@ -63,7 +67,7 @@ class Point:
 
     @property
     def timing(self) -> stats.Estimate:
-        """For a point that is known to be ok."""
+        """For a point that is known to have a time."""
         assert self.latency
         return self.latency
 
@@ -138,7 +142,7 @@ class Result:
                 record,
                 places[record.case],
                 self.cases[places[record.case]],
-                stats.latency(record.samples) if record.outcome == "ok" else None,
+                stats.latency(record.samples) if record.outcome in TIMED else None,
                 profiles.get((record.line, record.case)),
             )
             for record in (_discreet(each, self.request.variables()) for each in _points(records))
@@ -147,6 +151,7 @@ class Result:
         self.points.sort(key=lambda point: point.case)
         self._ranked: dict[int, list[Point]] = {}
         self.timed = [point for point in self.points if point.latency]
+        self.approximate_lines = {point.line for point in self.timed if point.is_approximate}
         self._at: dict[int, list[Point]] = defaultdict(list)
         for point in self.points:
             self._at[point.case].append(point)
@@ -160,7 +165,9 @@ class Result:
         }
         choice = baseline or run.notes.baseline or self.request.baseline
         self.baseline = (
-            pick_line(self.lines, choice) if choice and self.lines else next((p.line for p in self.timed), None)
+            pick_line(self.lines, choice)
+            if choice and self.lines
+            else next((p.line for p in sorted(self.timed, key=lambda p: p.is_approximate)), None)
         )
         self.environments = environment_labels(self.header, list(self.backends.values()))
         # A baseline that names no environment is one line for all the others.
@@ -173,6 +180,13 @@ class Result:
             elif base:
                 point.ratio = self.ratio(point, base)
                 point.verdict = stats.verdict(point.ratio, self.request.margin)
+
+    def tolerance_of(self, line: Line) -> float | None:
+        """The user's, if they gave one."""
+        written, framework = self.request.written(), Backend.parse(line.backend).framework
+        snippets = (each for each in (written.variants if written else ()) if each.framework == framework)
+        own = next((each.tolerance for each in snippets if each.name == line.variant), None)
+        return self.header.tolerance if own is None else own
 
     def reference_at(self, params: Params) -> Line | None:
         return self.backward_reference if runs_backward(params) else self.reference
@@ -237,6 +251,10 @@ class Result:
             self._ranked[case] = [timed[place] for place in stats.ranking([p.measured.samples for p in timed], anchor)]
         return self._ranked[case]
 
+    def contenders(self, case: int) -> list[Point]:
+        """The ranked points that can win, which an approximation cannot."""
+        return [point for point in self.ranked(case) if not point.is_approximate]
+
     def is_software(self, backend: str) -> bool:
         return backend in self.backends and self.backends[backend].software
 
@@ -249,7 +267,8 @@ class Result:
         )
 
     def label(self, line: Line) -> str:
-        return f"{line.variant} · {self.backend_label(line.backend)}"
+        mark = " (approximate)" if line in self.approximate_lines else ""
+        return f"{line.variant}{mark} · {self.backend_label(line.backend)}"
 
     def name(self, line: Line) -> str:
         """For a sentence: the backend is left out where only one ran."""
@@ -293,7 +312,13 @@ class Result:
             remarks.append("only shapes checked" if self.header.check == "shape" else "checked in any order")
         if self.header.tolerance is not None and self.header.check != "shape":
             remarks.append(f"tolerance {self.header.tolerance:g}")
-        return ", ".join(remarks)
+        written = self.request.written()
+        for each in written.variants if written and self.header.check != "shape" else ():
+            if each.tolerance is not None and each.name in self.request.variants:
+                remarks.append(f"tolerance {each.tolerance:g} for {each.name}")
+        if written and written.compare and self.header.check != "shape":
+            remarks.append("checked through compare")
+        return ", ".join(dict.fromkeys(remarks))
 
     def ending(self) -> str:
         """How a run that is not whole came to end."""

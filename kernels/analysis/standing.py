@@ -35,8 +35,8 @@ def lead_over(result: Result, point: Point, other: Point) -> float | None:
 
 
 def standing(result: Result, case: int) -> Standing | None:
-    """A line wins only if it is faster than every other."""
-    if not (ranked := result.ranked(case)):
+    """A line wins only if it is faster than every other but the approximations."""
+    if not (ranked := result.contenders(case)):
         return None
     first, *rest = ranked
     beaten = {point.line: lead for point in rest if (lead := lead_over(result, first, point))}
@@ -51,6 +51,12 @@ def standing(result: Result, case: int) -> Standing | None:
 
 def standings(result: Result) -> list[Standing]:
     return [each for case in result.measured_cases if (each := standing(result, case))]
+
+
+def approximations_ahead(result: Result) -> dict[Point, float]:
+    """Each that is faster than the leader at its case, and by how much."""
+    pairs = ((point, result.contenders(point.case)) for point in result.timed if point.is_approximate)
+    return {point: lead for point, exact in pairs if exact and (lead := lead_over(result, point, exact[0]))}
 
 
 def lead_of_the_front(result: Result, lead: Standing) -> float | None:

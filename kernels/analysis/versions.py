@@ -19,7 +19,7 @@ def _clause(result: Result, points: list[Point], judged: list[Point], in_words: 
 def answers(result: Result) -> list[str]:
     """The fullest first. Empty unless the run's ratios are between environments."""
     judged = [point for point in result.timed if point.ratio and point.verdict != "baseline"]
-    judged = [point for point in judged if result.request.twin(point.line)]
+    judged = [point for point in judged if result.request.twin(point.line) and not point.is_approximate]
     if not (result.base_environment and judged):
         return []
     old = result.environments[result.base_environment]

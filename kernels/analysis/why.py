@@ -101,7 +101,7 @@ def _remarks(result: Result, ranked: list[Point]) -> Iterator[str]:
 
 
 def why(result: Result, case: int) -> str:
-    ranked = result.ranked(case)
+    ranked = result.contenders(case)
     if not ranked:
         return ""
     remarks = "; ".join(list(_remarks(result, ranked))[:_MOST_REMARKS])

@@ -30,7 +30,7 @@ _OF_THE_REQUEST = (
     "explain",
     "crossover",
 )
-_OF_THE_COMPARISON = ("title", "check", "tolerance", "grad", "host")
+_OF_THE_COMPARISON = ("title", "check", "tolerance", "compare", "grad", "host")
 _OTHERS = ("backend", "variant", "python", "fail_if", "dtype", "label")
 
 Variants = dict[str, tuple[Any, str]]
@@ -94,8 +94,15 @@ def request_of(variants: Variants, inputs: Any, axes: Mapping[str, Any], options
             raise unknown("option", name, known)
     listed = _axes(axes)
     framework, device, dtype = _nature(inputs, listed)
+    given = {name: options[name] for name in _OF_THE_COMPARISON if options.get(name) is not None}
+    tolerances = given.pop("tolerance") if isinstance(given.get("tolerance"), Mapping) else {}
+    for name in tolerances.keys() - variants.keys():
+        raise unknown("function under tolerance", name, variants)
+    if callable(given.get("compare")):
+        given["compare"] = source_of(given["compare"])
     written = [
-        {"name": name, "framework": own or framework, "code": source_of(each)} for name, (each, own) in variants.items()
+        {"name": name, "framework": own or framework, "code": source_of(each), "tolerance": tolerances.get(name)}
+        for name, (each, own) in variants.items()
     ]
     try:
         functions = Comparison.model_validate(
@@ -106,7 +113,7 @@ def request_of(variants: Variants, inputs: Any, axes: Mapping[str, Any], options
                 "sweep": [axis for axis, values in listed.items() if len(values) > 1],
                 "dtype": dtype,
                 "variants": written,
-                **{name: options[name] for name in _OF_THE_COMPARISON if name in options},
+                **given,
             }
         )
     except ValidationError as error:

@@ -42,7 +42,12 @@ class Race:
 
     def _sentences(self) -> list[str]:
         failed = [f"{self._result.name(line)} {how}" for line, how in tables.first_failures(self._result).items()]
-        return [self.headline, *failed, *(f"{each.message} {each.remedy}" for each in warnings(self._result))]
+        return [
+            self.headline,
+            *failed,
+            *tables.approximations(self._result),
+            *(f"{each.message} {each.remedy}" for each in warnings(self._result)),
+        ]
 
     def __repr__(self) -> str:
         return "\n".join(self._sentences())
@@ -88,12 +93,14 @@ def race(functions: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None
     inputs: a function of the axes that gives a tuple of arguments or a dict of keywords.
     axes: each axis's values. Every axis with several is swept.
     options: the flags of `run`, such as budget, threads, backend, python and fail_if, and title, check, tolerance,
-        grad and host as in a comparison file.
+        compare, grad and host as in a comparison file. tolerance may be a dict from a name to that function's own,
+        and compare a function of the result.
     """
     variants = asking.named(functions)
     request = asking.request_of(variants, inputs, axes or {}, options)
     with Pool() as pool, _progress() as on_progress:
-        sending.send(pool.scratch, [function for function, _ in variants.values()], inputs, bool(request.pythons))
+        raced = [function for function, _ in variants.values()]
+        sending.send(pool.scratch, raced, inputs, options.get("compare"), bool(request.pythons))
         result = racing.race(request, pool, on_progress, options.get("label", ""))
     if result.run.state.status == "stopped":
         raise KeyboardInterrupt(f"Stopped. kernelrace.load({result.header.run!r}) has what was measured.")

@@ -18,7 +18,7 @@ import cloudpickle
 
 from .. import frameworks
 from ..model.errors import Refused
-from ..worker.functions import ABOUT, FOLDER, INPUTS
+from ..worker.functions import ABOUT, COMPARE, FOLDER, INPUTS
 
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _LONGEST_SOURCE = 20_000
@@ -80,11 +80,12 @@ class _Pickler(cloudpickle.Pickler):
         return next(filter(None, found), None) or super().reducer_override(value)
 
 
-def send(scratch: Path, functions: Sequence[Any], inputs: Any, to_others: bool) -> None:
+def send(scratch: Path, functions: Sequence[Any], inputs: Any, compare: Any, to_others: bool) -> None:
     """With `to_others`, they go to other environments, which must use their own copy of every package."""
     folder, problems = scratch / FOLDER, {}
     shutil.copytree(Path(cloudpickle.__file__).parent, folder / "cloudpickle")
     parts = {INPUTS: inputs, **{str(number): function for number, function in enumerate(functions)}}
+    parts |= {COMPARE: compare} if callable(compare) else {}
     with _by_value(set() if to_others else set(filter(None, map(_own_module, parts.values())))):
         for name, part in parts.items():
             try:
@@ -93,8 +94,8 @@ def send(scratch: Path, functions: Sequence[Any], inputs: Any, to_others: bool) 
             except Exception as error:  # An object's own reduction may raise anything.
                 cause = " ".join(str(error).split())[:200].rstrip(".")
                 problems[name] = f"It cannot be sent to a worker: {cause}. Make that object inside it, or do without."
-    if INPUTS in problems:
-        raise Refused(f"inputs is the trouble. {problems[INPUTS]}")
+    for name in problems.keys() & {INPUTS, COMPARE}:
+        raise Refused(f"{name} is the trouble. {problems[name]}")
     path = [os.path.abspath(entry) for entry in sys.path if not (to_others and _is_installed(entry))]
     about = {
         "python": sys.version_info[:2],

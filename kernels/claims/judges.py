@@ -197,7 +197,7 @@ def atomic_loses_order(results: Results) -> Judgement:
         for point in result.points
         if point.line.variant == "atomic" and not result.is_software(point.line.backend)
     ]
-    checked = [point for point in real if point.outcome in ("ok", "wrong")]
+    checked = [point for point in real if point.outcome in ("ok", "approximate", "wrong")]
     if not checked:
         raise CannotTest(real[0].reason if real else "atomic did not run.")
     outcomes = {

@@ -137,18 +137,17 @@ def _compiler_settings() -> dict[str, object]:
     return found
 
 
+def _set_interop_threads_unless_equal(threads: int) -> None:
+    """torch allows one call."""
+    if threads != torch.get_num_interop_threads():
+        torch._C.set_num_interop_threads(threads)
+
+
 class TorchLibrary(Library):
     tensor_type = torch.Tensor
 
-    def __init__(self) -> None:
-        set_threads = torch.set_num_interop_threads
-
-        def set_unless_equal(threads: int) -> None:
-            """torch allows one call, and a setup runs many times."""
-            if threads != torch.get_num_interop_threads():
-                set_threads(threads)
-
-        torch.set_num_interop_threads = set_unless_equal
+    def allow_repeats(self) -> None:
+        torch.set_num_interop_threads = _set_interop_threads_unless_equal
 
     def seed(self, seed: int) -> None:
         torch.manual_seed(seed)
@@ -187,6 +186,22 @@ class TorchLibrary(Library):
     def arrays_in(self, value: Any) -> Iterator[np.ndarray]:
         if isinstance(value, torch.nn.Module):
             yield from (as_array(each) for each in value.parameters() if not torch.nn.parameter.is_lazy(each))
+
+    def weights(self, value: Any) -> Iterator[tuple[str, Tensor]]:
+        owner = getattr(value, "__self__", value)
+        if isinstance(owner, torch.nn.Module):
+            for name, tensor in itertools.chain(owner.named_parameters(), owner.named_buffers()):
+                # The functional form of a batch norm does not count its batches.
+                if not (torch.nn.parameter.is_lazy(tensor) or name.endswith("num_batches_tracked")):
+                    yield f".{name}".replace("._orig_mod", ""), tensor
+        elif isinstance(value, torch.nn.Parameter):
+            yield "", value
+
+    def namespaces(self) -> dict[str, Any]:
+        layers = {f"torch.nn.{name}": each for name, each in vars(torch.nn).items() if isinstance(each, type)}
+        modules = (torch, torch.nn.functional, torch.linalg, torch.fft, torch.special, torch.autograd, torch.cuda)
+        classes = {"torch.Tensor": torch.Tensor, "torch.cuda.Event": torch.cuda.Event}
+        return {module.__name__: module for module in modules} | classes | layers
 
     def describe(self, value: Any) -> str | None:
         def of(tensor: Tensor) -> object:

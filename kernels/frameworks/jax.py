@@ -1,3 +1,4 @@
+import ctypes
 import inspect
 import math
 from collections.abc import Mapping
@@ -42,6 +43,9 @@ class JaxLibrary(Library):
 
     def to_host(self, tensor: Tensor) -> np.ndarray:
         return _as_array(tensor)
+
+    def namespaces(self) -> dict[str, Any]:
+        return {module.__name__: module for module in (self.jax, self.jax.numpy, self.jax.nn, self.jax.lax)}
 
     def device_of(self, tensor: Tensor) -> str:
         return "cpu" if all(device.platform == "cpu" for device in tensor.devices()) else "cuda"
@@ -95,6 +99,13 @@ class JaxAdapter(Adapter):
 
     def full(self, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
         return self.jnp.full(shape, value, self.jax.dtypes.canonicalize_dtype(self.dtype(dtype))).block_until_ready()
+
+    def write(self, tensor: Tensor, values: np.ndarray) -> None:
+        """JAX itself cannot, so a card's buffers keep their values, and the check has the second draw alone."""
+        if self.device == "cpu" and not tensor.is_deleted():
+            self.jax.block_until_ready([array for array in self.jax.live_arrays() if not array.is_deleted()])
+            held = np.asarray(values, tensor.dtype)
+            ctypes.memmove(tensor.unsafe_buffer_pointer(), held.ctypes.data, held.nbytes)
 
     def extent(self, tensor: Tensor) -> Extent:
         start = 0 if tensor.is_deleted() else tensor.unsafe_buffer_pointer()

@@ -1,5 +1,6 @@
 import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,14 @@ class PaddleLibrary(Library):
 
     def as_input(self, tensor: Tensor) -> tuple[np.ndarray, bool] | None:
         return None if tensor.is_sparse() else (_as_array(tensor), False)
+
+    def weights(self, value: Any) -> Iterator[tuple[str, Tensor]]:
+        if isinstance(value, self.paddle.nn.Layer):
+            yield from ((f".{name}", tensor) for name, tensor in value.state_dict().items())
+
+    def namespaces(self) -> dict[str, Any]:
+        modules = (self.paddle, self.paddle.nn.functional, self.paddle.linalg, self.paddle.device)
+        return {module.__name__: module for module in modules}
 
     def device_of(self, tensor: Tensor) -> str:
         return "cuda" if tensor.place.is_gpu_place() else "cpu"

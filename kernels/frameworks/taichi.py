@@ -100,7 +100,7 @@ class TaichiAdapter(Adapter):
 
     def write(self, tensor: Tensor, values: np.ndarray) -> None:
         """A field takes no copy from an ndarray."""
-        tensor.from_numpy(values)
+        tensor.from_numpy(values.view(np.uint8) if values.dtype == bool else values)
 
     def stream_copier(self, source: Tensor, target: Tensor) -> Call:
         from ..custom.yardsticks import copy_into

@@ -110,6 +110,11 @@ class TorchAdapter(Adapter):
         plain, values = target.detach(), source.detach()  # A user's setup may have asked for gradients.
         return lambda: plain.copy_(values)
 
+    def write(self, tensor: Tensor, values: np.ndarray) -> None:
+        """Through `data`, since autograd refuses a graph whose inputs have been written to."""
+        with self.torch.inference_mode(tensor.is_inference()):
+            tensor.data.copy_(self.torch.from_numpy(values) if values.flags.writeable else self.torch.tensor(values))
+
     def extent(self, tensor: Tensor) -> Extent:
         if tensor.layout != self.torch.strided or tensor.is_nested:
             return Extent(False, id(tensor), id(tensor) + 1, True)

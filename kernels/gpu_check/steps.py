@@ -62,7 +62,7 @@ def _failures(result: Result) -> Iterator[Check]:
     if result.run.state.status == "failed":
         yield Check("", result.title, "fail", result.run.state.message)
     for point in result.points:
-        if point.has_failed or point.outcome == "wrong":
+        if point.has_failed or point.outcome in ("wrong", "approximate"):
             yield Check(point.line.backend, point.line.variant, "fail", point.reason or "")
 
 

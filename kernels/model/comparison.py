@@ -9,6 +9,7 @@ from .cases import as_value
 from .units import Value
 
 StoredValue = Annotated[Value, PlainValidator(lambda raw: as_value(raw)), PlainSerializer(lambda value: value)]
+Tolerance = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
 Check = bool | Literal["any-order", "shape"]
 
 
@@ -24,6 +25,7 @@ class Snippet(BaseModel):
     framework: str
     setup: str = ""
     code: str
+    tolerance: Tolerance | None = None
     threads: int | None = Field(default=None, ge=1, le=1024)
     env: dict[str, str] = {}
     isolate: bool = False
@@ -46,7 +48,8 @@ class Comparison(BaseModel):
 
     title: str = Field(default="My comparison", max_length=500)
     check: Check = True
-    tolerance: float | None = Field(default=None, ge=0, le=1e6, allow_inf_nan=False)
+    tolerance: Tolerance | None = None
+    compare: str = ""
     grad: list[str] | None = None
     """None for every floating array."""
     host: list[str] = []
@@ -60,4 +63,4 @@ class Comparison(BaseModel):
     """Each has a `name`, and values that belong together."""
     variants: list[Snippet]
 
-    _tidy = field_validator("inputs")(tidy_code)
+    _tidy = field_validator("inputs", "compare")(tidy_code)

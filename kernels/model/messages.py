@@ -7,7 +7,10 @@ from typing import Any, Literal
 from .units import Params
 
 Clock = Literal["batch", "each", "device"]
-Outcome = Literal["ok", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"]
+Outcome = Literal[
+    "ok", "approximate", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"
+]
+TIMED = ("ok", "approximate")
 PASS = "pass"
 PASSES = ("forward", "backward", "both")
 

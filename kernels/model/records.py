@@ -6,10 +6,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from .cases import CASE
-from .messages import Outcome, split_environment
+from .messages import TIMED, Outcome, split_environment
 from .request import MAX_POINTS, Line, Request
 
-FORMAT = 2
+FORMAT = 3
 RUN_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"
 
 Status = Literal["waiting", "running", "done", "stopped", "interrupted", "failed"]
@@ -135,7 +135,7 @@ class Lineup(Stored):
 
 
 class ResultFacts(Stored):
-    """What the checked first call showed."""
+    """What the check showed."""
 
     check: Literal["passed", "properties", "reference", "unchecked", "off"] = "unchecked"
     shares_input: bool | None = None
@@ -159,6 +159,16 @@ class ResultFacts(Stored):
     """An input that was made in half precision, and cast to the run's dtype like the rest."""
     answer_changes: bool = False
     reuses_answer: bool = False
+    follows_inputs: bool = False
+    """New values in its inputs' buffers changed its answer."""
+    setup_s: Amount | None = None
+    """How long its setup takes, where that does part of the work on the inputs."""
+    least_tolerance: Amount | None = None
+    """For an approximation, the one that would admit it."""
+    fails_on: list[str] = []
+    """Of negated, scaled up, scaled down and weights: the further inputs on which it differs from the reference."""
+    unchecked: dict[str, str] = {}
+    """The parts whose values could not be compared, each with why: unstable, signs, random or reshaped."""
 
 
 class Measured(Stored):
@@ -183,9 +193,9 @@ class Measured(Stored):
     samples: list[Sample] = []
 
     @model_validator(mode="after")
-    def _ok_has_samples(self) -> Self:
-        if self.outcome == "ok" and not self.samples:
-            raise ValueError("an ok point has no samples")
+    def _timed_has_samples(self) -> Self:
+        if self.outcome in TIMED and not self.samples:
+            raise ValueError(f"an {self.outcome} point has no samples")
         return self
 
 

@@ -109,6 +109,10 @@ class Request(BaseModel):
         count = len(self.pythons)
         return line.in_environment(number) if count > 1 and 0 < line.environment <= count >= number > 0 else None
 
+    def written(self) -> Comparison | None:
+        """What the user wrote, in a file or as functions."""
+        return self.comparison or self.functions
+
     def variables(self) -> list[tuple[str, str]]:
         """The names and values under its variants' `env`."""
         return [pair for each in (self.comparison.variants if self.comparison else []) for pair in each.env.items()]

@@ -65,6 +65,7 @@ def to_markdown(result: Result) -> str:
         *map(text.markdown, warned),
         markdown_table(tables.timings(result)),
         text.markdown(tables.pairing_note(result)),
+        *map(text.markdown, tables.approximations(result)),
         text.markdown(finding(result)),
         markdown_table(tables.means(result)),
         markdown_table(tables.not_run(result)),

@@ -69,7 +69,7 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
         "error": measured.error,
         "peak_bytes": point.peak_bytes,
         "on_fresh_memory": measured.on_fresh_memory,
-        "tolerance": result.header.tolerance,
+        "tolerance": result.tolerance_of(point.line),
         "error_against": measured.facts.error_against,
         "ran_with": point.ran_with,
     }
@@ -127,7 +127,7 @@ def backend_labels(result: Result, rows: "DataFrame") -> "Series":
 
 def ranked_frame(result: Result, case: int | None = None) -> "DataFrame":
     """The timed points, fastest first within each case."""
-    return frame(result, case).query("outcome == 'ok'").sort_values("rank").sort_index(kind="stable")
+    return frame(result, case).dropna(subset="median_s").sort_values("rank").sort_index(kind="stable")
 
 
 def compared_frame(compared: Compared) -> "DataFrame":

@@ -44,6 +44,8 @@ def point_json(result: Result, point: Point) -> dict[str, Any]:
         "dtype": result.dtype_at(point.case),
         "error": point.measured.error,
         "error_against": facts.error_against,
+        "tolerance": result.tolerance_of(point.line),
+        "least_tolerance": facts.least_tolerance,
         "peak_bytes": point.peak_bytes,
         "page_faults": faults.per_call(point),
         "on_fresh_memory": point.measured.on_fresh_memory,

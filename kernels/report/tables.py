@@ -37,7 +37,8 @@ def _if_known(show: Callable[[float], str], number: float) -> str:
 
 
 def _named(result: Result, line: Line) -> Row:
-    return {"Variant": line.variant, "Backend": result.backend_label(line.backend)}
+    mark = " (approximate)" if line in result.approximate_lines else ""
+    return {"Variant": line.variant + mark, "Backend": result.backend_label(line.backend)}
 
 
 def _placed(result: Result, case: int) -> Row:
@@ -46,6 +47,8 @@ def _placed(result: Result, case: int) -> Row:
 
 def verdict_of(row: Any) -> str:
     verdict = row.verdict or "no baseline"
+    if row.outcome == "approximate":
+        return f"approximate, {verdict}"
     return f"{verdict}, unchecked" if row.check in ("off", "unchecked") else verdict
 
 
@@ -95,7 +98,7 @@ def _at(result: Result, cases: list[int]) -> str:
 def not_run(result: Result) -> list[Row]:
     if len(result.timed) == len(result.points):
         return []
-    missing = frame(result).query("outcome != 'ok'")
+    missing = frame(result).query("median_s.isna()")
     groups = missing.assign(backend=backend_labels(result, missing)).groupby(
         ["variant", "backend", "outcome", "reason"], sort=False
     )
@@ -119,6 +122,18 @@ def first_failures(result: Result) -> dict[Line, str]:
             place = f" at {result.grid.name(point.case)}" if result.grid.axes else ""
             found.setdefault(point.line, f"{'failed' if point.has_failed else 'was wrong'}{place}. {point.reason}")
     return found
+
+
+def approximations(result: Result) -> list[str]:
+    """For each such line, its reason where it is furthest off, so that the tolerance there admits it everywhere."""
+    points = sorted((p for p in result.timed if p.is_approximate), key=lambda p: p.measured.facts.least_tolerance or 0)
+    worst = {point.line: point for point in points}
+    return [
+        f"{result.name(line)} is approximate, so it cannot win{place}. {worst[line].reason}"
+        for line in result.lines
+        if line in worst
+        for place in [f". It is furthest off at {result.grid.name(worst[line].case)}" if len(result.cases) > 1 else ""]
+    ]
 
 
 def means(result: Result) -> list[Row]:

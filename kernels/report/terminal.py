@@ -55,6 +55,8 @@ def show_result(result: Result) -> None:
     show_table([{name: cell for name, cell in row.items() if name not in spare} for row in tables.timings(result)])
     if note := tables.pairing_note(result):
         say(note, "dim")
+    for told in tables.approximations(result):
+        say(told)
     show_table(tables.means(result))
     show_table(tables.not_run(result))
     for case in sorted({point.case for point in result.timed if point.profile}):

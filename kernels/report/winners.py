@@ -111,6 +111,7 @@ def winners_map(result: Result) -> Chart:
     }
     if len(rows) > 6:
         layout["height"] = min(900, 140 + len(rows) * (40 if roomy else 26))
-    title = f"{result.title} · the fastest at each case, and its lead over the runner-up"
+    exact = " exact line" if result.approximate_lines else ""
+    title = f"{result.title} · the fastest{exact} at each case, and its lead over the runner-up"
     traces = [layers[key] for key in [*result.lines, *NO_WINNER] if key in layers]
     return plotting.chart(title, [result.what_ran(), result.how_it_ran()], traces, **layout)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from ..analysis import stats
 from ..model.records import Sample
 from ..model.request import Line
 
@@ -24,6 +25,7 @@ class Series:
     """Roughly what one batch costs, from the warm-up."""
     worker: Hashable = None
     """Equal for lines that share a worker."""
+    can_win: bool = True
     samples: list[Sample] = field(default_factory=list)
     budget: float = 0.0
     """The seconds that it may have spent by the end of this visit."""
@@ -34,6 +36,13 @@ class Series:
     @property
     def turns_left(self) -> float:
         return (self.budget - self.spent) * (self.turns + 1) / (self.spent + self.turn_seconds)
+
+
+def leader_of(all_series: list[Series], base: Series) -> Series:
+    ranked = [
+        all_series[place] for place in stats.ranking([each.samples for each in all_series], all_series.index(base))
+    ]
+    return next((each for each in ranked if each.can_win), ranked[0])
 
 
 class Batch(NamedTuple):

@@ -1,18 +1,16 @@
 """One stay at a case, as the runner drives it: check every line, then time those that passed."""
 
-import contextlib
 import functools
 import math
 import random
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ..analysis import stats
 from ..backend import Backend
 from ..hardware import resources
-from ..model.records import Measured, Profile, ResultFacts, Sample
+from ..model.records import Measured, Profile, Sample
 from ..model.request import Line, Request
 from ..model.units import Params
 from ..subjects import subject_of
@@ -20,6 +18,7 @@ from ..worker.bench import TURN_FILE
 from ..worker.fresh_memory import could_matter
 from .blocks import Batch, Series
 from .case_workers import CaseWorkers, LineState
+from .checking import Checking, Probed
 from .isolation import Isolation
 from .pace import Pace
 from .pool import Pool, in_scratch
@@ -42,31 +41,10 @@ class CaseRun:
         self._workers = CaseWorkers(pool, request, params, self._isolation)
         self.states, self.modules = self._workers.states, self._workers.modules
         self._reference: Line | None = None
+        self._checking = Checking(self._workers, None)
         self.budget = request.budget
         self._core: int | None = None
-        self._untimed_seconds = 0.0
-
-    def _take(self, line: Line, found: dict[str, Any]) -> None:
-        state = self.states[line]
-        state.error = found.pop("error", state.error)
-        state.facts = ResultFacts(**state.facts.model_dump() | found)
-
-    def _qualify(self, line: Line) -> None:
-        state, is_reference = self.states[line], line == self._reference
-        self._workers.first_call(line)
-        self._take(
-            line,
-            self._workers.ask(
-                line, "check", self._workers.check_limit(line), variant=line.variant, is_reference=is_reference
-            ),
-        )
-        state.notes = self._workers.ask(line, "notes")
-        if state.facts.changes_inputs or state.facts.setup_changes_inputs or state.facts.returns_early:
-            self._workers.place_afresh(line)
-        if is_reference:
-            about = {"variant": line.variant, "writes_in_place": state.facts.changes_inputs or state.facts.preallocated}
-            with contextlib.suppress(Failed):  # Not all code runs in float64.
-                self._take(line, self._workers.ask(line, "refine_reference", self._workers.check_limit(line), **about))
+        self._warming_seconds = 0.0
 
     def _has_several_workers(self) -> bool:
         timed = (line for line in self._raced if not Backend.parse(line.backend).why_untimed)
@@ -86,34 +64,41 @@ class CaseRun:
     def _standing(self) -> list[Line]:
         return [line for line in self._raced if self.states[line].failure is None]
 
-    def check(self, reference: Line | None) -> None:
+    def check(self, reference: Line | None, probed: Probed | None = None, is_thorough: bool = True) -> None:
         """The reference goes first, even if it does not race. Then one worker after another, so that one expected
         result is held at a time."""
-        self._reference, start = reference, time.perf_counter()
+        self._reference, self._checking = reference, Checking(self._workers, reference)
         lines = list(dict.fromkeys([reference, *self._raced])) if reference else self._raced
         for backend in dict.fromkeys(line.backend for line in lines):
             for line in (line for line in lines if line.backend == backend):
-                self._workers.attempt(line, self._qualify)
+                self._workers.attempt(line, self._checking.qualify, is_thorough)
             self._workers.free_references(backend)
-        self._untimed_seconds += time.perf_counter() - start
+        if is_thorough:
+            self._checking.probe(lines, self._params, set() if probed is None else probed)
+            for backend in dict.fromkeys(line.backend for line in lines):
+                self._workers.free_references(backend)
 
     def warm_up(self) -> None:
         start = time.perf_counter()
         for line in self._standing():
             if reason := Backend.parse(line.backend).why_untimed:
-                found = "is right" if self.states[line].facts.check in ("passed", "properties") else "was not compared"
+                state = self.states[line]
+                found = "is right" if state.facts.check in ("passed", "properties") else "was not compared"
+                found = "is approximate" if state.approximate else found
                 self.states[line].failure = Failed("unsupported", f"It ran, and its result {found}. {reason}")
         if self._subject.own_code:  # Checking one variant may have made the compiler forget another.
             for line in self._standing():
                 self._workers.place_afresh(line)
         for line in self._standing():
             self._workers.attempt(line, self._warm_up)
-        self._untimed_seconds += time.perf_counter() - start
+        self._warming_seconds += time.perf_counter() - start
 
     def resume(self, states: dict[Line, LineState], reference: Line | None) -> None:
         """Come back to a case. A user's inputs need not be the same twice, so that code is checked again."""
         if self._subject.own_code:
-            self.check(reference)
+            self.check(reference, is_thorough=False)
+            for line, state in self.states.items():
+                state.facts.follows_inputs = line in states and states[line].facts.follows_inputs
             self.warm_up()
         else:
             self.states |= states
@@ -124,12 +109,17 @@ class CaseRun:
             for line in self._standing()
         ):
             return math.inf
-        return self._untimed_seconds if self._subject.own_code else self._workers.load_seconds
+        if not self._subject.own_code:
+            return self._workers.load_seconds
+        # Checking the first draw again takes about half of what the whole check took.
+        return self._workers.load_seconds + self._warming_seconds + self._checking.seconds / 2
 
     def sampler(self, baseline: Line | None, earlier: Mapping[Line, list[Sample]] | None = None) -> Sampler:
         """For the lines that have warmed up."""
         all_series = [
-            Series(line, self.states[line].pace.turn_seconds, self._workers.setup(line)) for line in self._standing()
+            Series(line, state.pace.turn_seconds, self._workers.setup(line), can_win=not state.approximate)
+            for line in self._standing()
+            for state in [self.states[line]]
         ]
         rng = random.Random(f"{self._request.seed}/{self._params}")
         return Sampler(all_series, self._request, baseline, rng, earlier=earlier)
@@ -183,24 +173,11 @@ class CaseRun:
             pace.follow(batch.cost / (calls + lead_in))
         return taken
 
-    def _review(self, line: Line, is_first: bool) -> None:
-        state = self.states[line]
-        self._workers.build(line, warm=True)
-        about = {"variant": line.variant, "call_seconds": state.pace.call_seconds, "is_first": is_first}
-        found = self._workers.ask(line, "review", self._workers.check_limit(line), **about)
-        state.peak_bytes = found["peak_bytes"]
-        if problem := found.get("problem"):
-            opening = "Its first call was right, and a later one was not: it keeps state from call to call."
-            state.later_failure = Failed("wrong", f"{opening} {problem}", error=found["error"])
-            state.facts.answer_changes = True
-        else:
-            state.facts.reuses_answer = found["reuses_answer"]
-
     def review(self, is_first: bool = True) -> None:
         """After a visit, while each variant is as its last batch left it. A point keeps the first one's facts."""
         for line in self._standing():
             if not self.states[line].later_failure:
-                self._workers.attempt(line, self._review, is_first)
+                self._workers.attempt(line, self._checking.review, is_first)
 
     def _try_fresh_memory(self, line: Line, samples: list[Sample]) -> None:
         state = self.states[line]
@@ -232,7 +209,9 @@ class CaseRun:
         if state.facts.changes_inputs:
             notes.append("It changes its inputs, so it ran on private copies that were restored, untimed.")
         if state.facts.returns_early:
-            notes.append("Its result is computed in the background, so each call was timed until it was ready.")
+            notes.append(
+                "Its result is computed in the background or on demand, so each call was timed until it was ready."
+            )
         if self._reference and self._reference not in self._raced and (failure := self.states[self._reference].failure):
             notes.append(f"Unchecked, because the reference {self._reference.variant} failed. {failure.reason}")
         return notes
@@ -251,6 +230,8 @@ class CaseRun:
         if self._reference and line != self._reference:  # It speaks of the check, so every checked point carries it.
             state.facts.passing_input = self.states[self._reference].facts.passing_input
         return point(
+            outcome="approximate" if state.approximate else "ok",
+            reason=state.approximate,
             first_call_s=max(state.first_call_s or 0, 1e-9),
             facts=state.facts,
             notes=self._notes(line),

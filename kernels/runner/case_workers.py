@@ -31,7 +31,7 @@ from .remote import Failed, Worker
 _HOUSEKEEPING_SECONDS = 600
 _SETUP_SECONDS = 5
 _CHECK_SECONDS = 60
-_READ_THE_REFERENCE = ("check", "review")
+_READ_THE_REFERENCE = ("check", "probe", "review", "resume")
 _NEEDS = {"changes_inputs", "setup_changes_inputs", "returns_early", "output_bytes"}
 
 
@@ -53,6 +53,8 @@ class LineState:
     """Once it has warmed up."""
     failure: Failed | None = None
     error: float | None = None
+    approximate: str | None = None
+    """Why it is, if it is."""
     peak_bytes: int | None = None
     on_fresh_memory: float | None = None
     changed: dict[str, str] = field(default_factory=dict)
@@ -92,6 +94,21 @@ class CaseWorkers:
                 Path(self.scratch, TURN_FILE).stat()
         return answer
 
+    def load(self, line: Line) -> None:
+        self._ready(line, with_buffers=False)
+
+    def ask_afresh(self, line: Line, command: str, timeout: float, **arguments: Any) -> Any:
+        """Its worker may have ended since its last turn, and what is built there may be spoilt by this."""
+        self.load(line)
+        try:
+            return self.ask(line, command, timeout, **arguments)
+        finally:
+            self.place_afresh(line)
+
+    def holds(self, line: Line) -> Worker | None:
+        held = self._held.get(self.setup(line))
+        return held.worker if held and held.worker.alive else None
+
     def last_core(self, line: Line) -> int | None:
         return self._held[self.setup(line)].worker.last_core()
 
@@ -108,7 +125,7 @@ class CaseWorkers:
         """Where in a page this block's buffers start: anywhere, but alike in every worker."""
         return random.Random(f"{self.scratch}/{self.block}").randrange(0, PAGE, STEP)
 
-    def _ready(self, line: Line) -> _Held:
+    def _ready(self, line: Line, with_buffers: bool = True) -> _Held:
         """The line's worker with this block's buffers, whatever has happened to it since its last turn."""
         if failure := self._load_failures.get(self.setup(line)):
             raise failure
@@ -119,7 +136,7 @@ class CaseWorkers:
                 start = time.perf_counter()
                 self.ask(line, "load", self._untimed_limit(self._request.timeout), **dataclasses.asdict(self._job))
                 self.load_seconds += time.perf_counter() - start
-            if held.block != self.block:
+            if with_buffers and held.block != self.block:
                 self.ask(line, "place", offset=self._offset())
                 held.block, held.built = self.block, set()
         except Failed as failure:
@@ -154,6 +171,9 @@ class CaseWorkers:
         changes = self.ask(line, "changes")
         self.modules |= changes["modules"]
         self.states[line].changed = changes["ran_with"]
+        if name := changes["tampered"]:
+            self._pool.dismiss(self.setup(line))
+            raise Failed("wrong", f"It replaces {name}, which the check or the timing relies on. Leave that as it is.")
         needs_restart = changes["env"] if self.setup(line).only_for else changes["changed"]
         if not needs_restart or self._isolation.was_restarted(line):
             return False
@@ -179,8 +199,8 @@ class CaseWorkers:
         self.first_call(line)
 
     def check_limit(self, line: Line) -> float:
-        """A check of a user's code may call it again."""
-        return 3 * self._first_call_limit(line) + _CHECK_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
+        """A check of a user's code builds and calls it many times."""
+        return 20 * self._first_call_limit(line) + _CHECK_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
 
     def attempt(self, line: Line, step: Callable[..., object], *arguments: Any, **options: Any) -> bool:
         try:

@@ -11,6 +11,7 @@ from ..model.units import Params
 from ..storage import store
 from ..subjects import subject_of
 from .case_run import CaseRun
+from .checking import Probed
 from .conditions import Watch, wait_for_calm
 from .isolation import Isolation
 from .pool import Pool
@@ -35,6 +36,7 @@ class Context:
         self.request = self.header.request
         self.subject, self.grid = subject_of(self.request), self.request.grid()
         self.isolation = Isolation(pool, self.subject)
+        self.probed: Probed = set()
         self.progress = self.reported_at = 0.0
         has_spare_cores = (os.cpu_count() or 1) >= (self.request.threads or 1) + 2
         self._waits_left = _FRUITLESS_WAITS if watched and not has_spare_cores else 0

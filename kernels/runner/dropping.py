@@ -1,5 +1,6 @@
 """Which lines are too slow to be worth racing at the larger cases."""
 
+import math
 from collections import defaultdict
 
 from ..analysis import stats
@@ -39,14 +40,16 @@ class Dropouts:
             return
         medians = {point.line: median.value for point in points if (median := stats.latency(point.samples))}
         self._earlier[larger] = case, medians
+        best = min((medians[p.line] for p in points if p.outcome == "ok" and p.line in medians), default=math.inf)
         where, dropped = self._grid.name(case), dict(self._dropped[case])
         for point in points:
             seconds = medians.get(point.line, 0)
             if point.outcome == "timeout":
                 dropped[point.line] = f"Dropped out as too slow: it timed out at {where}."
-            elif seconds * self._growth(
-                point.line, case, larger, seconds
-            ) > _SLOW_BUDGETS * self._budget and seconds > _SLOW_BEHIND * min(medians.values()):
+            elif (
+                seconds * self._growth(point.line, case, larger, seconds) > _SLOW_BUDGETS * self._budget
+                and seconds > _SLOW_BEHIND * best
+            ):
                 remedy = "Raise the budget, or race this size alone."
                 dropped[point.line] = f"Dropped out as too slow: {units.duration(seconds)} a call at {where}. {remedy}"
         self._dropped[larger] = {line: reason for line, reason in dropped.items() if line not in needed}

@@ -87,7 +87,7 @@ def measure(context: Context) -> None:
             elif reason := dropouts.reason(line, case):
                 points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)
         with context.case_run(params, [line for line in lines if line not in points]) as case_run:
-            case_run.check(reference)
+            case_run.check(reference, context.probed)
             watch = context.warm_up(case_run, after_drawing=case > 0 or request.budget > HURRIED_BUDGET)
             measured = visits.begin(case_run, case, params, reference, case_run.sampler(baseline))
         points |= {point.line: point for point in measured}

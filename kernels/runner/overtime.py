@@ -6,7 +6,7 @@ With a dozen blocks an interval reaches to the wildest of them, so one hiccup ca
 import itertools
 
 from ..analysis import stats
-from .blocks import Series
+from .blocks import Series, leader_of
 
 # Two, so that an interval still has the more blocks with either visit left out.
 VISITS, BLOCKS = 2, 4
@@ -25,6 +25,6 @@ def _lacks_blocks(one: Series, other: Series, margin: float) -> bool:
 
 def owed(all_series: list[Series], base: Series, margin: float) -> set[Series]:
     """Those that are far from the baseline or the leader and yet unresolved, with that line and the baseline."""
-    leader = all_series[stats.ranking([series.samples for series in all_series], all_series.index(base))[0]]
+    leader = leader_of(all_series, base)
     pairs = itertools.product(all_series, {base, leader})
     return {each for one, other in pairs if _lacks_blocks(one, other, margin) for each in (one, other, base)}

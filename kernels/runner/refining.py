@@ -8,6 +8,7 @@ from ..analysis.result import Result
 from ..analysis.standing import open_lines
 from ..model import units
 from ..model.errors import Refused
+from ..model.messages import TIMED
 from ..model.records import AddedCase, MoreSamples, Retrial
 from ..model.request import Line, Request
 from ..model.units import Params
@@ -24,9 +25,9 @@ _MOST_ADDED_CASES = 16
 _USUAL_BUDGET = Request().budget
 
 
-def _check(context: Context, case_run: CaseRun, result: Result, params: Params) -> Watch:
+def _check(context: Context, case_run: CaseRun, result: Result, params: Params, is_new: bool) -> Watch:
     """Code that has changed since the run began would mix two things in one line."""
-    case_run.check(result.reference_at(params))
+    case_run.check(result.reference_at(params), context.probed, is_thorough=is_new)
     if changed := [name for name, digest in case_run.modules.items() if result.modules.get(name, digest) != digest]:
         raise Refused(f"{units.joined(changed)} changed since this run, so nothing was added to it. Run it again.")
     return context.warm_up(case_run)
@@ -48,10 +49,10 @@ def _add_samples(context: Context, result: Result, due: dict[int, list[Line]]) -
         context.report("running", f"Adding samples at {context.name(params)}")
         earlier = {point.line: point.measured.samples for point in result.ranked(case)}
         with context.case_run(params, lines, budget) as case_run:
-            watch = _check(context, case_run, result, params)
+            watch = _check(context, case_run, result, params, is_new=False)
             sampler = case_run.sampler(result.baseline, earlier)
             points = visits.begin(case_run, number, params, result.reference_at(params), sampler)
-        if failed := next((point for point in points if point.outcome != "ok"), None):
+        if failed := next((point for point in points if point.outcome not in TIMED), None):
             where = f"{result.name(failed.line)} at {context.name(params)}"
             raise Refused(f"{where} no longer works, so it keeps the samples that it had. {failed.reason}")
         added = [MoreSamples(line=p.line, case=number, samples=p.samples[len(earlier[p.line]) :]) for p in points]
@@ -100,7 +101,7 @@ def _add_case(context: Context, result: Result, axis: str, value: float) -> None
     _start_workers(context, result, lines)
     context.report("running", f"Looking for the crossover at {context.name(params)}")
     with context.case_run(params, lines, max(context.request.budget, _USUAL_BUDGET)) as case_run:
-        watch = _check(context, case_run, result, params)
+        watch = _check(context, case_run, result, params, is_new=True)
         sampler = case_run.sampler(result.baseline)
         points = Visits(context, 1).begin(case_run, number, params, result.reference_at(params), sampler)
     work = cost.work_of_cases(context.request.changed(sweep=context.request.sweep | {axis: [value]}))

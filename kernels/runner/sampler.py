@@ -9,7 +9,7 @@ from ..analysis import stats
 from ..model.records import Sample
 from ..model.request import Line, Request
 from . import overtime
-from .blocks import Blocks, Executor, Series
+from .blocks import Blocks, Executor, Series, leader_of
 
 # A machine stays in one state for seconds on end, and a ratio can depend on that state. So a case is sampled in
 # several visits, with other cases between them where that is cheap.
@@ -38,7 +38,7 @@ def _in_doubt(all_series: list[Series], base: Series, margin: float) -> set[Seri
     if len(all_series) == 1:
         median = stats.latency(base.samples)
         return set() if median and median.spread <= margin else {base}
-    leader = all_series[stats.ranking([series.samples for series in all_series], all_series.index(base))[0]]
+    leader = leader_of(all_series, base)
     doubtful = set()
     for one, other in itertools.product(all_series, {base, leader}):
         if other is base:

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from ..model.messages import TIMED
 from ..model.records import Measured, MoreSamples, Record
 from ..model.request import Line
 from ..model.units import Params
@@ -80,7 +81,7 @@ class Visits:
                 case_run.review(is_first=False)
             records: list[Record] = [watch.conditions(due.case)]
             for point in case_run.points(due.case, sampler):
-                if point.outcome == "ok":
+                if point.outcome in TIMED:
                     records.append(
                         MoreSamples(line=point.line, case=due.case, samples=point.samples[known[point.line] :])
                     )

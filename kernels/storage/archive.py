@@ -9,6 +9,7 @@ from ..backend import Backend, pick_line
 from ..model import units
 from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem
+from ..model.messages import TIMED
 from ..model.records import FORMAT, AddedCase, BackendFacts, Lineup, Measured, Notes, Run
 from . import migrations, store
 from .sharing import shareable
@@ -40,7 +41,7 @@ def _require_sound_points(run: Run) -> None:
     for point in (record for record in run.records if isinstance(record, Measured)):
         if point.case not in cases and not run.unreadable_lines:
             raise Refused(f"{point.line.variant!r} has a point at a case that the run lacks.")
-        if (earlier := outcomes.get((point.line, point.case))) and (earlier != "ok" or point.outcome == "ok"):
+        if (earlier := outcomes.get((point.line, point.case))) and (earlier not in TIMED or point.outcome in TIMED):
             raise Refused(f"{point.line.variant!r} has two points at one case.")
         outcomes[point.line, point.case] = point.outcome
 

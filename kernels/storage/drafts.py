@@ -26,6 +26,7 @@ class DraftVariant(BaseModel):
     framework: str = "torch"
     setup: str = ""
     code: str = ""
+    tolerance: float | None = None
     threads: int | None = None
     env: str = ""
     """One NAME=value a line."""
@@ -49,6 +50,7 @@ class Draft(BaseModel):
     title: str = ""
     check: Check = True
     tolerance: float | None = None
+    compare: str = ""
     grad: list[str] | None = None
     host: list[str] = []
     inputs: str = ""
@@ -88,6 +90,7 @@ class Draft(BaseModel):
             title=self.title or "My comparison",
             check=self.check,
             tolerance=self.tolerance,
+            compare=self.compare,
             grad=self.grad,
             host=self.host,
             inputs=self.inputs,

@@ -1,6 +1,8 @@
 """Brings what an earlier release stored up to today's format, as it is read. The files stay as they are.
 
-Format 1 had one swept axis, and called a case a size. Damaged data raises one of DAMAGE, or fails validation later.
+Format 1 had one swept axis, and called a case a size. Format 3 only added to format 2, but a release that
+knows no approximate point must say that it is too old, and not that the run is damaged.
+Damaged data raises one of DAMAGE, or fails validation later.
 """
 
 from typing import Any
@@ -9,6 +11,8 @@ from ..model.records import FORMAT
 
 Fields = dict[str, Any]
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+# From this format on, records are read as they are.
+RECORDS_SINCE = 2
 
 
 def _request(fields: Fields) -> Fields:

@@ -83,7 +83,7 @@ def replace_file(path: Path, content: str | bytes) -> None:
 
 
 def _record(line: bytes, stored_in: int) -> Record:
-    if stored_in == FORMAT:  # Faster, which counts while a page follows a run.
+    if stored_in >= migrations.RECORDS_SINCE:  # Faster, which counts while a page follows a run.
         return RECORD.validate_json(line)
     return RECORD.validate_python(migrations.record(json.loads(line), stored_in))
 

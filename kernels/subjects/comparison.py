@@ -1,7 +1,6 @@
 """A user's comparison, as a subject."""
 
 import ast
-import contextlib
 from typing import Any
 
 from ..backend import Backend
@@ -16,7 +15,7 @@ from ..model.records import Header, Source
 from ..model.request import MAX_VALUES, Request
 from ..model.units import Params
 from ..model.variables import WITHHELD
-from ..worker.snippets import as_function
+from ..worker.snippets import as_function, read_names
 from . import comparison_rules
 from .interface import ScriptParts, Subject, Written
 
@@ -34,9 +33,21 @@ class ComparisonSubject(Subject):
 
     def require_sound(self) -> None:
         comparison_rules.require_sound(self._comparison)
+        self._require_sound_compare()
         for snippet in self._comparison.variants:
             for name in (name for name, value in snippet.env.items() if value == WITHHELD):
                 raise Refused(f"The export withheld {name} of {snippet.name}. Give it your own value, or remove it.")
+
+    def _require_sound_compare(self) -> None:
+        if not (compare := self._comparison.compare):
+            return
+        example = 'Write code such as "result[0], abs(result[1])".'
+        try:
+            ast.parse(compare)
+        except (SyntaxError, ValueError) as error:
+            raise Refused(f"compare is not valid Python: {getattr(error, 'msg', error)}. {example}") from None
+        if "result" not in read_names(compare):
+            raise Refused(f"compare does not use result, so any result would pass. {example}")
 
     def for_worker(self) -> dict[str, Any]:
         return self._comparison.model_dump(exclude={"axes", "cases", "dtype", "threads"})
@@ -56,11 +67,7 @@ class ComparisonSubject(Subject):
 
     def setup_reads(self, variant: Written) -> set[str]:
         snippet = self._snippet(variant)
-        with contextlib.suppress(SyntaxError, ValueError):
-            return {
-                node.id for node in ast.walk(ast.parse(snippet.setup if snippet else "")) if isinstance(node, ast.Name)
-            }
-        return set()
+        return read_names(snippet.setup) if snippet else set()
 
     def own_worker(self, variant: Written) -> tuple[int | None, dict[str, str]] | None:
         snippet = self._snippet(variant)
@@ -151,4 +158,4 @@ class ComparisonSubject(Subject):
             (each.name, each.framework): "\n".join(filter(None, [each.setup, as_function(each.code)]))
             for each in comparison.variants
         }
-        return ScriptParts(comparison.inputs, variants)
+        return ScriptParts(comparison.inputs, variants, comparison.compare and as_function(comparison.compare))

@@ -70,10 +70,10 @@ def read_comparison(data: bytes) -> Comparison:
     for variant in _tables(table, "variants"):
         _require_known_keys(variant, Snippet, "variant key")
     for case in _tables(table, "cases"):
-        for key in case.keys() & {"inputs", "check", "title", "sweep", "grad", "host"}:
+        for key in case.keys() & {"inputs", "check", "compare", "title", "sweep", "grad", "host"}:
             raise Refused(f"{key!r} is inside a case. {_MOVE_UP}")
     if isinstance(axes := table.get("axes"), dict):
-        for key in ("inputs", "check", "title"):
+        for key in ("inputs", "check", "compare", "title"):
             if isinstance(axes.get(key), str | bool):
                 raise Refused(f"{key!r} is under [axes]. {_MOVE_UP}")
         table["axes"] = _listed(axes)
@@ -153,6 +153,7 @@ def write_comparison(comparison: Comparison) -> str:
         return tomlkit.value(f'"""\n{body}')  # Starts on a line of its own, as people write it.
 
     table = comparison.model_dump(mode="json", exclude_defaults=True) | {"inputs": code(comparison.inputs)}
+    table |= {"compare": code(comparison.compare)} if comparison.compare else {}
     for variant in table["variants"]:
         variant.update({key: code(variant[key]) for key in ("setup", "code") if key in variant})
     return tomlkit.dumps(table)

@@ -140,7 +140,7 @@ def equation_comparison(equation: Equation, axes: Sweep) -> Comparison:
             forms.append(("multiply then sum", "torch", _multiply_then_sum(equation, names)))
     return Comparison(
         title=f"einsum {equation.text}",
-        inputs="\n".join(f"{name} = rng.random({shape})" for name, shape in zip(names, shapes, strict=True)),
+        inputs="\n".join(f"{name} = rng.standard_normal({shape})" for name, shape in zip(names, shapes, strict=True)),
         axes=axes,
         variants=[Snippet(name=name, framework=framework, code=code) for name, framework, code in forms],
     )

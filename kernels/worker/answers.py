@@ -1,13 +1,16 @@
 """What a call gave, read back to the host: from any framework's tensors, in whatever they come in."""
 
 import math
-from collections.abc import Callable
+import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import frameworks
+from ..draw import cast
+from ..experiment import Expect
 from ..framework import Adapter
 from ..library import Library, Sparse
 from . import trees
@@ -24,12 +27,59 @@ class Called(NamedTuple):
     gradients: Gradients
 
 
+class Keyed(NamedTuple):
+    """A gradient or a change, under a key made from the first values of the tensor that it belongs to. Equal seeds make
+    those equal in every variant, whatever it calls them."""
+
+    name: str
+    key: str
+    part: Part
+    may_stand_in: bool = True
+    """It could hold several of the reference's in another form."""
+
+
+@dataclass
+class Tensors:
+    items: list[Keyed] = field(default_factory=list)
+    idle: set[str] = field(default_factory=set)
+    """The keys of those that got no gradient, or the names of the weights that did not change."""
+
+
 @dataclass
 class Answer:
-    parts: dict[str, Part] = field(default_factory=dict)
-    """By what is written after the result to reach each."""
-    gradients: dict[str, list[tuple[str, Part]]] = field(default_factory=dict)
+    results: list[dict[str, Any]] = field(default_factory=lambda: [{}])
+    """Of each call, its parts by what is written after the result to reach them. An experiment's may be an Expect."""
+    gradients: Tensors = field(default_factory=Tensors)
+    changes: Tensors = field(default_factory=Tensors)
+    updates: dict[str, tuple[str, np.ndarray]] = field(default_factory=dict)
+    """For a part that is an input after a small step: that input's name, and its values before."""
     dtypes: set[str] = field(default_factory=set)
+
+    def outline(self) -> object:
+        shapes = [{name: part.shape for name, part in parts.items()} for parts in self.results]
+        return shapes, [each.name for each in self.gradients.items]
+
+    def first_result(self) -> "Answer":
+        return Answer(self.results[:1])
+
+    def thinned(self, most: int) -> "Answer":
+        return Answer([{name: part.flat[:: part.size // most | 1] for name, part in self.results[0].items()}])
+
+    def properties(self) -> list[str]:
+        return [part.description for part in self.results[0].values() if isinstance(part, Expect)]
+
+    def is_telling(self) -> bool:
+        """Whether other inputs would hardly give this very answer."""
+        arrays = (part for part in self.results[0].values() if isinstance(part, np.ndarray))
+        return any(
+            part.any() and (part.size > 16 or (part.dtype.kind in "fc" and (part.real % 1).any())) for part in arrays
+        )
+
+
+def key_of(values: np.ndarray) -> str:
+    """Rounded, so that a copy in lower precision has the same."""
+    sample = values.flat[:: values.size // 64 | 1].astype(np.complex64).view(np.float32)
+    return f"{values.shape} {zlib.crc32(cast(sample, 'bfloat16').tobytes())}"
 
 
 def library_of(value: Any) -> Library | None:
@@ -80,30 +130,42 @@ def to_host(adapter: Adapter, result: Any) -> Any:
     return [to_host(adapter, item) for _, item in inner]
 
 
-def _kept(part: Part) -> Part:
+def as_arrays(adapter: Adapter, result: Any) -> Any:
+    """Copies, in containers like the result's."""
+
+    def copied(leaf: Any) -> Any:
+        found = None if leaf is None else _leaf(adapter, leaf)
+        return filled(found) if isinstance(found, Sparse) else _kept(found)
+
+    return np.array(result) if is_plain_numbers(result) else trees.map_leaves(copied, result)
+
+
+def _kept(part: Any) -> Any:
     return part.copy() if isinstance(part, np.ndarray) else part
 
 
-def read(adapter: Adapter, called: Called) -> Answer:
-    return read_with(lambda value: _leaf(adapter, value), adapter.dtype_name, called)
+def dtypes_in(adapter: Adapter, result: Any) -> set[str]:
+    return {
+        adapter.dtype_name(leaf) for leaf in trees.leaves(result) if hasattr(leaf, "shape") and hasattr(leaf, "dtype")
+    }
 
 
-def read_with(on_host: Callable[[Any], Any], dtype_name: Callable[[Any], str], called: Called) -> Answer:
+def gradients_of(adapter: Adapter, called: Called) -> Tensors:
+    found = Tensors()
+    for name, tensor, gradient in called.gradients:
+        key = key_of(adapter.download(tensor))
+        if gradient is None:
+            found.idle.add(key)
+        else:
+            found.items.append(Keyed(name, key, _kept(_leaf(adapter, gradient))))
+    return found
+
+
+def parts_of(adapter: Adapter, result: Any, name: str = "") -> dict[str, Part]:
     """As copies, since the next call may write over the result."""
-    answer = Answer()
-
-    def take(name: str, value: Any) -> None:
-        if (inner := trees.children(value)) is not None and not is_plain_numbers(value):
-            for step, item in inner:
-                take(name + step, item)
-        elif value is not None:
-            if hasattr(value, "shape"):
-                answer.dtypes.add(dtype_name(value))
-            found = on_host(value)
-            for step, part in trees.named_leaves(found) if isinstance(found, list) else [("", found)]:
-                answer.parts[name + step] = _kept(part)
-
-    take("", called.result)
-    for key, named in called.gradients.items():
-        answer.gradients[key] = [(name, _kept(on_host(gradient))) for name, gradient in named]
-    return answer
+    result = dict(result) if isinstance(result, Mapping) else result
+    if (inner := trees.children(result)) is not None and not is_plain_numbers(result):
+        return {path: part for step, item in inner for path, part in parts_of(adapter, item, name + step).items()}
+    found = [] if result is None else _leaf(adapter, result)
+    named = trees.named_leaves(found, name) if isinstance(found, list) else [(name, found)]
+    return {path: _kept(part) for path, part in named}

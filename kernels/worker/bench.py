@@ -16,12 +16,14 @@ from ..model.messages import Clock, Job
 from . import cores, fresh_memory, placement, trees, waiting
 from .answers import Called
 from .ceilings import raise_clocks
+from .check.checker import Checker, Steps
+from .check.references import FirstVariant
+from .check.staging import Staged
 from .clocks import Built, time_calls
 from .faults import FaultCount, Faults
 from .heap import SIZES, glibc, heap
 from .lead_in import LeadIns
-from .reuse import reuses_answer
-from .workload import Facts, call, open_workload
+from .workload import Facts, open_workload
 
 # Says which turn is running, so that a crash or a hang is put down to the right variant.
 TURN_FILE = "turn"
@@ -29,8 +31,6 @@ TURN_FILE = "turn"
 _HOLD_OLD_BYTES = 2**25
 # Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
 _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
-# A longer call has done some work, so it is spared the search for a reused answer.
-_SUSPECT_SECONDS = 0.05
 _EXTRA_SECONDS, _MOST_EXTRA_CALLS = 0.02, 1000
 
 
@@ -46,7 +46,10 @@ class Bench:
         self._adapter, self._job = adapter, job
         adapter.begin_case(job.dtype)
         self.workload = open_workload(adapter, job)
-        self._input_sizes = [leaf.nbytes for leaf in trees.leaves(self.workload.originals) if placement.is_array(leaf)]
+        self._checker = Checker(self.workload)
+        self._steps: Steps[Facts] | None = None
+        """The part of the check that is under way."""
+        self._input_sizes = [array.nbytes for array in placement.arrays_in(self.workload.originals)]
         self._input_bytes = sum(self._input_sizes)
         self._own_buffers: dict[str, list[tuple[int, Any]]] = {}
         """What each setup last allocated, with its size. It is held, or the next setup would get the same holes."""
@@ -66,7 +69,10 @@ class Bench:
         heap.move_to(offset)
         self._adapter.move_buffers(offset)
         self._expect(self._input_sizes)
-        self._shared = self.workload.placed()
+        self._shared = self._placed()
+
+    def _placed(self) -> Inputs:
+        return self.workload.placed(self.workload.originals)
 
     def _expect(self, sizes: list[int]) -> None:
         if self._adapter.device == "cpu":
@@ -76,7 +82,7 @@ class Bench:
         """`needs` is what its first call showed: that it changes its inputs, or returns early."""
         private = needs.get("changes_inputs") or needs.get("setup_changes_inputs")
         self._expect([size for size, _ in self._own_buffers.get(variant, [])] + self._input_sizes)
-        inputs = self.workload.own(self.workload.placed() if private else self._shared)
+        inputs = self.workload.own(self._placed() if private else self._shared, self.workload.originals)
         built = self.workload.prepare(variant, inputs)
         buffers = zip(placement.extents(self._adapter, built.outputs), built.outputs, strict=True)
         self._own_buffers[variant] = [(at.end - at.start, each) for at, each in buffers if at.end - at.start in SIZES]
@@ -109,14 +115,10 @@ class Bench:
                 if placement.is_array(drawn)
             ]
 
-        def outline() -> list[object]:
-            parts = trees.leaves(inputs)
-            return [(id(part), getattr(part, "shape", None)) for part in parts] + [placement.extents(adapter, inputs)]
-
-        untouched = outline()
+        untouched = placement.outline(adapter, inputs)
 
         def restore() -> None:
-            if outline() == untouched:
+            if placement.outline(adapter, inputs) == untouched:
                 for copy in copies:
                     copy()
             else:  # A list was changed or a tensor reshaped, which no copy undoes.
@@ -134,7 +136,7 @@ class Bench:
         # An import may have drawn numbers, or brought a generator that was not seeded.
         if self.workload.own_code and len(sys.modules) != modules:
             if self._changed(variant, self.workload.originals):
-                self._shared = self.workload.placed()
+                self._shared = self._placed()
             for library in frameworks.loaded().values():
                 library.forget_compiled()  # What it compiled before the compiler was made strict.
             self.build(variant, {})
@@ -162,18 +164,6 @@ class Bench:
         self._first = Called(result, built.gradients()), before
         return seconds
 
-    def _call(self, variant: str) -> Called:
-        """One more untimed call, on the inputs as they were."""
-        if restore := self._ready[variant].restore:
-            restore()
-        called = call(self._ready[variant].built)
-        return called if called.result is not None else called._replace(result=self._changed_result(variant))
-
-    def _changed_result(self, variant: str, since: Inputs | None = None) -> Any:
-        """Code such as x.sort() gives its result in the one input that it changes."""
-        changed = self._changed(variant, since or self.workload.originals)
-        return changed[0] if len(changed) == 1 else None
-
     def _memory_facts(self, ready: _Ready, result: Any) -> Facts:
         adapter = self._adapter
         if not (results := placement.extents(adapter, result)[:16]):
@@ -189,63 +179,83 @@ class Bench:
             "contiguous": all(mine.contiguous for mine in results),
         }
 
-    def check(self, variant: str, is_reference: bool) -> Facts:
+    def _staged(self, variant: str, needs: Facts) -> Staged:
+        ready = self._ready[variant]
+        return Staged(self.workload, ready.built, ready.inputs, self.workload.originals, needs)
+
+    def _begin(self, steps: Steps[Facts], facts: Facts) -> Facts:
+        def with_facts() -> Steps[Facts]:
+            return facts | (yield from steps)
+
+        self._steps = with_facts()
+        return self.resume()
+
+    def resume(self) -> Facts:
+        """Gives what the check found, or under `study` the trial on which the reference must first be studied."""
+        assert self._steps
+        try:
+            return {"study": next(self._steps)}
+        except StopIteration as end:
+            found: Facts = end.value
+            return found
+
+    def check(self, variant: str, is_reference: bool, is_thorough: bool) -> Facts:
         assert self._first
         (first, before), self._first = self._first, None
-        if first.result is None:
-            first = first._replace(result=self._changed_result(variant, before))
-        needs = {
-            "changes_inputs": bool(self._changed(variant, before)),
-            "setup_changes_inputs": before is not self.workload.originals,
-            "returns_early": self.workload.own_code and waiting.returns_early(self._adapter, first.result),
-        }
+        changed = self._changed(variant, before)
+        if first.result is None and len(changed) == 1:  # Such as x.sort().
+            first = first._replace(result=changed[0])
         sizes = [at.end - at.start for at in placement.extents(self._adapter, first.result)]
         self._result_sizes.update(sizes)
-        # A check that reads the result gives its exact size instead.
-        facts = {**needs, "input_bytes": self._input_bytes, "output_bytes": sum(sizes)}
-        facts |= self._memory_facts(self._ready[variant], first.result)
+        facts = {
+            "changes_inputs": bool(changed),
+            "setup_changes_inputs": before is not self.workload.originals,
+            "returns_early": self.workload.own_code and waiting.returns_early(self._adapter, first.result),
+            "input_bytes": self._input_bytes,
+            "output_bytes": sum(sizes),  # A check that reads the result gives its exact size instead.
+            **self._memory_facts(self._ready[variant], first.result),
+            **self.workload.facts(),
+        }
+        staged = self._staged(variant, facts)
+        staged.called = first
+        return self._begin(self._checker.check(variant, staged, is_reference, is_thorough), facts)
 
-        def again() -> Called:
-            if needs["changes_inputs"]:
-                self._shared = self.workload.placed()
-                self.build(variant, needs)
-                self._call(variant)  # Its setup has run again, and seeded it.
-            return self._call(variant)
+    def widen(self) -> Facts:
+        reference = self._checker.reference
+        return reference.widen() if isinstance(reference, FirstVariant) else {}
 
-        return facts | self.workload.verify(variant, first, again, is_reference)
+    def study(self, trial: str) -> None:
+        self._checker.reference.study(trial)
 
-    def refine_reference(self, variant: str, writes_in_place: bool) -> Facts:
-        return self.workload.refine_reference(variant, writes_in_place)
+    def probe(self, variant: str, is_reference: bool, facts: Facts, error: float | None) -> Facts:
+        return self._begin(self._checker.probe(variant, is_reference, facts, error), {})
 
     def free_reference(self) -> None:
-        self.workload.free_reference()
-        self._first = None
+        self._checker.reference.release()
+        self._first = self._steps = None
 
-    def review(self, variant: str, call_seconds: float, is_first: bool) -> dict[str, Any]:
-        """After a visit, whether its answer is still right. The first also gives its peak memory, and any reuse."""
-        is_probed = is_first and self.workload.own_code
-        if is_probed and (calls := min(_MOST_EXTRA_CALLS, int(_EXTRA_SECONDS / call_seconds))):
+    def review(self, variant: str, facts: Facts, call_seconds: float, is_first: bool) -> Facts:
+        """After a visit, whether its answer is still right. The first also gives its peak memory."""
+        if (
+            is_first
+            and self.workload.own_code
+            and (calls := min(_MOST_EXTRA_CALLS, int(_EXTRA_SECONDS / call_seconds)))
+        ):
             self._time(variant, calls, "batch")  # A block alone may be too short for a count of calls to show.
         if restore := self._ready[variant].restore:
             restore()
-        ready, results = self._ready[variant], []
-        if ready.built.before:
-            ready.built.before()
-        peak = None
+        staged, results, peak = self._staged(variant, facts), [], None
+        self.workload.seed()
+        if staged.built.before:
+            staged.built.before()
         if is_first:
-            peak = self._adapter.peak_bytes(lambda: results.append(ready.built.once()))
-        else:
-            results.append(ready.built.once())
-        result = self._changed_result(variant) if results[0] is None else results[0]
-        if not placement.holds_only_own_memory(self._adapter, result):
-            peak = None
-        if wrong := self.workload.recheck(variant, Called(result, ready.built.gradients())):
-            return {"peak_bytes": peak, "problem": str(wrong), "error": wrong.error}
-        is_suspect = is_probed and call_seconds < _SUSPECT_SECONDS and not ready.built.before
-        reuses = is_suspect and reuses_answer(
-            self._adapter, ready.built, ready.inputs, result, lambda: self._call(variant)
+            peak = self._adapter.peak_bytes(lambda: results.append(staged.built.once()))
+        staged.called = Called(
+            staged.result_of(results[0] if results else staged.built.loop(1)), staged.built.gradients()
         )
-        return {"peak_bytes": peak, "reuses_answer": reuses}
+        if not placement.holds_only_own_memory(self._adapter, staged.called.result):
+            peak = None
+        return self._begin(self._checker.review(variant, staged, call_seconds, is_first), {"peak_bytes": peak})
 
     def on_fresh_memory(self, variant: str, usual_faults: float) -> float | None:
         def timed_call() -> tuple[float, int]:

@@ -13,9 +13,8 @@ from ..framework import Adapter, Loop
 from ..model.messages import Clock
 from .faults import FaultCount
 
-Gradients = dict[str, list[tuple[str, Tensor]]]
-"""After a call: names and gradients, under a key made from the values of the tensors that they belong to. Equal seeds
-make those equal in every variant, whatever it calls them. A tensor that got no gradient leaves its list empty."""
+Gradients = list[tuple[str, Tensor, Tensor | None]]
+"""After a call: each differentiated tensor's name, itself, and its gradient if it got one."""
 
 
 @dataclass
@@ -28,21 +27,24 @@ class Built:
     """What a user's setup defined."""
     before: Call | None = None
     """Runs before every call, untimed."""
-    gradients: Callable[[], Gradients] = dict
+    gradients: Callable[[], Gradients] = list
     inputs: list[Tensor] = field(default_factory=list)
     """Those that the variant made for itself."""
+    compiles_values: bool = False
+    """Its next call compiles a function that has arrays built in."""
 
 
 def looped(call: Call) -> Loop:
-    def loop(calls: int) -> None:
-        for _ in itertools.repeat(None, calls):
+    def loop(calls: int) -> Any:
+        for _ in itertools.repeat(None, calls - 1):
             call()
+        return call()
 
     return loop
 
 
 @contextmanager
-def _no_garbage_collection() -> Iterator[None]:
+def no_garbage_collection() -> Iterator[None]:
     gc.disable()
     try:
         yield
@@ -73,7 +75,7 @@ def time_calls(
             total += perf_counter() - start
         return total
 
-    with _no_garbage_collection():
+    with no_garbage_collection():
         wait()
         if not before_each:
             with counting:

@@ -11,8 +11,10 @@ import numpy as np
 
 from .. import frameworks
 from ..experiment import Inputs
-from . import check, placement, trees
+from ..library import Sparse
+from . import placement, trees
 from .answers import is_scipy_sparse, library_of
+from .precision import precision_of
 
 _NAMESPACE = "__inputs__"
 _HALVES = {"float16", "bfloat16"}
@@ -27,6 +29,11 @@ def seed_all(seed: int) -> None:
     np.random.seed(seed % 2**32)  # noqa: NPY002
     for library in frameworks.loaded().values():
         library.seed(seed)
+
+
+def allow_repeats() -> None:
+    for library in frameworks.loaded().values():
+        library.allow_repeats()
 
 
 def _as_input(leaf: Any, dtype: str) -> Any:
@@ -55,6 +62,7 @@ def draw(
     def run() -> dict[str, Any]:
         names = {"__name__": _NAMESPACE, "np": np, "rng": np.random.default_rng(seed), **params}
         seed_all(seed)
+        allow_repeats()
         with ExitStack() as settings:
             for library in frameworks.loaded().values():
                 settings.enter_context(library.as_started())
@@ -73,7 +81,7 @@ def draw(
     return inputs, recast
 
 
-def _arrays(inputs: Inputs) -> list[np.ndarray]:
+def arrays_of(inputs: Inputs) -> list[np.ndarray]:
     found = []
     libraries = frameworks.loaded().values()
     for leaf in trees.leaves(inputs):
@@ -81,19 +89,22 @@ def _arrays(inputs: Inputs) -> list[np.ndarray]:
             found.append(leaf)
         elif is_scipy_sparse(leaf):
             found.append(leaf.tocoo().data)
+        elif library := library_of(leaf):
+            held = library.to_host(leaf)
+            found += [held.values] if isinstance(held, Sparse) else held if isinstance(held, list) else [held]
         elif not isinstance(leaf, int | float | str):
             found += [array for library in libraries for array in library.arrays_in(leaf)]
     return [array for array in found if array.dtype != object]
 
 
 def some_values(inputs: Inputs) -> np.ndarray:
-    arrays = (array for array in _arrays(inputs) if array.dtype.kind in "biufc")
+    arrays = (array for array in arrays_of(inputs) if array.dtype.kind in "biufc")
     return np.concatenate([np.zeros(0), *(array.flat[:: array.size // 32 | 1] for array in arrays)])
 
 
 def alike(values: np.ndarray, others: np.ndarray, dtype: str) -> bool:
     """Inputs that are computed may round differently in a worker with other threads."""
-    close = 10 * check.tolerance_for(dtype)
+    close = 10 * precision_of(dtype).tolerance
     return values.shape == others.shape and np.allclose(values, others, close, close, equal_nan=True)
 
 
@@ -120,7 +131,7 @@ def dtypes_of(inputs: Inputs, dtype: str, on_host: Sequence[str]) -> list[str]:
     """Floats and complex numbers first, and the larger before the smaller."""
     sizes: dict[str, int] = {}
     for name, value in inputs.items():
-        for array in _arrays({name: value}):
+        for array in arrays_of({name: value}):
             label = dtype if array.dtype.kind == "f" and name not in on_host else array.dtype.name
             sizes[label] = sizes.get(label, 0) + array.size
     return sorted(sizes, key=lambda label: ("float" not in label and "complex" not in label, -sizes[label]))

@@ -20,9 +20,11 @@ class Exchange:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
+    def has(self, name: str) -> bool:
+        return (self._folder / f"{name}.pickle").exists()
+
     def get(self, name: str) -> Any:
-        path = self._folder / f"{name}.pickle"
-        return pickle.loads(path.read_bytes()) if path.exists() else None
+        return pickle.loads((self._folder / f"{name}.pickle").read_bytes()) if self.has(name) else None
 
     def put(self, name: str, value: object) -> None:
         """Whole or not at all, since a worker may be ended at any moment."""

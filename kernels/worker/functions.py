@@ -15,23 +15,25 @@ from ..experiment import Inputs
 from ..framework import Adapter
 from ..model.messages import Job
 from . import trees
-from .answers import Called, library_of
+from .answers import library_of
 from .comparison import ComparisonWorkload
 from .snippets import Snippet
 from .workload import CannotRun, Facts
 
-FOLDER, ABOUT, INPUTS = "functions", "about.json", "inputs"
+FOLDER, ABOUT, INPUTS, COMPARE = "functions", "about.json", "inputs", "compare"
 _IN_THE_CALLER = "kernelrace.kernels."
+
+
+def _wanted(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters
+    takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+    return {name: value for name, value in offered.items() if takes_all or name in parameters}
 
 
 def arguments(inputs: Any, params: Mapping[str, Any]) -> tuple[tuple, dict[str, Any]]:
     """The positional ones and the keywords, from a function of the axes that it names, or from fixed values."""
     if callable(inputs):
-        wanted = inspect.signature(inputs).parameters.values()
-        takes_all = any(each.kind == each.VAR_KEYWORD for each in wanted)
-        inputs = inputs(
-            **{axis: value for axis, value in params.items() if takes_all or axis in [each.name for each in wanted]}
-        )
+        inputs = inputs(**_wanted(inputs, params))
     if isinstance(inputs, dict):
         return (), inputs
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
@@ -68,9 +70,10 @@ class _Function(Snippet):
         function, positional = self._function, tuple(self._names[name] for name in self._positional)
         keywords = {name: self._names[name] for name in self._keywords}
 
-        def loop(calls: int) -> None:
-            for _ in itertools.repeat(None, calls):
+        def loop(calls: int) -> Any:
+            for _ in itertools.repeat(None, calls - 1):
                 function(*positional, **keywords)
+            return function(*positional, **keywords)
 
         return lambda: function(*positional, **keywords), loop
 
@@ -112,12 +115,27 @@ class FunctionsWorkload(ComparisonWorkload):
         function = self._received(str([each["name"] for each in self.job.subject["variants"]].index(variant)))
         return _Function(variant, self.adapter.adopt(function, self.job.dtype), self._positional, self._keywords)
 
-    def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
+    def _snippet_for(self, variant: str, afresh: bool) -> Snippet:
+        """No setup starts a function's own state again, so that takes a new copy of it."""
+        kept = super()._snippet_for(variant, afresh)
+        return self._snippet(variant) if afresh else kept
+
+    def _compared(self, result: Any, values: Inputs) -> Any:
+        if not (self._folder / f"{COMPARE}.pickle").exists():
+            return super()._compared(result, values)
+        compare = self._received(COMPARE)
+        return compare(result, **_wanted(compare, {name: values[name] for name in values if name not in ("np", "rng")}))
+
+    def other_input(self, variant: str, reference: str) -> str | None:
+        """Every function gets the same arguments."""
+        return None
+
+    def facts(self) -> Facts:
         if cast := sorted(name for name in self._made_in if "float" in name and name != self.job.dtype):
             self.adapter.notes.append(
                 f"Its {cast[0]} inputs were cast to {self.job.dtype}. List them under host to keep them."
             )
-        return super().verify(variant, first, again, is_reference)
+        return super().facts()
 
 
 workload = FunctionsWorkload

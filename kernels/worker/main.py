@@ -26,7 +26,7 @@ from .faults import fault_seconds
 from .process_state import ProcessWatch
 from .workload import WrongResult
 
-_MAY_COMPILE = ("load", "build", "first_call", "check", "refine_reference", "rehearse")
+_MAY_COMPILE = ("load", "build", "first_call", "check", "widen", "probe", "study", "resume", "rehearse")
 
 
 def open_adapter(setup: WorkerSetup) -> Adapter:

@@ -86,6 +86,10 @@ def attributes(value: Any) -> dict[str, Any]:
     return dict(getattr(value, "__dict__", {})) if is_plain else {}
 
 
+def imported() -> list[str]:
+    return list(_as_imported)
+
+
 def recorded() -> dict[str, str]:
     """Files in the user's folder are named from there."""
     folder = Path.cwd()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,9 +30,9 @@ def _without_gradients(autograd: Autograd, built: Built) -> Built:
         with autograd.switched_off():
             return built.once()
 
-    def loop(calls: int) -> None:
+    def loop(calls: int) -> Any:
         with autograd.switched_off():
-            built.loop(calls)
+            return built.loop(calls)
 
     return dataclasses.replace(built, once=once, loop=loop)
 
@@ -77,14 +76,10 @@ class Passes:
                 for leaf in filter(autograd.is_floating, trees.leaves(inputs[name])):
                     autograd.track(leaf)
 
-    def _key(self, tensor: Tensor) -> str:
-        values = self._download(tensor)
-        return f"{values.shape} {zlib.crc32(values.flat[:: values.size // 64 | 1].astype(np.complex64).tobytes())}"
-
     def _output_gradient(self, autograd: Autograd, variant: str, position: int, output: Tensor) -> Tensor:
         """Random, since a gradient of ones hides mistakes: that of a softmax is zero."""
         key = variant, position, tuple(output.shape), output.dtype
-        if key not in self._output_gradients:
+        if key not in self._output_gradients or (self._any_order and not variant):
             rng = np.random.default_rng([self._seed, _OWN_STREAM, position])
             values = cast(rng.standard_normal(math.prod(output.shape), np.float32), self._rounded_to)
             if self._any_order:  # Each value gets the same gradient wherever it stands.
@@ -93,6 +88,7 @@ class Passes:
         return self._output_gradients[key]
 
     def wrap(self, variant: str, built: Built, inputs: Inputs) -> Built:
+        """`variant` is empty where the inputs do not hold the values that it is timed on."""
         autograd = self._autograd
         if autograd is None or self._which is None:
             return built
@@ -129,12 +125,7 @@ class Passes:
                 forward()
 
         def gradients() -> Gradients:
-            found: Gradients = {}
-            for name, tensor in differentiated:
-                named = found.setdefault(self._key(tensor), [])
-                if tensor.grad is not None:
-                    named.append((name, tensor.grad))
-            return found
+            return [(name, tensor, tensor.grad) for name, tensor in differentiated]
 
         once = backward if self._which == "backward" else both
         return dataclasses.replace(built, once=once, loop=looped(once), before=before, gradients=gradients)

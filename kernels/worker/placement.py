@@ -97,6 +97,44 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray)
 
 
+def arrays_in(value: Any) -> list[np.ndarray]:
+    return list(filter(is_array, leaves(value)))
+
+
+def is_writable(array: np.ndarray) -> bool:
+    """Numbers that each have a place of their own, unlike those of a broadcast or a sliding window."""
+    is_plain = array.flags.c_contiguous or array.flags.f_contiguous
+    return array.dtype.kind in "biufc" and (
+        is_plain or (min(array.strides) > 0 and _underlying(array)[0].size >= array.size)
+    )
+
+
+def empty_like(array: np.ndarray) -> np.ndarray:
+    """With the gaps between its values too."""
+    if array.flags.c_contiguous or array.flags.f_contiguous:
+        return np.empty_like(array)
+    flat = np.zeros_like(_underlying(array)[0])
+    return np.lib.stride_tricks.as_strided(flat, array.shape, array.strides).view(type(array))
+
+
+def is_dense(adapter: Adapter, value: Any) -> bool:
+    is_tensor = isinstance(value, (np.ndarray, *adapter.tensor_types))
+    return is_tensor and "sparse" not in str(getattr(value, "layout", "")) and not getattr(value, "is_nested", False)
+
+
+def write(adapter: Adapter, tensor: Any, values: np.ndarray) -> None:
+    """Nothing is written where the tensor has since been given another shape, or replaced by something else."""
+    if is_array(tensor) and tensor.shape == values.shape and tensor.flags.writeable:
+        np.copyto(tensor, values, "unsafe")
+    elif not is_array(tensor) and is_dense(adapter, tensor) and tuple(tensor.shape) == values.shape and values.size:
+        adapter.write(tensor, np.asarray(values, order="C"))
+
+
+def outline(adapter: Adapter, inputs: Any) -> list[object]:
+    """It changes when a list is changed or a tensor reshaped."""
+    return [(id(part), getattr(part, "shape", None)) for part in leaves(inputs)] + [extents(adapter, inputs)]
+
+
 def copier(adapter: Adapter, source: Any, target: Any) -> Callable[[], object]:
     return (lambda: np.copyto(target, source)) if is_array(target) else adapter.copier(source, target)
 
@@ -136,17 +174,14 @@ def pairs_of_arrays(placed: Any, drawn: Any) -> list[tuple[Any, np.ndarray]]:
 
 def snapshot(adapter: Adapter, inputs: Any) -> Any:
     """The inputs as they are now, on the host."""
-    kinds = (np.ndarray, *adapter.tensor_types)
-
-    def copied(leaf: Any) -> Any:
-        is_dense = isinstance(leaf, kinds) and "sparse" not in str(getattr(leaf, "layout", ""))
-        return on_host(adapter, leaf).copy() if is_dense else leaf
-
-    return map_leaves(copied, inputs)
+    return map_leaves(lambda leaf: on_host(adapter, leaf).copy() if is_dense(adapter, leaf) else leaf, inputs)
 
 
 def are_equal(one: np.ndarray, other: np.ndarray) -> bool:
-    return np.array_equal(one, other) or (one.dtype.kind in "fc" and np.array_equal(one, other, equal_nan=True))
+    if np.array_equal(one, other):
+        return True
+    may_hold_nan = one.shape == other.shape and {one.dtype.kind, other.dtype.kind} <= set("fc")
+    return may_hold_nan and bool(np.isnan(one).any()) and np.array_equal(one, other, equal_nan=True)
 
 
 def changed_inputs(adapter: Adapter, placed: Any, drawn: Any) -> list[Any]:

@@ -12,11 +12,11 @@ import numpy as np
 
 from .. import frameworks
 from ..frameworks.numpy import blas_threads
-from . import own_modules
+from . import own_modules, tampering
 
 State = dict[str, dict[str, str]]
 """Settings by their owner: a framework, the process, the environment or the user's modules."""
-_PROCESS, _ENVIRONMENT, _MODULES = "process", "environment", "modules"
+_PROCESS, _ENVIRONMENT, _MODULES, _FUNCTIONS = "process", "environment", "modules", "functions"
 _SMALLEST = np.array([1], np.uint32).view(np.float32)
 
 
@@ -42,6 +42,7 @@ class ProcessWatch:
         """The user's snippets are files under `scratch_root`."""
         self._scratch_root = scratch_root
         self._set_by_libraries: set[str] = set()
+        self._functions = tampering.FunctionWatch()
         self._putenv, os.putenv = os.putenv, self._noting_putenv
         self._start, self._accepted = self._state(), self._state()
 
@@ -71,6 +72,7 @@ class ProcessWatch:
         }
         state[_ENVIRONMENT] = {name: value for name, value in os.environ.items() if name not in self._set_by_libraries}
         state[_MODULES] = own_modules.changed_since_import()
+        state[_FUNCTIONS] = dict.fromkeys(self._functions.replaced(), "replaced")
         return {owner: {name: str(value) for name, value in each.items()} for owner, each in state.items()}
 
     @contextmanager
@@ -93,7 +95,8 @@ class ProcessWatch:
         return changes | {_ENVIRONMENT: variables} if variables else changes
 
     def report(self) -> dict[str, Any]:
-        """Whether others could be affected, the variables that were set, and all that differs from the start."""
+        """Whether others could be affected, the variables that were set, all that differs from the start, and any
+        function of the harness that was replaced."""
         now = self._state()
         unexpected = self._without_library_variables(_differences(self._accepted, now))
         ran_with = {}
@@ -103,4 +106,5 @@ class ProcessWatch:
             else:
                 ran_with |= changed
         variables = {name: os.environ[name] for name in unexpected.get(_ENVIRONMENT, {}) if name in os.environ}
-        return {"changed": bool(unexpected), "env": variables, "ran_with": ran_with}
+        tampered = next(filter(tampering.is_of_the_harness, unexpected.get(_FUNCTIONS, {})), None)
+        return {"changed": bool(unexpected), "env": variables, "ran_with": ran_with, "tampered": tampered}

@@ -18,7 +18,7 @@ def _kr_once():
     pass
 
 def _kr_loop(_kr_calls):
-    for _kr_call in _kr_repeat(None, _kr_calls):
+    for _kr_call in _kr_repeat(None, _kr_calls - 1):
         pass
 """
 
@@ -33,6 +33,13 @@ def compile_part(source: str, part: str, folder: Path) -> CodeType:
 
 def assigned_names(tree: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def read_names(source: str) -> set[str]:
+    try:
+        return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    except (SyntaxError, ValueError):
+        return set()
 
 
 def _assigned(statement: ast.stmt) -> ast.expr | None:
@@ -86,7 +93,7 @@ class Snippet(ABC):
 
     @abstractmethod
     def functions(self) -> tuple[Any, Any]:
-        """After the setup: a function that makes one call and gives its result, and one that makes n calls."""
+        """After the setup: a function that makes one call, and one that makes n. Each gives its last result."""
 
     def names(self) -> dict[str, Any]:
         """What the code sees."""
@@ -97,9 +104,9 @@ class Snippet(ABC):
 
 
 class CompiledSnippet(Snippet):
-    def __init__(self, setup: str, code: str, folder: Path) -> None:
+    def __init__(self, setup: str, code: str, folder: Path, part: str = "code") -> None:
         self._setup = compile_part(setup, "setup", folder)
-        self._file = compile_part(code, "code", folder).co_filename
+        self._file = compile_part(code, part, folder).co_filename
         self._tree = ast.parse(code)
         self._functions: CodeType | None = None
         # torch.compile ties its cache to this dict and to the code objects, so both outlive a rebind.
@@ -125,6 +132,7 @@ class CompiledSnippet(Snippet):
         resets = [ast.parse(f"{name} = _kr_first_{name}").body[0] for name in rebound]
         module.body[0].body = resets + returning_result(self._tree.body)
         module.body[1].body[0].body = resets + (self._tree.body or [ast.Pass()])
+        module.body[1].body += module.body[0].body
         return compile(ast.fix_missing_locations(module), self._file, "exec", dont_inherit=True)
 
 

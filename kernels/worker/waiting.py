@@ -3,10 +3,12 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from .. import frameworks
 from ..experiment import Call
 from ..framework import Adapter
-from . import trees
+from . import answers, own_modules, trees
 from .answers import library_of
 from .clocks import Built, looped
 from .workload import CannotRun
@@ -18,9 +20,21 @@ def _stray_waits(adapter: Adapter) -> list[Call]:
     return [wait for library in libraries for wait in library.waits()]
 
 
+def _is_lazy(adapter: Adapter, value: Any) -> bool:
+    """Whether reading it could run code: it is of the user's own class, or only offers to become an array."""
+    inner = trees.children(value)
+    is_record = hasattr(value, "_fields") or dataclasses.is_dataclass(value)
+    if own_modules.is_users(type(value).__module__) and not is_record:
+        return True
+    if inner is not None:
+        return not answers.is_plain_numbers(value) and any(_is_lazy(adapter, item) for _, item in inner)
+    is_known = isinstance(value, (np.ndarray, np.generic, *adapter.tensor_types)) or library_of(value)
+    return hasattr(value, "__array__") and not is_known
+
+
 def returns_early(adapter: Adapter, result: Any) -> bool:
     """Raises CannotRun where the backend's own wait does not cover the result, and nothing else can."""
-    early = bool(_stray_waits(adapter))
+    early = bool(_stray_waits(adapter)) or _is_lazy(adapter, result)
     for _, leaf in trees.named_leaves(result):
         if hasattr(leaf, "block_until_ready"):
             early = early or not isinstance(leaf, adapter.tensor_types)
@@ -44,12 +58,15 @@ def _device_of(leaf: Any) -> str:
 
 def waited_for(adapter: Adapter, built: Built) -> Built:
     waits: list[Call] | None = None
+    is_lazy = False
 
     def once() -> Any:
-        nonlocal waits
+        nonlocal waits, is_lazy
         result = built.once()
         if waits is None:  # In a fresh worker, only a call opens the GPU.
-            waits = _stray_waits(adapter)
+            waits, is_lazy = _stray_waits(adapter), _is_lazy(adapter, result)
+        if is_lazy:
+            answers.to_host(adapter, result)
         for _, leaf in trees.named_leaves(result):
             if hasattr(leaf, "block_until_ready"):
                 leaf.block_until_ready()

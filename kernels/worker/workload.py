@@ -3,22 +3,25 @@
 import dataclasses
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from ..experiment import Inputs
 from ..framework import Adapter
-from ..model import units
 from ..model.messages import PASS, Job
 from . import placement
-from .answers import Called
+from .answers import Answer, Called
 from .clocks import Built, looped
 from .passes import Passes
 
 Facts = dict[str, Any]
-"""The fields of records.ResultFacts, and `error`."""
+"""The fields of records.ResultFacts, `error`, and for an approximation its reason as `approximate`."""
+# Far from the seeds of a setup and of calls, which follow the inputs' own.
+SECOND_SEED = 1_000_003
 
 
 class CannotRun(Exception):
@@ -31,24 +34,13 @@ class WrongResult(Exception):
         self.error = error
 
 
-def told_wrong(problem: str, error: float | None, reference: str, remedy: str = "") -> str:
-    size = "" if error is None else f"Its relative error is {units.error(error)}."
-    return " ".join(filter(None, [problem, size, f"The reference is {reference}.", remedy]))
-
-
-def call(built: Built) -> Called:
-    """One untimed call."""
-    if built.before:
-        built.before()
-    return Called(built.once(), built.gradients())
-
-
 class Workload(ABC):
     originals: Inputs
     """The inputs as they were drawn."""
     on_host: Sequence[str] = ()
     refusals: Mapping[str, str] = {}
     """Parts of error messages that are the answer rather than a fault, each with its reason."""
+    input_dtypes: Sequence[str] = ()
     own_code = False
     """A user's code may do anything: change its inputs in a setup, return early, or keep its answer."""
 
@@ -57,12 +49,14 @@ class Workload(ABC):
     ) -> None:
         self.adapter, self.job = adapter, job
         self.framework = adapter.framework.variants_of or adapter.framework.name
+        self.setup_seconds: dict[str, list[float]] = defaultdict(list)
+        """Of each time that a user's setup has run."""
         self.passes = Passes(
             adapter.autograd, adapter.download, job.params.get(PASS), job.seed, job.dtype, differentiated, any_order
         )
 
-    def placed(self, dtype: str = "") -> Inputs:
-        """The inputs in new buffers, which `own` hands to variants."""
+    def placed(self, values: Inputs, dtype: str = "") -> Inputs:
+        """In new buffers, which `own` hands to variants."""
 
         def on_device(array: np.ndarray) -> Any:
             tensor = placement.place(self.adapter, array, dtype or self.job.dtype)
@@ -70,10 +64,10 @@ class Workload(ABC):
 
         return {
             name: placement.map_arrays((lambda array: array.copy("K")) if name in self.on_host else on_device, value)
-            for name, value in self.originals.items()
+            for name, value in values.items()
         }
 
-    def own(self, placed: Inputs) -> Inputs:
+    def own(self, placed: Inputs, values: Inputs) -> Inputs:
         copies: dict[int, Any] = {}
         inputs = {
             name: placement.own_copy(self.adapter, value, copies, None if name in self.on_host else self.job.dtype)
@@ -82,37 +76,54 @@ class Workload(ABC):
         self.passes.track({name: () if name in self.on_host else value for name, value in inputs.items()})
         return inputs
 
-    def prepare(self, variant: str, inputs: Inputs) -> Built:
-        """A variant as it is timed: built, compiled if the backend does that, and made into its pass."""
+    def prepare(self, variant: str, inputs: Inputs, label: str = "", afresh: bool = False) -> Built:
+        """A variant as it is timed: built, compiled if the backend does that, and made into its pass.
+
+        `label` names the inputs' values, unless they are those that it is timed on.
+        """
         try:
-            built = self.build(variant, inputs)
+            built = self.build(variant, inputs, label, afresh)
         finally:
             self.adapter.require_intact()
         for wrap in (self.adapter.compiled, self.adapter.awaited):
             if wrapped := wrap(built.once):
                 built = dataclasses.replace(built, once=wrapped, loop=looped(wrapped))
-        return self.passes.wrap(variant, built, inputs)
+        return self.passes.wrap("" if label else variant, built, inputs)
 
     @abstractmethod
-    def build(self, variant: str, inputs: Inputs) -> Built: ...
+    def build(self, variant: str, inputs: Inputs, label: str, afresh: bool) -> Built: ...
 
     @abstractmethod
-    def verify(self, variant: str, first: Called, again: Callable[[], Called], is_reference: bool) -> Facts:
-        """Raises WrongResult. `again` makes another call, on the same inputs."""
+    def draw_again(self) -> Inputs:
+        """With another seed, so that the new values keep whatever rules the inputs have."""
 
     @abstractmethod
-    def recheck(self, variant: str, later: Called) -> WrongResult | None:
-        """What is wrong with the answer of a variant that has passed once."""
+    def read(self, called: Called, values: Inputs) -> Answer:
+        """What is compared of a call on these values."""
 
-    def seed(self) -> None:
-        return
+    @abstractmethod
+    def check_of(self, variant: str) -> tuple[str, float | None, bool]:
+        """Which check it gets (values, any-order, shape or off), its own tolerance, and whether it must be exact."""
 
-    def refine_reference(self, variant: str, writes_in_place: bool) -> Facts:
-        """After the reference has been verified. If this fails, the reference stands as it is."""
+    def facts(self) -> Facts:
+        """Of the inputs."""
         return {}
 
-    def free_reference(self) -> None:
+    def seed(self, number: int = 0) -> None:
+        """Before a call."""
         return
+
+    def formula(self, values: Inputs) -> Answer:
+        """The right answer, for a subject that knows it."""
+        raise NotImplementedError
+
+    def in_float64(self, variant: str, inputs: Inputs) -> AbstractContextManager[tuple[Built, Inputs]]:
+        """For a subject whose reference is a variant: that variant, and its inputs, with every float widened."""
+        raise NotImplementedError
+
+    def other_input(self, variant: str, reference: str) -> str | None:
+        """An input that may be derived from another, so that new values in one would part the two variants."""
+        return None
 
 
 def open_workload(adapter: Adapter, job: Job) -> Workload:

@@ -34,6 +34,12 @@ def _within(change: fields.Change, holds: Callable[[Any], bool], remedy: str) ->
     return checked
 
 
+def _tolerance(owner: Draft | DraftVariant, key: str, label: str, **look: Any) -> None:
+    name, tolerance, change = attribute(owner, key, "tolerance")
+    change = _within(change, lambda share: 0 <= share <= 1e6, "The tolerance must be from 0 to a million.")
+    fields.number(label, name, tolerance, change, **look)
+
+
 def _own_worker(variant: DraftVariant, key: str) -> None:
     about = "A setup that changes threads, flags or the environment gets one by itself."
     fields.field(st.checkbox, "Isolate", *attribute(variant, key, "isolate"), help=about)
@@ -51,6 +57,8 @@ def _variant(opened: OpenDraft, row: int, failure: str) -> None:
         fields.line(label, *attribute(variant, key, "name"), max_chars=200)
         options = list(dict.fromkeys([*FRAMEWORKS, variant.framework]))
         fields.field(st.selectbox, "Framework", *attribute(variant, key, "framework"), options=options, width=120)
+        about = "Lets this variant be that far off and still win. An approximate result says what it needs."
+        _tolerance(variant, key, "Its tolerance", placeholder="As for all", width=120, help=about)
         remove = functools.partial(opened.set_removed, row, True)
         fields.button("", remove, icon=":material/delete:", key=f"{key}-remove", help="Remove this variant")
     hint = "Its last expression is the result."
@@ -98,10 +106,11 @@ def _checks(draft: Draft, key: str) -> None:
         fields.field(
             st.selectbox, "Check against the first variant", *check, options=list(_CHECKS), format_func=_CHECKS.get
         )
-        name, tolerance, change = attribute(draft, key, "tolerance")
-        change = _within(change, lambda share: 0 <= share <= 1e6, "The tolerance must be from 0 to a million.")
-        about = "How far a value may be off, relative to its size. Every display says so."
-        fields.number("Tolerance", name, tolerance, change, placeholder="Usual", width=140, help=about)
+        about = "How far a value of any variant may be off, relative to its size. Every display says so."
+        _tolerance(draft, key, "Tolerance", placeholder="Usual", width=140, help=about)
+    about = "Code that turns a result, as NumPy arrays, into what is compared. It sees result, the inputs and np."
+    example = "All of the result, or such as abs(result[1])"
+    editor("Compare", *attribute(draft, key, "compare"), help=about, placeholder=example)
     names, chosen = _input_names(draft), [] if draft.grad is None else draft.grad or [_WEIGHTS_ONLY]
     fields.field(
         st.multiselect,

@@ -124,6 +124,8 @@ def show(seen: Seen, stale: bool = False) -> None:
         chart(seen.figure(), "result-chart", seen.file_name())
         if result.timed:
             widgets.table(tables.timings(result, seen.case))
+            for told in tables.approximations(result):
+                widgets.caption(told)
             widgets.table(tables.means(result))
             if growth := memory_growth(result):
                 st.markdown(widgets.prose(growth))

@@ -1,0 +1,149 @@
+"""What the check found, short of a wrong result, that the reader of a win needs to know."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..model import units
+from ..model.request import Line
+from .result import Point, Result
+from .standing import Standing, lead_over
+
+_ON = {
+    "negated": "negated inputs",
+    "scaled up": "inputs scaled up",
+    "scaled down": "inputs scaled down",
+    "weights": "weights other than ones and zeros",
+}
+_UNCHECKED = {
+    "unstable": (
+        "the reference disagrees there with its own run in float64, or on all but equal inputs",
+        "Set compare to code that picks what has one answer.",
+    ),
+    "signs": (
+        "its vectors have other signs than the reference's, which a decomposition is free to choose",
+        'Set compare to code that removes them, such as "result[0], abs(result[1])".',
+    ),
+    "random": (
+        "it is random, and they draw other numbers than the reference. Only the spread of its values was compared",
+        'Set compare to code that picks what is not random, or check = "shape".',
+    ),
+    "reshaped": (
+        "they hold that state in another form than the reference",
+        "Return it from the code, in the reference's form.",
+    ),
+}
+_LONGEST_NAMES = 28
+_MOST = 2 / 3
+
+
+class Caution(NamedTuple):
+    kind: str
+    message: str
+    remedy: str
+    could_change_answer: bool = True
+    named_gist: str = ""
+    """A few words for the headline that say whom it is about."""
+    lines: Sequence[Line] = ()
+
+
+def named(result: Result, points: list[Point]) -> str:
+    first = f"{result.name(points[0].line)} at {result.grid.name(points[0].case)}"
+    return f"{first} and {units.counted(len(points) - 1, 'more point')}" if len(points) > 1 else first
+
+
+def _lines(points: list[Point]) -> list[Line]:
+    return list(dict.fromkeys(point.line for point in points))
+
+
+def _gist(points: list[Point], of_one: str, of_several: str) -> str:
+    names = list(dict.fromkeys(point.line.variant for point in points))
+    who = units.joined(names) if len(units.joined(names)) <= _LONGEST_NAMES else units.counted(len(names), "variant")
+    return f"{who} {of_several if names[1:] else of_one}"
+
+
+def _other_inputs(result: Result) -> Iterator[Caution]:
+    if not (points := [point for point in result.timed if point.measured.facts.fails_on]):
+        return
+    told = []
+    for line in _lines(points):
+        trials = dict.fromkeys(
+            trial for point in points if point.line == line for trial in point.measured.facts.fails_on
+        )
+        where = units.joined([_ON.get(trial, trial) for trial in trials])
+        told.append(f"{result.name(line)} agrees on these inputs, but differs from the reference on {where}.")
+    remedy = "Trust it only if your data is never like that. To see the difference, draw such inputs."
+    yield Caution(
+        "other_inputs",
+        " ".join(told),
+        remedy,
+        True,
+        _gist(points, "fails", "fail") + " on other inputs",
+        _lines(points),
+    )
+
+
+def _setup_undoes_a_lead(result: Result, point: Point) -> bool:
+    """Most of the saving is enough, since a setup is not timed as carefully as a call."""
+    setup = point.measured.facts.setup_s
+    return setup is not None and any(
+        setup - (other.measured.facts.setup_s or 0) >= _MOST * (other.timing.value - point.timing.value)
+        for other in result.contenders(point.case)
+        if other is not point and lead_over(result, point, other)
+    )
+
+
+def _work_in_the_setup(result: Result, leads: dict[int, Standing]) -> Iterator[Caution]:
+    points = [point for point in result.timed if _setup_undoes_a_lead(result, point)]
+    leading = [point for point in points if point.case in leads and point.line in leads[point.case].front]
+    if points := leading or points:
+        setup, call = units.duration(points[0].measured.facts.setup_s or 0), units.duration(points[0].timing.value)
+        message = (
+            f"The untimed setup of {named(result, points)} does part of the work on the inputs. It takes {setup}, "
+            f"beside {call} a call, so counting it would undo most or all of the lead."
+        )
+        remedy = "If the inputs are new in each call, move that work into the timed code."
+        yield Caution(
+            "work_in_setup",
+            message,
+            remedy,
+            bool(leading),
+            _gist(points, "works in its", "work in their") + " setup",
+            _lines(points),
+        )
+
+
+def _unchecked_parts(result: Result) -> Iterator[Caution]:
+    for cause, (why, remedy) in _UNCHECKED.items():
+        points = [point for point in result.timed if cause in point.measured.facts.unchecked.values()]
+        parts = [label for point in points for label, each in point.measured.facts.unchecked.items() if each == cause]
+        if parts := list(dict.fromkeys(label.partition(" of call ")[0] for label in parts)):
+            what = parts[0] if len(parts) == 1 else f"{parts[0]} and {units.counted(len(parts) - 1, 'more part')}"
+            names = units.joined(list(map(result.name, _lines(points))))
+            gist = f"{what if len(what) <= _LONGEST_NAMES else 'a part'} is unchecked without compare"
+            message = f"For {names}, {what} could not be checked: {why}."
+            yield Caution("unchecked_part", message, remedy, True, "" if cause == "reshaped" else gist, _lines(points))
+
+
+def about_the_check(result: Result, leads: dict[int, Standing]) -> Iterator[Caution]:
+    yield from _other_inputs(result)
+    yield from _work_in_the_setup(result, leads)
+    yield from _unchecked_parts(result)
+    if reusing := [point for point in result.timed if point.measured.facts.reuses_answer]:
+        where = named(result, reusing)
+        message = f"The answer of {where} was computed before the timed call, so its time leaves out the work."
+        remedy = "Move the work from the setup or the cache into the code."
+        yield Caution(
+            "reused_answer", message, remedy, True, _gist(reusing, "reuses", "reuse") + " an answer", _lines(reusing)
+        )
+    if weak := [point for point in result.timed if point.measured.facts.passing_input]:
+        message = f"These inputs make a weak check: {weak[0].measured.facts.passing_input}, unchanged, would pass it."
+        remedy = "Unless the code only copies, draw inputs that it changes more, and read the errors."
+        # Where every result is exact, the code only copies and the check has nothing more to find.
+        yield Caution("weak_check", message, remedy, any(point.measured.error for point in weak))
+    if recast := next((point for point in result.timed if point.measured.facts.recast_input), None):
+        name, dtype = recast.measured.facts.recast_input, result.request.dtype_at(recast.params)
+        message = f"{name} was made in half precision, but ran as {dtype} like every floating input."
+        yield Caution("recast", message, "Cast it in the variant's setup, or sweep dtype.")
+    if result.header.check != "shape" and any(point.measured.facts.answer_changes for point in result.timed):
+        message = "The reference's answer changes from call to call, so only first calls were compared."
+        yield Caution("answer_changes", message, "If that is not meant, clear the state that it keeps.")

@@ -1,0 +1,111 @@
+"""Takes the lines of one case through the check, and has the reference studied whenever a worker asks for that."""
+
+import contextlib
+import time
+from typing import Any
+
+from ..model.records import ResultFacts
+from ..model.request import Line
+from ..model.units import Params
+from .case_workers import CaseWorkers
+from .remote import Failed
+
+Probed = set[tuple[Line, tuple]]
+"""Each line with the values of the axes that are not sizes, once it has been tried on further inputs there."""
+# At another size a line is tried again only if its check took less than this.
+_CHEAP_SECONDS = 0.05
+# Code may never end on values that it was not written for. It gets this many times its check's time, and some more.
+_PATIENCE, _LEAST_PATIENCE_SECONDS = 20, 10
+
+
+class Checking:
+    def __init__(self, workers: CaseWorkers, reference: Line | None) -> None:
+        self._workers, self._states, self.reference = workers, workers.states, reference
+        self._seconds: dict[Line, float] = {}
+
+    @property
+    def seconds(self) -> float:
+        return sum(self._seconds.values())
+
+    def _take(self, line: Line, found: dict[str, Any]) -> None:
+        state = self._states[line]
+        state.error = found.pop("error", state.error)
+        state.peak_bytes = found.pop("peak_bytes", state.peak_bytes)
+        if (reason := found.pop("approximate", None)) and found["least_tolerance"] > (state.facts.least_tolerance or 0):
+            state.approximate = reason
+        else:
+            found.pop("least_tolerance", None)
+        state.facts = ResultFacts(**state.facts.model_dump() | found)
+
+    def _ask(self, line: Line, command: str, limit: float, **arguments: Any) -> bool:
+        """False if studying the reference has ended this line's worker, and with it the step."""
+        workers, reference = self._workers, self.reference or line
+        worker = workers.holds(line)
+        found = workers.ask(line, command, limit, variant=line.variant, **arguments)
+        while trial := found.get("study"):
+            with contextlib.suppress(Failed):  # The line is then judged on what is known.
+                workers.ask_afresh(reference, "study", workers.check_limit(reference), trial=trial)
+            if workers.holds(line) is not worker:
+                return False
+            found = workers.ask(line, "resume", limit)
+        self._take(line, found)
+        return True
+
+    def qualify(self, line: Line, is_thorough: bool) -> None:
+        """Without `is_thorough`, on the first draw alone: it has been through the rest at an earlier visit."""
+        workers, state, is_reference = self._workers, self._states[line], line == self.reference
+        about = {"is_reference": is_reference, "is_thorough": is_thorough}
+        for _ in range(3):  # A study is tried once on each draw.
+            workers.first_call(line)
+            start = time.perf_counter()
+            if self._ask(line, "check", workers.check_limit(line), **about):
+                break
+        else:
+            raise Failed("crashed", "Its worker ended during the check. Use a smaller size.")
+        self._seconds[line] = time.perf_counter() - start
+        state.notes = workers.ask(line, "notes")
+        if state.facts.changes_inputs or state.facts.setup_changes_inputs or state.facts.returns_early:
+            workers.place_afresh(line)
+        if is_reference and is_thorough:
+            with contextlib.suppress(Failed):  # Not all code runs in float64.
+                self._take(line, workers.ask(line, "widen", workers.check_limit(line)))
+
+    def _probe(self, line: Line) -> None:
+        workers, state = self._workers, self._states[line]
+        limit = _LEAST_PATIENCE_SECONDS + _PATIENCE * (self._seconds[line] + (state.first_call_s or 0))
+        about = {"is_reference": line == self.reference, "facts": state.facts.model_dump(), "error": state.error}
+        try:
+            workers.load(line)
+            self._ask(line, "probe", limit, **about)
+            state.notes += workers.ask(line, "notes")
+        except Failed as failure:
+            if failure.outcome == "wrong" or not self.reference:
+                raise
+            state.notes.append(f"It could not be tried on negated and scaled inputs. {failure.reason}")
+        finally:
+            workers.place_afresh(line)
+
+    def probe(self, lines: list[Line], params: Params, probed: Probed) -> None:
+        """Another size shows much the same, so a line that has been tried at one is spared unless that is cheap."""
+        kind = tuple(value for value in params.values() if isinstance(value, str | bool))
+        checked = [line for line in lines if not self._states[line].failure and line != self.reference]
+        checked = [line for line in checked if self._states[line].facts.check == "passed"]
+        is_cheap = self.seconds < _CHEAP_SECONDS * len(self._seconds)
+        due = [line for line in checked if is_cheap or (line, kind) not in probed]
+        probed |= {(line, kind) for line in due}
+        for line in [self.reference, *due] if due and self.reference in self._seconds else due:
+            assert line
+            self._workers.attempt(line, self._probe)
+
+    def review(self, line: Line, is_first: bool) -> None:
+        """After a visit, while it is as its last batch left it."""
+        workers, state = self._workers, self._states[line]
+        workers.build(line, warm=True)
+        about = {"facts": state.facts.model_dump(), "call_seconds": state.pace.call_seconds, "is_first": is_first}
+        try:
+            self._ask(line, "review", workers.check_limit(line), **about)
+        except Failed as failure:
+            if failure.outcome != "wrong":
+                raise
+            workers.place_afresh(line)
+            state.later_failure, state.facts.answer_changes = failure, True

@@ -1,0 +1,267 @@
+"""Where the expected answers come from: an experiment's formula, or a comparison's first variant."""
+
+import contextlib
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ...experiment import Inputs
+from .. import drawing, placement, trees
+from ..answers import Answer
+from ..exchange import Exchange
+from ..precision import NARROW, Precision, precision_of
+from ..workload import Facts, Workload, WrongResult
+from . import trials, values
+from .judging import Expected, Rules, judge, resembles
+from .staging import Script, stage, stage_in_float64
+from .values import Grade
+
+# Three show a missing momentum, and are too few for two right optimisers to drift apart.
+_CALLS_WITH_STATE = 3
+_NUDGES, _RESEEDINGS = 6, 3
+
+
+@dataclasses.dataclass
+class About:
+    """What is known of the reference without reading its answers."""
+
+    name: str
+    dtypes: set[str]
+    script: Script = dataclasses.field(default_factory=Script)
+    needs: Facts = dataclasses.field(default_factory=dict)
+    inputs: np.ndarray | None = None
+    """Some of their values."""
+    weights: set[str] = dataclasses.field(default_factory=set)
+    has_weights: bool = False
+    is_random: bool = False
+
+    @property
+    def precision(self) -> Precision:
+        return precision_of(*self.dtypes)
+
+
+class Reference(ABC):
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._second: Inputs | None = None
+        self._stand_in: Inputs | None = None
+
+    def values(self, trial: str) -> Inputs:
+        if trial == trials.FIRST:
+            return self._workload.originals
+        if trial != trials.SECOND:
+            return trials.probe(trial, self._workload.originals, self._workload.job.dtype)
+        if self._second is None:
+            self._second = self._workload.draw_again()
+        return self._second
+
+    def stand_in(self) -> Inputs:
+        """Other values that fit the buffers of the first draw."""
+        originals = self._workload.originals
+        if self._stand_in is None:
+            try:
+                second = self.values(trials.SECOND)
+            except Exception:  # The check has noted that.
+                second = originals
+            self._stand_in = trials.stand_in(originals, second, self._workload.job.dtype)
+        return self._stand_in
+
+    def _nudged(self, trial: str, precision: Precision, run: Callable[[Inputs, int], Answer]) -> list[Answer]:
+        drawn, dtype, found = self.values(trial), self._workload.job.dtype, []
+        for number in range(_NUDGES):
+            with contextlib.suppress(Exception):  # A nudge may break a rule of the inputs.
+                found.append(run(trials.nudged(drawn, dtype, precision.nudge, number), number))
+        return found
+
+    @abstractmethod
+    def about(self) -> About | None:
+        """None where there is nothing to check against."""
+
+    @abstractmethod
+    def expected(self, trial: str) -> Expected | None: ...
+
+    @abstractmethod
+    def study(self, trial: str) -> None:
+        """Make the further runs that show how far a right answer may be off. Most answers agree without them."""
+
+    def release(self) -> None:
+        """Before the timing."""
+        return
+
+
+class Formula(Reference):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self._held: dict[str, Expected] = {}
+
+    def about(self) -> About:
+        dtype = self._workload.job.dtype
+        return About("NumPy's", {"tf32" if self._workload.adapter.tf32 and dtype == "float32" else dtype})
+
+    def expected(self, trial: str) -> Expected:
+        if trial not in self._held:
+            self._held = {trial: Expected(self._workload.formula(self.values(trial)))}
+        return self._held[trial]
+
+    def study(self, trial: str) -> None:
+        expected = self.expected(trial)
+        expected.nudged = self._nudged(trial, self.about().precision, lambda nudged, _: self._workload.formula(nudged))
+        expected.is_studied = True
+
+    def release(self) -> None:
+        self._held, self._second = {}, None
+
+
+class FirstVariant(Reference):
+    """Its own worker runs it, and its answers reach the others as files."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.exchange = Exchange(Path(workload.job.scratch))
+
+    def about(self) -> About | None:
+        about: About | None = self.exchange.get("about")
+        return about
+
+    def expected(self, trial: str) -> Expected | None:
+        expected: Expected | None = self.exchange.get(trial)
+        return expected
+
+    def _script(self, about: About, trial: str) -> Script:
+        return about.script if trial in (trials.FIRST, trials.SECOND) else Script()
+
+    def _run(self, about: About, trial: str, drawn: Inputs, label: str = "", first_number: int = 0) -> Answer:
+        staged = stage(self._workload, about.name, trial, drawn, about.needs, about.script.remembers, label)
+        return staged.play(self._script(about, trial), True, first_number)
+
+    def _learn(self, about: About, first: Answer) -> None:
+        """Sees whether it is random, whether it changes any state, and whether earlier calls change its answer."""
+        originals = self._workload.originals
+        staged = stage(self._workload, about.name, trials.FIRST, originals, about.needs)
+        watch = staged.watch()
+        one = staged.answer()
+        kept = watch.add_changes(one, staged.called.result, is_reference=True)
+        about.weights, about.has_weights = watch.weight_keys(), watch.has_weights()
+        # Where two equal calls give equal bits, a step that is smaller than the tolerance shows too.
+        tolerance = 0 if resembles(one, first) else about.precision.tolerance
+        evolves = not resembles(one, first, tolerance) or not one.results[0]
+        with contextlib.suppress(Exception):  # It may have used up an input.
+            staged.answer_on(self.stand_in())
+            if not resembles(two := staged.answer(1), one, tolerance):
+                reseeded = self._run(about, trials.FIRST, originals, first_number=1)
+                about.is_random = not resembles(reseeded, one, tolerance)
+                evolves = evolves or not resembles(reseeded, two, tolerance)
+        calls = _CALLS_WITH_STATE if evolves or one.changes.items else 1
+        about.script = Script(calls, bool(one.changes.items or one.updates), frozenset(kept), evolves)
+
+    def _passing_input(self, first: Answer, rules: Rules) -> str | None:
+        if rules.mode == "shape" or len(first.results[0]) != 1:
+            return None
+        (part,) = first.results[0].values()
+        arrays = (each for name, value in self._workload.originals.items() for each in trees.named_leaves(value, name))
+        alike = [(name, leaf) for name, leaf in arrays if isinstance(leaf, np.ndarray) and leaf.shape == part.shape]
+        for name, leaf in alike[:8] if isinstance(part, np.ndarray) else ():
+            pair = (np.sort(leaf, None), np.sort(part, None)) if rules.mode == "any-order" else (leaf, part)
+            if values.agree(pair[0], pair[1], rules.tolerance or rules.precision.tolerance):
+                return name
+        return None
+
+    def record(self, variant: str, first: Answer, needs: Facts, rules: Rules, is_thorough: bool) -> Facts:
+        workload, arrays = self._workload, [each for each in first.results[0].values() if isinstance(each, np.ndarray)]
+        if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in arrays):
+            raise WrongResult("The result is all NaN, so nothing can be checked against it.")
+        dtypes = {workload.job.dtype, *first.dtypes, *(["tf32"] if workload.adapter.uses_tf32() else [])}
+        about = About(variant, dtypes, needs=needs, inputs=drawing.some_values(workload.originals))
+        if rules.mode != "shape":
+            self._learn(about, first)
+        if about.script != Script():
+            try:
+                first = self._run(about, trials.FIRST, workload.originals)
+            except Exception:  # A cache may be full after two calls.
+                about.script = about.script._replace(calls=1)
+                first = self._run(about, trials.FIRST, workload.originals)
+        if not (first.results[0] or first.changes.items):
+            workload.adapter.notes.append("It gives no result to check against. End it with a line that names one.")
+            return {}
+        self.exchange.put(trials.FIRST, Expected(first))
+        self.exchange.put("layouts", [(part.shape, part.dtype.name) for part in arrays])
+        self.exchange.put("about", about)
+        if is_thorough and rules.mode != "shape":
+            try:
+                self.exchange.put(trials.SECOND, Expected(self._run(about, trials.SECOND, self.values(trials.SECOND))))
+            except Exception as error:
+                workload.adapter.notes.append(
+                    f"It raised {type(error).__name__} on a second draw, so only one was checked."
+                )
+        is_inert = not first.changes.items
+        passing = is_inert and self._passing_input(first, rules._replace(precision=about.precision))
+        return {"check": "reference", "passing_input": passing or None}
+
+    def record_probes(self) -> None:
+        if not ((about := self.about()) and (first := self.expected(trials.FIRST))):
+            return
+        for trial in trials.PROBES:
+            drawn = self.values(trial)
+            are_new = any(
+                a is not b for a, b in zip(*map(placement.arrays_in, (drawn, self._workload.originals)), strict=True)
+            )
+            if trial == trials.WEIGHTS and are_new and about.needs.get("changes_inputs"):
+                continue  # Its zeros may be where it writes.
+            if are_new or (trial == trials.WEIGHTS and about.has_weights):
+                with contextlib.suppress(Exception):  # It is not defined there, so nothing is owed.
+                    answer = self._run(about, trial, drawn)
+                    # Ones that the reference never reads are a rival's means of summing, and no weights.
+                    if answer.results[0] and not (trial == trials.WEIGHTS and resembles(answer, first.native)):
+                        self.exchange.put(trial, Expected(answer))
+
+    def _in_float64(self, about: About, trial: str, native: Answer) -> Answer | None:
+        """None if the code did something else in float64, as code that reads bits does, or never saw float64."""
+        if trial == trials.WEIGHTS or not NARROW.keys() & {*native.dtypes, *self._workload.input_dtypes}:
+            return None
+        try:
+            with stage_in_float64(self._workload, about.name, self.values(trial), about.needs) as staged:
+                wide = staged.play(self._script(about, trial), is_reference=True)
+        except Exception:  # Not all code runs in float64.
+            return None
+        stayed_narrow = wide.dtypes & NARROW.keys() and not wide.dtypes & {"float64", "complex128"}
+        if wide.outline() != native.outline() or (stayed_narrow and resembles(wide, native)):
+            return None
+        # Widening parts tensors that shared memory, so a write through one may not have reached the other. And random
+        # code may draw other numbers.
+        may_stray = about.is_random or about.needs.get("changes_inputs") or about.needs.get("preallocated")
+        rules = Rules(about.precision)
+        sound = (
+            each for each in (wide, wide.first_result()) if judge(native, Expected(each), rules).grade < Grade.WRONG
+        )
+        return next(sound, None) if may_stray else wide
+
+    def widen(self) -> Facts:
+        """Errors are measured against its first answer in float64."""
+        if not ((about := self.about()) and (expected := self.expected(trials.FIRST))):
+            return {}
+        if not NARROW.keys() & {*expected.native.dtypes, *self._workload.input_dtypes}:
+            return {"error": 0.0, "error_against": "reference"}
+        if not (exact := expected.exact or self._in_float64(about, trials.FIRST, expected.native)):
+            return {}
+        expected.exact = exact
+        self.exchange.put(trials.FIRST, expected)
+        return {"error": judge(expected.native, expected, Rules(about.precision)).error, "error_against": "float64"}
+
+    def study(self, trial: str) -> None:
+        if not ((about := self.about()) and (expected := self.expected(trial))):
+            return
+        expected.is_studied = True
+        self.exchange.put(trial, expected)  # It is not asked for again if what follows ends this worker.
+        expected.exact = expected.exact or self._in_float64(about, trial, expected.native)
+        expected.nudged = self._nudged(
+            trial, about.precision, lambda nudged, number: self._run(about, trial, nudged, f"nudge {number}")
+        )
+        drawn = self.values(trial)
+        for number in range(1, _RESEEDINGS + 1) if about.is_random or about.script.evolves else ():
+            generators = {"rng": np.random.default_rng([number, self._workload.job.seed])} if "rng" in drawn else {}
+            with contextlib.suppress(Exception):
+                expected.reseeded.append(self._run(about, trial, drawn | generators, first_number=10 * number))
+        self.exchange.put(trial, expected)

@@ -1,0 +1,87 @@
+"""Finds a call that only hands back an answer which its setup, or an earlier call, computed."""
+
+from typing import Any
+
+import numpy as np
+
+from ...framework import Adapter
+from .. import answers, placement, trees
+from . import trials
+from .staging import Staged
+
+# Caches and a branch predictor speed up a repeated call too, but by less.
+FAR_FASTER = 3
+_PAIRS = 4
+
+
+def remembers_its_inputs(staged: Staged, adapter: Adapter, dtype: str) -> bool:
+    """Whether it is far faster on values that it has just seen than on new ones, every time."""
+
+    def seconds_on(values: dict[str, Any]) -> float:
+        staged.write(values)
+        staged.call()
+        return staged.seconds
+
+    try:
+        unseen = (trials.varied(staged.values, dtype, number) for number in range(2, 2 + _PAIRS))
+        return all(seconds_on(values) > FAR_FASTER * seconds_on(values) for values in unseen)
+    except Exception:  # These values may break a rule of the inputs.
+        return False
+    finally:
+        staged.restore()
+
+
+def _spoilt(values: np.ndarray) -> np.ndarray:
+    """Another value in every place."""
+    if values.dtype.kind in "fc":
+        return np.where(values == 96, 48, 96).astype(values.dtype)
+    return np.asarray(~values)
+
+
+def _writable(adapter: Adapter, tensor: Any) -> bool:
+    if isinstance(tensor, np.ndarray):
+        return tensor.dtype.kind in "biufc" and tensor.flags.writeable
+    return placement.is_dense(adapter, tensor) and adapter.extent(tensor).contiguous
+
+
+def keeps_its_answer(staged: Staged, adapter: Adapter) -> bool:
+    """Spoil the last result and every copy of it that the setup holds. Real work gives the answer back."""
+
+    def again() -> Any:
+        staged.restore()
+        return next(iter(trees.leaves(staged.call().result)), None)
+
+    leaf = next(iter(trees.leaves(staged.called.result)), None)
+    if leaf is None or isinstance(leaf, bool | int | str | np.bool_):
+        return False  # Python shares equal ones, so nothing tells a kept one from a new one.
+    if not placement.tensors_in(adapter, leaf) or (adapter.immutable and isinstance(leaf, adapter.tensor_types)):
+        return not any(leaf is each for each in trees.leaves(staged.inputs)) and leaf is again()
+    if not _writable(adapter, leaf):
+        return False
+    of_inputs = placement.extents(adapter, staged.inputs)
+
+    def is_of_inputs(tensor: Any) -> bool:
+        return any(map(placement.extents(adapter, tensor)[0].overlaps, of_inputs))
+
+    if is_of_inputs(leaf):
+        return False
+    answer = placement.on_host(adapter, leaf).copy()
+    copies = [
+        tensor
+        for tensor in placement.tensors_in(adapter, [leaf, staged.built.names])
+        if tuple(getattr(tensor, "shape", (-1,))) == answer.shape
+        and _writable(adapter, tensor)
+        and (
+            tensor is leaf or (not is_of_inputs(tensor) and np.array_equal(placement.on_host(adapter, tensor), answer))
+        )
+    ]
+    if not answer.size or not copies:
+        return False
+    spoilt = _spoilt(answer)
+    try:
+        for tensor in copies:
+            placement.write(adapter, tensor, spoilt)
+        return bool(np.array_equal(answers.to_host(adapter, again()), spoilt))
+    finally:
+        for tensor in copies:
+            placement.write(adapter, tensor, answer)

@@ -1,0 +1,140 @@
+"""A variant that is built on some values of the inputs, and the calls that the check makes of it."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...experiment import Inputs
+from .. import failures, placement, trees, waiting
+from ..answers import Answer, Called
+from ..clocks import Built, no_garbage_collection
+from ..workload import Facts, Workload
+from . import state, trials
+
+
+class Script(NamedTuple):
+    """What every variant goes through on one set of values. The reference decides it."""
+
+    calls: int = 1
+    has_state: bool = False
+    kept: frozenset[str] = frozenset()
+    """The weights and the inputs that are its state. Those inputs are not restored between calls."""
+    evolves: bool = False
+    """An answer depends on the calls before it."""
+
+    @property
+    def remembers(self) -> bool:
+        return self.evolves or self.has_state
+
+
+class Staged:
+    def __init__(self, workload: Workload, built: Built, inputs: Inputs, values: Inputs, needs: Facts) -> None:
+        """`values` are what the `inputs` held before the setup. `needs` is what the variant's first call showed."""
+        self._workload, self._adapter, self.needs = workload, workload.adapter, needs
+        self.built, self.inputs, self.values = built, inputs, values
+        self._start = placement.snapshot(self._adapter, inputs) if needs.get("setup_changes_inputs") else values
+        self._holding = self._start
+        self._outline = placement.outline(self._adapter, inputs) if needs.get("changes_inputs") else None
+        self.called, self.seconds = Called(None, []), 0.0
+        """The last call."""
+
+    def can_be_written(self) -> bool:
+        """Not once its code has changed a list or reshaped a tensor, which no copy undoes."""
+        if self._outline is not None and self._outline != placement.outline(self._adapter, self.inputs):
+            return False
+        return self._start is self.values or _shapes(self._start) == _shapes(self.values)
+
+    def write(self, values: Inputs, kept: Collection[str] = ()) -> None:
+        """New values in the same buffers."""
+        self._adapter.wait()
+        for name, value in values.items():
+            tensors = trees.named_leaves(self.inputs.get(name), name)
+            for (path, tensor), array in zip(tensors, trees.leaves(value), strict=False):
+                if path not in kept and isinstance(array, np.ndarray) and placement.is_writable(array):
+                    placement.write(self._adapter, tensor, array)
+        self._adapter.wait()
+        self._holding = values
+
+    def restore(self, kept: Collection[str] = ()) -> None:
+        if self._holding is not self._start or self.needs.get("changes_inputs"):
+            self.write(self._start, kept)
+
+    def call(self, number: int = 0) -> Called:
+        """Through the loop that is timed, with the seed of this number of call."""
+        self._workload.seed(number)
+        with no_garbage_collection():
+            if self.built.before:
+                self.built.before()
+            start = perf_counter()
+            result = self.built.loop(1)
+            self.seconds = perf_counter() - start
+        self.called = Called(self.result_of(result), self.built.gradients())
+        return self.called
+
+    def result_of(self, returned: Any) -> Any:
+        """Code such as x.sort() gives its result in the one input that it changes."""
+        changed = placement.changed_inputs(self._adapter, self.inputs, self._holding) if returned is None else []
+        return changed[0] if len(changed) == 1 else returned
+
+    def answer(self, number: int = 0) -> Answer:
+        """Read with no wait for the whole device, so that work which was left running is missing from it."""
+        return self._workload.read(self.call(number), self.values)
+
+    def answer_on(self, values: Inputs) -> Answer | None:
+        """With other values in its buffers, which are then put back. They may not suit its setup, so it may raise."""
+        self.write(values)
+        try:
+            return self.answer()
+        except Exception as error:
+            if failures.spoils_worker(error):
+                raise
+            return None
+        finally:
+            self.restore()
+
+    def watch(self) -> state.Watch:
+        with_inputs, with_gradients = bool(self.needs.get("changes_inputs")), not self.built.before
+        return state.Watch(self._adapter, self.inputs, self.built.names, with_inputs, with_gradients)
+
+    def play(self, script: Script, is_reference: bool = False, first_number: int = 0) -> Answer:
+        watch = self.watch() if script.has_state else None
+        answer = self.answer(first_number)
+        for number in range(1, script.calls):
+            self.restore(script.kept)
+            answer.results += self.answer(first_number + number).results
+        if watch:
+            watch.add_changes(answer, self.called.result, is_reference)
+        return answer
+
+
+def _shapes(values: Inputs) -> list[tuple[int, ...]]:
+    return [array.shape for array in placement.arrays_in(values)]
+
+
+def _move_weights(workload: Workload, names: Inputs) -> None:
+    for _, tensor in state.weights(names):
+        if (moved := trials.moved_weight(placement.on_host(workload.adapter, tensor))) is not None:
+            placement.write(workload.adapter, tensor, moved)
+
+
+def stage(
+    workload: Workload, variant: str, trial: str, values: Inputs, needs: Facts, afresh: bool = False, label: str = ""
+) -> Staged:
+    """In buffers of its own. With `afresh`, nothing that it closes over has been called before."""
+    inputs, moves_weights = workload.own(workload.placed(values), values), trial == trials.WEIGHTS
+    if moves_weights:  # Before the setup, which may fold them.
+        _move_weights(workload, inputs)
+    built = workload.prepare(variant, inputs, trial.removeprefix(trials.FIRST) + label, afresh or moves_weights)
+    if moves_weights:
+        _move_weights(workload, built.names)
+    built = waiting.waited_for(workload.adapter, built) if needs.get("returns_early") else built
+    return Staged(workload, built, inputs, values, needs)
+
+
+@contextlib.contextmanager
+def stage_in_float64(workload: Workload, variant: str, values: Inputs, needs: Facts) -> Iterator[Staged]:
+    with workload.in_float64(variant, workload.own(workload.placed(values), values)) as (built, inputs):
+        yield Staged(workload, built, inputs, values, needs)

@@ -1,0 +1,123 @@
+"""The values that a variant is tried on, beyond the inputs as they were drawn."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...draw import cast
+from ...experiment import Inputs
+from .. import placement, trees
+
+FIRST, SECOND = "first draw", "second draw"
+WEIGHTS = "weights"
+# Powers of two, so that nothing is rounded. The first passes a clamp, and the second brings out an epsilon.
+_FACTORS = {"scaled up": 8, "scaled down": 2**-9}
+SCALED = tuple(_FACTORS)
+PROBES = ("negated", *SCALED, WEIGHTS)
+"""A variant that differs on these is doubted and not refused, since the user may never have such values."""
+
+
+def _map_floats(change: Callable[[np.ndarray], np.ndarray], values: Inputs, dtype: str) -> Inputs:
+    """Masks and labels that are held as floats stay as they are. Each array keeps its layout and its class."""
+
+    def changed(array: np.ndarray) -> np.ndarray:
+        sample = array.flat[:: array.size // 64 | 1]
+        if array.dtype.kind not in "fc" or (np.array_equal(sample, sample.round()) and (array == array.round()).all()):
+            return array
+        return _like(array, change(array), dtype)
+
+    with np.errstate(all="ignore"):
+        return {name: placement.map_arrays(changed, value) for name, value in values.items()}
+
+
+def _like(array: np.ndarray, values: np.ndarray, dtype: str) -> np.ndarray:
+    if values is array or not placement.is_writable(array):
+        return array
+    made = placement.empty_like(array)
+    made[...] = cast(np.asarray(values), dtype) if dtype == "bfloat16" and array.dtype.kind == "f" else values
+    return made
+
+
+def _has_a_rule(array: np.ndarray) -> bool:
+    """Sorted or symmetric, so that code may rely on the order or on the signs of the eigenvalues."""
+    if array.ndim > 1 and array.shape[-1] == array.shape[-2] > 1 and np.allclose(array, array.swapaxes(-1, -2).conj()):
+        return True
+    return array.ndim > 0 and array.shape[-1] > 4 and bool((array[..., 1:] >= array[..., :-1]).all())
+
+
+def _negated(values: Inputs, dtype: str) -> Inputs:
+    """Two negated factors have the product that they had, so arrays after the first get both signs instead."""
+    seen: list[np.ndarray] = []
+
+    def negate(array: np.ndarray) -> np.ndarray:
+        if _has_a_rule(array):
+            return array
+        seen.append(array)
+        is_of_one_sign = array.dtype.kind == "f" and array.size > 1 and not array.min() < 0 < array.max()
+        return np.where(array == 0, 0, array - array.mean()) if seen[1:] and is_of_one_sign else -array
+
+    return _map_floats(negate, values, dtype)
+
+
+def moved_weight(array: np.ndarray) -> np.ndarray | None:
+    """For ones or zeros: positive values that depend on the size alone, so every copy of a weight gets the same."""
+    if array.dtype.kind != "f" or not array.size or array.flat[0] not in (0, 1) or (array != array.flat[0]).any():
+        return None
+    start = int(array.flat[0])
+    steps = np.random.default_rng([start, array.size]).integers(8, 64, array.shape)
+    return (start / 2 + steps / 64).astype(array.dtype)
+
+
+def probe(name: str, values: Inputs, dtype: str) -> Inputs:
+    if name in _FACTORS:
+        return _map_floats(lambda array: array * _FACTORS[name], values, dtype)
+    if name == WEIGHTS:
+
+        def move(array: np.ndarray) -> np.ndarray:
+            moved = moved_weight(array) if array.ndim == 1 else None
+            return array if moved is None else _like(array, moved, dtype)
+
+        return {name: placement.map_arrays(move, value) for name, value in values.items()}
+    return _negated(values, dtype)
+
+
+def nudged(values: Inputs, dtype: str, share: float, number: int) -> Inputs:
+    """Each number that is odd undoes the one before, so a value at an edge falls to both sides.
+
+    A value's nudge comes from its own bits, so equal values stay equal, and symmetric matrices symmetric.
+    """
+
+    def nudge(array: np.ndarray) -> np.ndarray:
+        bits = np.abs(array).astype(np.float64).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (bits ^ bits >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9 + 2 * 0x94D049BB1331 * (number // 2))
+        noise = (mixed >> np.uint64(40)) / 2**22 - 2
+        return np.where(np.isfinite(array), array * (1 + (-1) ** number * share * noise), array)
+
+    return _map_floats(nudge, values, dtype)
+
+
+def varied(values: Inputs, dtype: str, number: int = 1) -> Inputs:
+    """Other values, for a call whose answer is not compared. Indices move only if nothing else can."""
+    if any(array.dtype.kind in "fc" for array in placement.arrays_in(values)):
+        kinds, change = "fc", lambda array: np.flip(array) * (1 - number / 32)
+    else:
+        kinds, change = "biu", lambda array: np.roll(array, number)
+    return placement.map_arrays(
+        lambda array: _like(array, change(array), dtype) if array.dtype.kind in kinds else array, values
+    )
+
+
+def stand_in(values: Inputs, other: Inputs, dtype: str) -> Inputs:
+    """What can be written over `values` in their buffers: another draw's arrays if they fit and differ."""
+    mine, theirs = (list(trees.leaves(each)) for each in (values, other))
+
+    def fits(one: object, two: object) -> bool:
+        if isinstance(one, np.ndarray):
+            return isinstance(two, np.ndarray) and (one.shape, one.dtype) == (two.shape, two.dtype)
+        return not isinstance(one, int | np.integer) or (isinstance(two, int | np.integer) and one == two)
+
+    if len(mine) == len(theirs) and all(map(fits, mine, theirs)):
+        pairs = ((one, two) for one, two in zip(mine, theirs, strict=True) if isinstance(one, np.ndarray))
+        if not all(placement.are_equal(*pair) for pair in pairs):
+            return other
+    return varied(values, dtype)
