@@ -73,6 +73,12 @@ FAMILIES = {
         {"in chunks": "sum(part.sum() for part in x.split(4096))", "sorted": "x.sort().values.double().sum()"},
         {"drops a block": "x[: 100_003 // 4096 * 4096].sum()"},
     ),
+    "long reductions": Family(
+        "x = rng.random(1_000_003)",
+        "x.sum(), x.max()",
+        {"in two halves": "x[:500].sum() + x[500:].sum(), torch.maximum(x[:500].max(), x[500:].max())"},
+        {"sum drops the tail": "x[:-3].sum(), x.max()", "maximum skips the first": "x.sum(), x[1:].max()"},
+    ),
     "products": Family(
         "a, b, bias = rng.standard_normal((200, 300)), rng.standard_normal((300, 250)), rng.standard_normal(250)",
         "a @ b + bias",

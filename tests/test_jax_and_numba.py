@@ -136,7 +136,7 @@ def total(a):
 def test_numba_code_is_checked_seeded_and_its_errors_are_told(pool):
     variants = ["a.sum()", *(on_numba("total(a)", SUM.format(end=end)) for end in ("len(a)", "len(a) - 1", "lenn(a)"))]
     result = race(pool, comparison=comparison(*variants))
-    assert outcomes(result) == ["ok", "ok", "approximate", "error"], reasons(result)
+    assert outcomes(result) == ["ok", "ok", "wrong", "error"], reasons(result)
     assert "lenn" in reasons(result)[3]
     drawn = on_numba("a + noise", "noise = numba.njit(lambda: np.random.rand())()")
     assert outcomes(race(pool, comparison=comparison(drawn, drawn))) == ["ok", "ok"]

@@ -12,6 +12,8 @@ _ON = {
     "negated": "negated inputs",
     "scaled up": "inputs scaled up",
     "scaled down": "inputs scaled down",
+    "first value": "inputs whose first value is large",
+    "last value": "inputs whose last value is large",
     "weights": "weights other than ones and zeros",
 }
 _UNCHECKED = {

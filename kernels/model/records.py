@@ -166,7 +166,7 @@ class ResultFacts(Stored):
     least_tolerance: Amount | None = None
     """For an approximation, the one that would admit it."""
     fails_on: list[str] = []
-    """Of negated, scaled up, scaled down and weights: the further inputs on which it differs from the reference."""
+    """The further inputs on which it differs from the reference, as worker/check/trials.py names them."""
     unchecked: dict[str, str] = {}
     """The parts whose values could not be compared, each with why: unstable, signs, random or reshaped."""
 

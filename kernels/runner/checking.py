@@ -4,18 +4,28 @@ import contextlib
 import time
 from typing import Any
 
+from ..backend import Backend
+from ..model.messages import PASS, runs_backward
 from ..model.records import ResultFacts
 from ..model.request import Line
 from ..model.units import Params
+from ..worker.check.trials import PROBES
 from .case_workers import CaseWorkers
 from .remote import Failed
 
 Probed = set[tuple[Line, tuple]]
-"""Each line with the values of the axes that are not sizes, once it has been tried on further inputs there."""
+"""Each line with the kinds of case at which it has been tried on further inputs."""
 # At another size a line is tried again only if its check took less than this.
-_CHEAP_SECONDS = 0.05
+_CHEAP_SECONDS = 0.02
+_BLOCK = 8
 # Code may never end on values that it was not written for. It gets this many times its check's time, and some more.
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 20, 10
+
+
+def _kind_of(params: Params) -> tuple:
+    """Sizes are alike, except that a kernel may drop the tail of one that its blocks do not divide."""
+    others = (value for axis, value in params.items() if axis != PASS)
+    return runs_backward(params), *(value % _BLOCK == 0 if type(value) is int else value for value in others)
 
 
 class Checking:
@@ -44,7 +54,9 @@ class Checking:
         found = workers.ask(line, command, limit, variant=line.variant, **arguments)
         while trial := found.get("study"):
             with contextlib.suppress(Failed):  # The line is then judged on what is known.
-                workers.ask_afresh(reference, "study", workers.check_limit(reference), trial=trial)
+                workers.ask_afresh(
+                    reference, "study", self._limit(reference) if trial in PROBES else limit, trial=trial
+                )
             if workers.holds(line) is not worker:
                 return False
             found = workers.ask(line, "resume", limit)
@@ -54,7 +66,8 @@ class Checking:
     def qualify(self, line: Line, is_thorough: bool) -> None:
         """Without `is_thorough`, on the first draw alone: it has been through the rest at an earlier visit."""
         workers, state, is_reference = self._workers, self._states[line], line == self.reference
-        about = {"is_reference": is_reference, "is_thorough": is_thorough}
+        is_timed = not Backend.parse(line.backend).why_untimed  # An interpreter is slow, and can win nothing.
+        about = {"is_reference": is_reference, "is_thorough": is_thorough and is_timed}
         for _ in range(3):  # A study is tried once on each draw.
             workers.first_call(line)
             start = time.perf_counter()
@@ -70,31 +83,35 @@ class Checking:
             with contextlib.suppress(Failed):  # Not all code runs in float64.
                 self._take(line, workers.ask(line, "widen", workers.check_limit(line)))
 
+    def _limit(self, line: Line) -> float:
+        return _LEAST_PATIENCE_SECONDS + _PATIENCE * (
+            self._seconds.get(line, 0) + (self._states[line].first_call_s or 0)
+        )
+
     def _probe(self, line: Line) -> None:
         workers, state = self._workers, self._states[line]
-        limit = _LEAST_PATIENCE_SECONDS + _PATIENCE * (self._seconds[line] + (state.first_call_s or 0))
-        about = {"is_reference": line == self.reference, "facts": state.facts.model_dump(), "error": state.error}
         try:
-            workers.load(line)
-            self._ask(line, "probe", limit, **about)
-            state.notes += workers.ask(line, "notes")
+            for _ in PROBES:  # The reference is asked about each once.
+                workers.load(line)
+                if self._ask(line, "probe", self._limit(line), facts=state.facts.model_dump(), error=state.error):
+                    state.notes += workers.ask(line, "notes")
+                    break
         except Failed as failure:
             if failure.outcome == "wrong" or not self.reference:
                 raise
-            state.notes.append(f"It could not be tried on negated and scaled inputs. {failure.reason}")
+            state.facts.fails_on = [f"negated or scaled inputs, where its outcome was {failure.outcome}"]
         finally:
             workers.place_afresh(line)
 
     def probe(self, lines: list[Line], params: Params, probed: Probed) -> None:
         """Another size shows much the same, so a line that has been tried at one is spared unless that is cheap."""
-        kind = tuple(value for value in params.values() if isinstance(value, str | bool))
-        checked = [line for line in lines if not self._states[line].failure and line != self.reference]
-        checked = [line for line in checked if self._states[line].facts.check == "passed"]
+        kind = _kind_of(params)
+        states = {line: self._states[line] for line in lines if not Backend.parse(line.backend).why_untimed}
+        checked = [line for line, state in states.items() if not state.failure and state.facts.check == "passed"]
         is_cheap = self.seconds < _CHEAP_SECONDS * len(self._seconds)
-        due = [line for line in checked if is_cheap or (line, kind) not in probed]
+        due = [line for line in checked if is_cheap or states[line].approximate or (line, kind) not in probed]
         probed |= {(line, kind) for line in due}
-        for line in [self.reference, *due] if due and self.reference in self._seconds else due:
-            assert line
+        for line in due:
             self._workers.attempt(line, self._probe)
 
     def review(self, line: Line, is_first: bool) -> None:

@@ -31,7 +31,7 @@ TURN_FILE = "turn"
 _HOLD_OLD_BYTES = 2**25
 # Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
 _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
-_EXTRA_SECONDS, _MOST_EXTRA_CALLS = 0.02, 1000
+_EXTRA_SECONDS, _MOST_EXTRA_CALLS = 0.01, 1000
 
 
 @dataclass
@@ -227,8 +227,8 @@ class Bench:
     def study(self, trial: str) -> None:
         self._checker.reference.study(trial)
 
-    def probe(self, variant: str, is_reference: bool, facts: Facts, error: float | None) -> Facts:
-        return self._begin(self._checker.probe(variant, is_reference, facts, error), {})
+    def probe(self, variant: str, facts: Facts, error: float | None) -> Facts:
+        return self._begin(self._checker.probe(variant, facts, error), {})
 
     def free_reference(self) -> None:
         self._checker.reference.release()

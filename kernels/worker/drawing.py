@@ -50,8 +50,8 @@ def _as_input(leaf: Any, dtype: str) -> Any:
 def _is_half(value: Any, unless: str) -> bool:
     is_module = not isinstance(value, type | types.ModuleType) and hasattr(value, "named_parameters")
     leaves = value.parameters() if is_module else trees.leaves(value)
-    tensors = (leaf for leaf in leaves if isinstance(leaf, np.ndarray) or library_of(leaf))
-    return bool({str(tensor.dtype).rpartition(".")[2].lower() for tensor in tensors} & _HALVES - {unless})
+    dtypes = {leaf.dtype for leaf in leaves if isinstance(leaf, np.ndarray) or library_of(leaf)}
+    return bool({str(dtype).rpartition(".")[2].lower() for dtype in dtypes} & _HALVES - {unless})
 
 
 def draw(

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections import UserDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
@@ -10,18 +11,22 @@ from typing import Any
 _SEQUENCES, _MAPPINGS = (list, tuple, deque), (dict, UserDict)
 
 
+@functools.lru_cache(maxsize=1024)
+def _is_container(kind: type) -> bool:
+    is_record = hasattr(kind, "__dataclass_fields__") and not hasattr(kind, "named_parameters")
+    return is_record or issubclass(kind, (*_SEQUENCES, *_MAPPINGS, SimpleNamespace))
+
+
 def _items(value: Any) -> Iterable[tuple[Any, Any]] | None:
     """Each item with its key, index or field. None for a leaf."""
+    if not _is_container(type(value)):  # type: ignore[arg-type]
+        return None
     if isinstance(value, _MAPPINGS):
         return value.items()
     if isinstance(value, _SEQUENCES):
         return enumerate(value)
-    if isinstance(value, SimpleNamespace):
-        return vars(value).items()
-    if hasattr(type(value), "__dataclass_fields__") and not hasattr(value, "named_parameters"):
-        fields = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-        return (fields | getattr(value, "__dict__", {})).items()
-    return None
+    names = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+    return ({name: getattr(value, name, None) for name in names} | getattr(value, "__dict__", {})).items()
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -32,6 +37,8 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple):
         is_same = all(new is old for new, old in zip(mapped.values(), value, strict=True))
         return value if is_same else getattr(value, "_make", type(value))(list(mapped.values()))
+    if type(value) is list:
+        return list(mapped.values())
     made = copy.copy(value)
     for key, item in mapped.items():
         if isinstance(value, _SEQUENCES + _MAPPINGS):
@@ -60,6 +67,9 @@ def named_leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 def leaves(value: Any) -> Iterator[Any]:
     if (items := _items(value)) is None:
         yield value
-    else:
-        for _, item in items:
+        return
+    for _, item in items:
+        if _is_container(type(item)):  # type: ignore[arg-type]
             yield from leaves(item)
+        else:  # An input may be a list of many thousand arrays.
+            yield item

@@ -15,7 +15,7 @@ from ..answers import Answer
 from ..workload import Facts, Workload, WrongResult
 from . import judging, reuse, trials
 from .judging import Expected, Judgement, Rules, judge, resembles
-from .references import About, FirstVariant, Formula, Reference
+from .references import IN_OTHER_BUFFERS, About, FirstVariant, Formula, Reference
 from .staging import Script, Staged, stage
 from .values import Grade
 
@@ -33,8 +33,8 @@ _PLAINLY_OFF = 0.05
 _SETTLING_SECONDS = 0.02
 # An experiment's result may be gigabytes, so only this much is kept to hold its last call against.
 _KEPT_VALUES = 2**14
-# A longer call has done some work, so it is spared the search for a reused answer.
-_SUSPECT_SECONDS = 0.05
+# A longer call has done some work, so it is spared the search for skipped calls and reused answers.
+_SUSPECT_SECONDS = 0.03
 
 
 def _least_admitting(figure: float) -> float:
@@ -80,7 +80,7 @@ class Checker:
 
     def _other_weights(self, staged: Staged, about: About) -> str:
         shapes = {key.rpartition(" ")[0] for key in about.weights}
-        if any(key.rpartition(" ")[0] in shapes for key in staged.watch().weight_keys() - about.weights):
+        if any(key.rpartition(" ")[0] in shapes for key in staged.weight_keys() - about.weights):
             return "Its weights differ from the reference's. Give it the same ones, as load_state_dict does."
         return ""
 
@@ -122,7 +122,7 @@ class Checker:
             if workload.setup_seconds[variant] and self._rests_on_its_setup(variant, about, other, rules):
                 facts["setup_s"] = workload.setup_seconds[variant][-1]
             elif variant == about.name and isinstance(self.reference, FirstVariant):
-                self.reference.exchange.put("in other buffers", other)
+                self.reference.exchange.put(IN_OTHER_BUFFERS, other)
         judged = yield from self._judged(answer, trials.SECOND, rules._replace(with_state=about.script.evolves), grade)
         if judged.grade == Grade.WRONG:
             if other is not None and resembles(answer, other):
@@ -135,7 +135,7 @@ class Checker:
     def _rests_on_its_setup(self, variant: str, about: About, other: Answer | None, rules: Rules) -> bool:
         """If not, the first draw's values gave the first draw's answer, or with other weights the reference's."""
         assert isinstance(self.reference, FirstVariant)
-        theirs = None if variant == about.name else self.reference.exchange.get("in other buffers")
+        theirs = None if variant == about.name else self.reference.exchange.get(IN_OTHER_BUFFERS)
         known = (Expected(each.first_result()) for each in (self._checked[variant], theirs) if each)
         return other is None or all(judge(other, each, rules).grade == Grade.WRONG for each in known)
 
@@ -148,7 +148,7 @@ class Checker:
         facts: Facts = {"output_bytes": sum(part.nbytes for part in first.results[0].values())}
         if is_reference and isinstance(self.reference, FirstVariant):
             rules = self._rules(variant, About(variant, {workload.job.dtype}), facts)
-            facts |= self.reference.record(variant, first, needs, rules, is_thorough)
+            facts |= self.reference.record(variant, first, staged, rules)
         if not (about := self.reference.about()):
             return facts
         drawn, rules, judged = about.inputs, self._rules(variant, about, facts), Judgement(Grade.OK, figure=0)
@@ -167,7 +167,8 @@ class Checker:
                 raise self._wrong(judged, trials.FIRST, remedy=weights or remedy)
             facts |= self._passed(judged, expected, rules)
         self._checked[variant] = first if workload.own_code else first.thinned(_KEPT_VALUES)
-        if is_thorough and workload.own_code and self.reference.expected(trials.SECOND):
+        is_due = is_thorough and not facts.get("follows_inputs")  # The reference may have shown that already.
+        if is_due and isinstance(self.reference, FirstVariant) and self.reference.exchange.has(trials.SECOND):
             rules = self._rules(variant, about, facts)
             second, found = yield from self._second_draw(variant, about, needs, rules, judged.grade)
             facts |= found | {"unchecked": {**second.unchecked, **judged.unchecked}}
@@ -190,7 +191,15 @@ class Checker:
             "unchecked": dict(judged.unchecked),
         }
 
-    def probe(self, variant: str, is_reference: bool, facts: Facts, error: float | None) -> Steps[Facts]:
+    def _ignores_an_end(self, variant: str, spiked: Answer, trial: str, rules: Rules, error: float) -> bool:
+        """A dropped tail is a small error in a long sum, like that of a lower precision. But that reads every value."""
+        before, after, checked = *map(self.reference.expected, (trials.FIRST, trial)), self._checked.get(variant)
+        if not (before and after and checked and rules.mode == "values"):
+            return False
+        share = 20 * rules.precision.tolerance + 10 * error
+        return judging.stays_behind((checked, spiked), (before.native, after.native), share, rules.skipped)
+
+    def probe(self, variant: str, facts: Facts, error: float | None) -> Steps[Facts]:
         """On values that the user did not ask for. An experiment, whose code is ours, gets its second draw here."""
         if not (about := self.reference.about()) or self._workload.check_of(variant)[0] in ("off", "shape"):
             return {}
@@ -198,9 +207,6 @@ class Checker:
         if not isinstance(self.reference, FirstVariant):
             if variant in self._checked:
                 yield from self._second_draw(variant, about, facts, rules, Grade.APPROXIMATE)
-            return {}
-        if is_reference:
-            self.reference.record_probes()
             return {}
         if other := self._workload.other_input(variant, about.name):
             self._adapter.notes.append(
@@ -214,6 +220,8 @@ class Checker:
         # A wider range makes every approximation worse.
         for trial in (each for each in trials.PROBES if is_exact or each not in trials.SCALED):
             if not self.reference.exchange.has(trial):
+                yield trial
+            if not self.reference.expected(trial):  # The reference is not defined there, so nothing is owed.
                 continue
             try:
                 answer = self._play(variant, trial, facts, Script())
@@ -221,10 +229,17 @@ class Checker:
                 if failures.spoils_worker(raised):
                     raise
                 continue
-            lenient = rules._replace(where_finite=True, float_results_only=trial in trials.SCALED)
-            judged = yield from self._judged(answer, trial, lenient, Grade.APPROXIMATE)
-            if judged.grade == Grade.WRONG and judged.figure > _PLAINLY_OFF:
-                fails_on.append(trial)
+            if trial in trials.ENDS:
+                differs = self._ignores_an_end(variant, answer, trial, rules, 0 if is_exact else max(error or 0, 0.002))
+                if differs and facts["least_tolerance"]:
+                    raise WrongResult(
+                        f"It is off, and ignores the {trial} of an input, which the reference reads.", error
+                    )
+            else:
+                lenient = rules._replace(where_finite=True, floats_only=trial in trials.SCALED)
+                judged = yield from self._judged(answer, trial, lenient, Grade.APPROXIMATE)
+                differs = judged.grade == Grade.WRONG and judged.figure > _PLAINLY_OFF
+            fails_on += [trial] if differs else []
         return {"fails_on": fails_on}
 
     def _require_change(self, staged: Staged, other: Inputs) -> None:
@@ -278,10 +293,10 @@ class Checker:
             return found
         if about.script.kept:
             self._require_change(staged, self.reference.stand_in())
-        if about.script.evolves or not staged.can_be_written():
+        if about.script.evolves or call_seconds > _SUSPECT_SECONDS or not staged.can_be_written():
             return found
         more, on_new_values = yield from self._alternate(variant, staged, rules, _ROUNDS_SECONDS if is_first else 0)
-        if is_first and call_seconds < _SUSPECT_SECONDS and not staged.built.before and staged.can_be_written():
+        if is_first and not staged.built.before and staged.can_be_written():
             is_slower_on_new = on_new_values > reuse.FAR_FASTER * call_seconds
             found["reuses_answer"] = reuse.keeps_its_answer(staged, self._adapter) or (
                 is_slower_on_new and reuse.remembers_its_inputs(staged, self._adapter, workload.job.dtype)

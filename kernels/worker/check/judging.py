@@ -38,8 +38,8 @@ class Rules(NamedTuple):
     skipped: Collection[str] = ()
     where_finite: bool = False
     """What the reference does not compute is left out."""
-    float_results_only: bool = False
-    """At another scale, rounding alone may decide a gradient or an index."""
+    floats_only: bool = False
+    """At another scale, rounding alone may decide an index."""
     with_state: bool = True
 
 
@@ -237,7 +237,7 @@ def judge(got: Answer, expected: Expected, rules: Rules) -> Judgement:
     if rules.mode == "any-order":
         order_kept = resembles(got, native, rules.precision.tolerance)
         parts = parts if order_kept else judging.reorder(parts)
-    if rules.float_results_only:
+    if rules.floats_only:
         parts = {label: part for label, part in parts.items() if _values(part).dtype.kind in "fc"}
     findings = judging.grade_all(parts, limits)
     findings |= judging.without_signs(parts, findings)
@@ -248,7 +248,7 @@ def judge(got: Answer, expected: Expected, rules: Rules) -> Judgement:
     if rules.with_state:
         changes, in_another_form = _paired(got.changes, native.changes)
         derived |= {_CHANGE + name: part for name, part in changes.items()} | _updates(got, native)
-    if derived and not rules.float_results_only:
+    if derived:
         limits = Limits(rules.precision, rules.tolerance, False, True, judging.is_less_exact(findings))
         findings = judging.grade_all(derived, limits._replace(of_zeros=judging.largest_gradient())) | findings
     findings = {
@@ -279,6 +279,23 @@ def resembles(one: Answer, other: Answer, tolerance: float = 0) -> bool:
         return False
     first = (label for label in theirs if " of call " not in label)
     return all(_agree(mine[label], theirs[label], tolerance) for label in first)
+
+
+@np.errstate(all="ignore")
+def stays_behind(
+    mine: tuple[Answer, Answer], theirs: tuple[Answer, Answer], share: float, skipped: Collection[str]
+) -> bool:
+    """From one answer to the next, whether a value stays just as it was where the reference's moves by this share."""
+    model = theirs[0].first_result()
+    runs = [_results(each, model) for each in (*mine, *theirs)]
+    for label in (label for label in runs[2] if label not in skipped):
+        parts = [run[label] for run in runs if label in run and run[label].shape == runs[2][label].shape]
+        if len(parts) == len(runs) and all(_values(part).dtype.kind in "fc" for part in parts):
+            was, now, before, after = _as_arrays(parts)
+            moved = np.abs(after - before) > share * scale.scales_of(before)
+            if (moved & np.isfinite(after) & (was == now)).any():
+                return True
+    return False
 
 
 def remedy(got: Answer, expected: Expected, rules: Rules) -> str:

@@ -16,11 +16,12 @@ from ..precision import NARROW, Precision, precision_of
 from ..workload import Facts, Workload, WrongResult
 from . import trials, values
 from .judging import Expected, Rules, judge, resembles
-from .staging import Script, stage, stage_in_float64
+from .staging import Script, Staged, stage, stage_in_float64
 from .values import Grade
 
 # Three show a missing momentum, and are too few for two right optimisers to drift apart.
 _CALLS_WITH_STATE = 3
+IN_OTHER_BUFFERS = "the first draw in the buffers of the second"
 _NUDGES, _RESEEDINGS = 6, 3
 
 
@@ -137,25 +138,40 @@ class FirstVariant(Reference):
         staged = stage(self._workload, about.name, trial, drawn, about.needs, about.script.remembers, label)
         return staged.play(self._script(about, trial), True, first_number)
 
-    def _learn(self, about: About, first: Answer) -> None:
-        """Sees whether it is random, whether it changes any state, and whether earlier calls change its answer."""
-        originals = self._workload.originals
-        staged = stage(self._workload, about.name, trials.FIRST, originals, about.needs)
+    def _learn(self, about: About, first: Answer, trial: str) -> bool:
+        """Sees whether it is random, whether it changes any state, and whether earlier calls change its answer.
+
+        Records its answer in this trial. True if it then gave its first answer for the first draw in those buffers.
+        """
+        workload, drawn, usual = self._workload, self.values(trial), about.precision.tolerance
+        staged = stage(workload, about.name, trial, drawn, about.needs, afresh=True)
         watch = staged.watch()
         one = staged.answer()
         kept = watch.add_changes(one, staged.called.result, is_reference=True)
-        about.weights, about.has_weights = watch.weight_keys(), watch.has_weights()
-        # Where two equal calls give equal bits, a step that is smaller than the tolerance shows too.
-        tolerance = 0 if resembles(one, first) else about.precision.tolerance
-        evolves = not resembles(one, first, tolerance) or not one.results[0]
+        about.has_weights = watch.has_weights()
+        other, evolves = None, not one.results[0]
         with contextlib.suppress(Exception):  # It may have used up an input.
-            staged.answer_on(self.stand_in())
-            if not resembles(two := staged.answer(1), one, tolerance):
-                reseeded = self._run(about, trials.FIRST, originals, first_number=1)
-                about.is_random = not resembles(reseeded, one, tolerance)
-                evolves = evolves or not resembles(reseeded, two, tolerance)
+            other = staged.answer_on(trials.stand_in(drawn, workload.originals, workload.job.dtype))
+            if not resembles(two := staged.answer(1), one):
+                reseeded = stage(workload, about.name, trial, drawn, about.needs, afresh=True).answer(1)
+                about.is_random = not resembles(reseeded, one, usual)
+                # Where equal calls give equal bits, a step that is smaller than the tolerance shows too.
+                evolves = not resembles(reseeded, two, 0 if resembles(reseeded, one) else usual)
         calls = _CALLS_WITH_STATE if evolves or one.changes.items else 1
         about.script = Script(calls, bool(one.changes.items or one.updates), frozenset(kept), evolves)
+        self.exchange.put(
+            trial, Expected(one if about.script == Script() else self._run_as_often_as_it_can(about, trial))
+        )
+        if is_live := other is not None and resembles(other, first) and not resembles(other, one):
+            self.exchange.put(IN_OTHER_BUFFERS, other)
+        return is_live
+
+    def _run_as_often_as_it_can(self, about: About, trial: str) -> Answer:
+        try:
+            return self._run(about, trial, self.values(trial))
+        except Exception:  # A cache may be full after two calls.
+            about.script = about.script._replace(calls=1)
+            return self._run(about, trial, self.values(trial))
 
     def _passing_input(self, first: Answer, rules: Rules) -> str | None:
         if rules.mode == "shape" or len(first.results[0]) != 1:
@@ -169,53 +185,44 @@ class FirstVariant(Reference):
                 return name
         return None
 
-    def record(self, variant: str, first: Answer, needs: Facts, rules: Rules, is_thorough: bool) -> Facts:
+    def record(self, variant: str, first: Answer, staged: Staged, rules: Rules) -> Facts:
         workload, arrays = self._workload, [each for each in first.results[0].values() if isinstance(each, np.ndarray)]
         if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in arrays):
             raise WrongResult("The result is all NaN, so nothing can be checked against it.")
         dtypes = {workload.job.dtype, *first.dtypes, *(["tf32"] if workload.adapter.uses_tf32() else [])}
-        about = About(variant, dtypes, needs=needs, inputs=drawing.some_values(workload.originals))
+        about = About(variant, dtypes, needs=staged.needs, inputs=drawing.some_values(workload.originals))
+        about.weights = staged.weight_keys()
+        is_live = False
         if rules.mode != "shape":
-            self._learn(about, first)
-        if about.script != Script():
             try:
-                first = self._run(about, trials.FIRST, workload.originals)
-            except Exception:  # A cache may be full after two calls.
-                about.script = about.script._replace(calls=1)
-                first = self._run(about, trials.FIRST, workload.originals)
+                is_live = self._learn(about, first, trials.SECOND)
+            except Exception as error:
+                workload.adapter.notes.append(f"A second draw raised {type(error).__name__}, so only one was checked.")
+                self._learn(about, first, trials.FIRST)
+        if about.script != Script():
+            first = self._run_as_often_as_it_can(about, trials.FIRST)
         if not (first.results[0] or first.changes.items):
             workload.adapter.notes.append("It gives no result to check against. End it with a line that names one.")
             return {}
         self.exchange.put(trials.FIRST, Expected(first))
         self.exchange.put("layouts", [(part.shape, part.dtype.name) for part in arrays])
         self.exchange.put("about", about)
-        if is_thorough and rules.mode != "shape":
-            try:
-                self.exchange.put(trials.SECOND, Expected(self._run(about, trials.SECOND, self.values(trials.SECOND))))
-            except Exception as error:
-                workload.adapter.notes.append(
-                    f"It raised {type(error).__name__} on a second draw, so only one was checked."
-                )
         is_inert = not first.changes.items
         passing = is_inert and self._passing_input(first, rules._replace(precision=about.precision))
-        return {"check": "reference", "passing_input": passing or None}
+        return {"check": "reference", "passing_input": passing or None, "follows_inputs": is_live}
 
-    def record_probes(self) -> None:
-        if not ((about := self.about()) and (first := self.expected(trials.FIRST))):
-            return
-        for trial in trials.PROBES:
-            drawn = self.values(trial)
-            are_new = any(
-                a is not b for a, b in zip(*map(placement.arrays_in, (drawn, self._workload.originals)), strict=True)
-            )
-            if trial == trials.WEIGHTS and are_new and about.needs.get("changes_inputs"):
-                continue  # Its zeros may be where it writes.
-            if are_new or (trial == trials.WEIGHTS and about.has_weights):
-                with contextlib.suppress(Exception):  # It is not defined there, so nothing is owed.
-                    answer = self._run(about, trial, drawn)
-                    # Ones that the reference never reads are a rival's means of summing, and no weights.
-                    if answer.results[0] and not (trial == trials.WEIGHTS and resembles(answer, first.native)):
-                        self.exchange.put(trial, Expected(answer))
+    def _record_probe(self, about: About, trial: str) -> None:
+        self.exchange.put(trial, None)  # It is not asked for again if it raises, or never ends.
+        drawn, originals = self.values(trial), self._workload.originals
+        pairs = zip(placement.arrays_in(drawn), placement.arrays_in(originals), strict=True)
+        are_new, are_weights = any(new is not old for new, old in pairs), trial == trials.WEIGHTS
+        if are_weights and are_new and about.needs.get("changes_inputs"):
+            return  # Its zeros may be where it writes.
+        if are_new or (are_weights and about.has_weights):
+            answer, first = self._run(about, trial, drawn), self.expected(trials.FIRST)
+            # Ones that the reference never reads are a rival's means of summing, and no weights.
+            if answer.results[0] and not (are_weights and first and resembles(answer, first.native)):
+                self.exchange.put(trial, Expected(answer if trial in trials.WITH_GRADIENTS else answer.first_result()))
 
     def _in_float64(self, about: About, trial: str, native: Answer) -> Answer | None:
         """None if the code did something else in float64, as code that reads bits does, or never saw float64."""
@@ -251,7 +258,10 @@ class FirstVariant(Reference):
         return {"error": judge(expected.native, expected, Rules(about.precision)).error, "error_against": "float64"}
 
     def study(self, trial: str) -> None:
-        if not ((about := self.about()) and (expected := self.expected(trial))):
+        """The first time that it is asked about a probe, it only runs there."""
+        if (about := self.about()) and not self.exchange.has(trial):
+            return self._record_probe(about, trial)
+        if not (about and (expected := self.expected(trial))):
             return
         expected.is_studied = True
         self.exchange.put(trial, expected)  # It is not asked for again if what follows ends this worker.

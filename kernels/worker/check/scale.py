@@ -84,6 +84,11 @@ def finite_sizes(values: np.ndarray) -> np.ndarray:
     return sizes if math.isfinite(sizes.max(initial=0)) else np.where(np.isfinite(sizes), sizes, 0)
 
 
+def scales_of(values: np.ndarray) -> np.ndarray:
+    levels, sizes = levels_of(values), finite_sizes(values)
+    return np.asarray(sizes + levels.typical[levels.group_of(sizes)])
+
+
 class Measure(NamedTuple):
     agrees: bool
     """Every value is within the tolerance of its scale."""

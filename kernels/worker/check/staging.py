@@ -9,7 +9,7 @@ import numpy as np
 
 from ...experiment import Inputs
 from .. import failures, placement, trees, waiting
-from ..answers import Answer, Called
+from ..answers import Answer, Called, key_of
 from ..clocks import Built, no_garbage_collection
 from ..workload import Facts, Workload
 from . import state, trials
@@ -50,11 +50,18 @@ class Staged:
     def write(self, values: Inputs, kept: Collection[str] = ()) -> None:
         """New values in the same buffers."""
         self._adapter.wait()
+        is_untouched = not self.needs.get("changes_inputs")
         for name, value in values.items():
-            tensors = trees.named_leaves(self.inputs.get(name), name)
-            for (path, tensor), array in zip(tensors, trees.leaves(value), strict=False):
-                if path not in kept and isinstance(array, np.ndarray) and placement.is_writable(array):
-                    placement.write(self._adapter, tensor, array)
+            tensors, held = trees.leaves(self.inputs.get(name)), trees.leaves(self._holding.get(name))
+            owed = (
+                {id(leaf) for path, leaf in trees.named_leaves(self.inputs.get(name), name) if path in kept}
+                if kept
+                else ()
+            )
+            for tensor, old, new in zip(tensors, held, trees.leaves(value), strict=False):
+                is_due = not (is_untouched and new is old) and isinstance(new, np.ndarray) and id(tensor) not in owed
+                if is_due and placement.is_writable(new):
+                    placement.write(self._adapter, tensor, new)
         self._adapter.wait()
         self._holding = values
 
@@ -94,6 +101,11 @@ class Staged:
             return None
         finally:
             self.restore()
+
+    def weight_keys(self) -> set[str]:
+        """Of its own weights that were drawn or trained. Those among the inputs are the same for every variant."""
+        arrays = (placement.on_host(self._adapter, tensor) for _, tensor in state.weights(self.built.names))
+        return {key_of(array) for array in arrays if array.size > 1 and (array != array.flat[0]).any()}
 
     def watch(self) -> state.Watch:
         with_inputs, with_gradients = bool(self.needs.get("changes_inputs")), not self.built.before

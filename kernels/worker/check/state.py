@@ -52,14 +52,18 @@ class Watch:
         self._before = self._look()
 
     def _tensors(self) -> Iterator[tuple[str, Kind, Any]]:
-        yield from ((name, "weight", tensor) for name, tensor in weights(self._inputs | self._made))
-        # A Python number can change only inside something else.
-        leaves = (
-            (path, leaf) for path, leaf in _leaves(self._inputs) if path not in self._inputs or not np.isscalar(leaf)
-        )
-        arrays = set() if self._with_inputs else {id(leaf) for leaf in trees.leaves(self._inputs)}
-        for path, leaf in leaves:
-            if id(leaf) not in arrays or getattr(leaf, "requires_grad", False):
+        def could_change(leaf: Any) -> bool:
+            return (
+                self._with_inputs
+                or not placement.is_dense(self._adapter, leaf)
+                or getattr(leaf, "requires_grad", False)
+            )
+
+        candidates = {name: each for name, each in self._inputs.items() if any(map(could_change, trees.leaves(each)))}
+        yield from ((name, "weight", tensor) for name, tensor in weights(candidates | self._made))
+        for path, leaf in _leaves(candidates):
+            # A number can change only inside something else.
+            if not (path in self._inputs and np.isscalar(leaf)):
                 yield path, "input", leaf
         yield from ((path, "scratch", leaf) for path, leaf in _leaves(self._made) if not np.isscalar(leaf))
 
@@ -88,11 +92,6 @@ class Watch:
     def has_seen_a_change(self) -> bool:
         now = self._look()
         return any(now[name].kind != "gradient" for name in now.keys() - self._unchanged(now))
-
-    def weight_keys(self) -> set[str]:
-        """Of those that were drawn or trained, so that equal keys mean equal weights."""
-        drawn = (held.values for held in self._before.values() if held.kind == "weight" and held.values.size > 1)
-        return {key_of(values) for values in drawn if (values != values.flat[0]).any()}
 
     def _change(self, name: str, held: _Held) -> tuple[str, np.ndarray]:
         """Its key and its step. What is new, or has a new shape, has stepped from zero."""

@@ -7,14 +7,20 @@ import numpy as np
 from ...draw import cast
 from ...experiment import Inputs
 from .. import placement, trees
+from ..precision import precision_of
 
 FIRST, SECOND = "first draw", "second draw"
 WEIGHTS = "weights"
 # Powers of two, so that nothing is rounded. The first passes a clamp, and the second brings out an epsilon.
 _FACTORS = {"scaled up": 8, "scaled down": 2**-9}
 SCALED = tuple(_FACTORS)
-PROBES = ("negated", *SCALED, WEIGHTS)
+ENDS = ("first value", "last value")
+PROBES = ("negated", *SCALED, WEIGHTS, *ENDS)
 """A variant that differs on these is doubted and not refused, since the user may never have such values."""
+# At another scale, rounding alone may decide a gradient.
+WITH_GRADIENTS = ("negated", WEIGHTS)
+# Of a long list of arrays, so many are enough to change the answer.
+_MOST_WRITTEN = 64
 
 
 def _map_floats(change: Callable[[np.ndarray], np.ndarray], values: Inputs, dtype: str) -> Inputs:
@@ -38,10 +44,14 @@ def _like(array: np.ndarray, values: np.ndarray, dtype: str) -> np.ndarray:
     return made
 
 
-def _has_a_rule(array: np.ndarray) -> bool:
-    """Sorted or symmetric, so that code may rely on the order or on the signs of the eigenvalues."""
-    if array.ndim > 1 and array.shape[-1] == array.shape[-2] > 1 and np.allclose(array, array.swapaxes(-1, -2).conj()):
-        return True
+def _is_symmetric(array: np.ndarray) -> bool:
+    is_square = array.ndim > 1 and array.shape[-1] == array.shape[-2] > 1
+    return is_square and all(
+        np.allclose(array[..., :rows, :], array[..., :rows].swapaxes(-1, -2).conj()) for rows in (1, None)
+    )
+
+
+def _is_sorted(array: np.ndarray) -> bool:
     return array.ndim > 0 and array.shape[-1] > 4 and bool((array[..., 1:] >= array[..., :-1]).all())
 
 
@@ -50,7 +60,7 @@ def _negated(values: Inputs, dtype: str) -> Inputs:
     seen: list[np.ndarray] = []
 
     def negate(array: np.ndarray) -> np.ndarray:
-        if _has_a_rule(array):
+        if _is_sorted(array) or _is_symmetric(array):  # Code may rely on the order, or on the eigenvalues' signs.
             return array
         seen.append(array)
         is_of_one_sign = array.dtype.kind == "f" and array.size > 1 and not array.min() < 0 < array.max()
@@ -68,9 +78,25 @@ def moved_weight(array: np.ndarray) -> np.ndarray | None:
     return (start / 2 + steps / 64).astype(array.dtype)
 
 
+def _with_a_spike(trial: str, values: Inputs, dtype: str) -> Inputs:
+    """The first or the last value of each array is so large that no sum hides it. What is sorted stays so."""
+    height = min(4096, 0.25 / precision_of(dtype).tolerance)
+
+    def spike(array: np.ndarray) -> np.ndarray:
+        if array.size < 2:
+            return array
+        made, is_first = array.copy(), trial == ENDS[0]
+        made.flat[0 if is_first else -1] = np.abs(array).max() * height * (-1 if is_first and _is_sorted(array) else 1)
+        return made
+
+    return _map_floats(spike, values, dtype)
+
+
 def probe(name: str, values: Inputs, dtype: str) -> Inputs:
     if name in _FACTORS:
         return _map_floats(lambda array: array * _FACTORS[name], values, dtype)
+    if name in ENDS:
+        return _with_a_spike(name, values, dtype)
     if name == WEIGHTS:
 
         def move(array: np.ndarray) -> np.ndarray:
@@ -117,7 +143,12 @@ def stand_in(values: Inputs, other: Inputs, dtype: str) -> Inputs:
         return not isinstance(one, int | np.integer) or (isinstance(two, int | np.integer) and one == two)
 
     if len(mine) == len(theirs) and all(map(fits, mine, theirs)):
-        pairs = ((one, two) for one, two in zip(mine, theirs, strict=True) if isinstance(one, np.ndarray))
-        if not all(placement.are_equal(*pair) for pair in pairs):
-            return other
+        pairs = [(one, two) for one, two in zip(mine, theirs, strict=True) if isinstance(one, np.ndarray)]
+        taken = {
+            id(one): two for one, two in pairs[:: len(pairs) // _MOST_WRITTEN + 1] if not placement.are_equal(one, two)
+        }
+        if taken:
+            return {
+                name: placement.map_arrays(lambda one: taken.get(id(one), one), each) for name, each in values.items()
+            }
     return varied(values, dtype)

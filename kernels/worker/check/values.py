@@ -20,8 +20,9 @@ _MOST_ROUGH_ERROR = 0.3
 _STANDS_OUT, _FEW, _MANY_TOLERANCES = 12, 0.1, 50
 # A variant may be this many times as far from float64 as the reference, or as the reference on nudged inputs.
 _TIMES_THE_REFERENCE, _TIMES_THE_NUDGE = 3, 2
-# Where the reference's own runs are this far apart, they would admit an error of a tenth.
-_UNSTABLE = 0.033
+# The reference's own runs may be this far apart before they settle nothing. One ReLU moves a small net's gradients so.
+_UNSTABLE, _UNSTABLE_DERIVED = 0.05, 0.12
+_MOST_BY_NUDGES = 0.1
 # Zeros, or twice the values, are this far off even when order and signs are ignored.
 _UNLIKE = 0.75
 _HANDFUL = 8
@@ -141,6 +142,7 @@ class _Group:
         limits: Limits,
     ) -> None:
         self._limits, precision = limits, limits.precision
+        self._unstable = _UNSTABLE_DERIVED if limits.is_derived else _UNSTABLE
         size, by_nudges = _rms(sizes), max(map(_rms, moved), default=0)
         noise, plain_size = max(_rms(own), by_nudges), size
         if size < 1e-4 * noise or size < min(10 * noise, precision.tolerance, 1e-5):
@@ -155,7 +157,7 @@ class _Group:
         self.plain_error, self._own, self._moved = _rms(off) / (plain_size or size), own, moved
 
     def is_unstable(self, has_exact: bool) -> bool:
-        return (self._own_error if has_exact else self._nudged_error) > _UNSTABLE
+        return (self._own_error if has_exact else self._nudged_error) > self._unstable
 
     def is_as_close_as_the_reference(self) -> bool:
         limits, error = self._limits, _TIMES_THE_REFERENCE * self._own_error
@@ -163,11 +165,11 @@ class _Group:
             return False
         allowed = max(limits.tolerance, _TIMES_THE_REFERENCE * (self._own / self._scale).max())
         # Where a nudge reorders the values, as in a sort by keys, it says nothing of rounding.
-        if self._moved and self._nudged_error <= _UNSTABLE:
+        if self._moved and self._nudged_error <= self._unstable:
             moved = np.maximum.reduce(self._moved) / self._scale
             usual = moved.max() if limits.is_derived else np.quantile(moved, 0.99, method="lower")
             allowed = max(allowed, _TIMES_THE_REFERENCE * usual) + _TIMES_THE_NUDGE * moved
-            error = max(error, _TIMES_THE_NUDGE * self._nudged_error)
+            error = max(error, min(_TIMES_THE_NUDGE * self._nudged_error, _MOST_BY_NUDGES))
         return self.error <= max(error, limits.tolerance) and bool((self.off <= allowed).all())
 
     def is_a_little_off_everywhere(self) -> bool:
