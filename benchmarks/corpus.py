@@ -38,6 +38,7 @@ _LAST = "net = net.to(memory_format=torch.channels_last)\nxl = x.contiguous(memo
 _CONVOLVED = "F.conv2d(x, w, padding=1)"
 _SCORES = "s = q @ k.mT / 32**0.5\n"
 _NORMALISED = "c = x - x.mean(1, True)\nc * ({} + 1e-5).rsqrt() * norm.weight + norm.bias"
+_MEAN = "mean = torch.zeros_like(x[0])"
 _TILED = """
 @numba.njit
 def turn(a):
@@ -232,6 +233,12 @@ FAMILIES = {
         "norm(x)",
         {"functional": "F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, True)"},
         {"keeps none": "F.batch_norm(x, None, None, norm.weight, norm.bias, True)"},
+    ),
+    "state in the setup": Family(
+        "x = torch.randn(100, 50)",
+        (_MEAN, "mean.lerp_(x.mean(0), 0.1)\nx - x.mean(0)"),
+        {"in two steps": (_MEAN, "now = x.mean(0)\nmean.mul_(0.9).add_(0.1 * now)\nx - now")},
+        {"never updates it": (_MEAN, "x - x.mean(0)"), "has none": "x - x.mean(0)"},
     ),
     "a cache of keys": Family(
         "cache, key, query = torch.randn(40, 32), torch.randn(32), torch.randn(32)",

@@ -129,7 +129,12 @@ def test_error_and_peak_memory_reach_the_table_the_exports_and_the_charts(pool):
     assert {"Peak memory", "Error"} <= tables.timings(result, 0)[0].keys()
     assert b"error,peak_bytes" in export(result.run, "csv")
     assert b"| Peak memory | Error |" in export(result.run, "markdown")
-    assert all(figures.figure(result, name).data for name in ("memory", "error", "trade-off"))
+    drawn = {name: figures.figure(result, name).data for name in ("memory", "error", "trade-off")}
+    points = [point for point in result.points if point.line.variant == "v0"]
+    first = {name: next(trace for trace in traces if trace.name == "v0 · torch:cpu") for name, traces in drawn.items()}
+    assert list(first["memory"].y) == [point.peak_bytes for point in points]
+    assert list(first["error"].y) == [point.measured.error for point in points]
+    assert (*first["trade-off"].x, *first["trade-off"].y) == (points[1].timing.value, points[1].measured.error)
 
 
 def test_an_experiments_points_have_both_figures_too(pool):

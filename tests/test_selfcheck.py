@@ -1,7 +1,8 @@
 import json
-import re
 import subprocess
 import sys
+
+import pytest
 
 from kernels import experiments
 from kernels.selfcheck import Check, check_backend, overall
@@ -31,9 +32,25 @@ def test_selfcheck_covers_results_identical_code_and_the_clock():
     assert [check["check"].split()[0] for check in checks] == ["Every", "Identical", "Doubled", "Waiting"]
     assert checks[0]["status"] == "pass"
     assert checks[1]["status"] in ("pass", "unsure")
-    for check in checks[2:]:  # A busy machine may fail these, but each status must follow from its figure.
-        ratio, low, high = map(float, re.findall(r"\d\.\d+", check["detail"]))
-        assert ratio in (low, high) or check["status"] == ("pass" if low < ratio < high else "fail")
+
+
+@pytest.mark.parametrize(
+    ("doubled", "waited", "statuses"),
+    [
+        (2.0, 1.0, ["pass", "pass"]),
+        (1.0, 1.0, ["fail", "pass"]),
+        (4.0, 0.1, ["fail", "fail"]),
+        (2.0, "No.", ["pass", "skipped"]),
+    ],
+)
+def test_a_clock_that_misreads_doubled_work_or_does_not_wait_fails_it(monkeypatch, pool, doubled, waited, statuses):
+    for step in ("_every_result", "_against_itself"):
+        monkeypatch.setattr(f"kernels.selfcheck.{step}", lambda *_: ("pass", ""))
+    ask, ratios = pool.ask, {"doubled": doubled, "waited": waited}
+    monkeypatch.setattr(
+        pool, "ask", lambda *given, **more: ratios if given[1] == "device_checks" else ask(*given, **more)
+    )
+    assert [check.status for check in check_backend(pool, "numpy:cpu", asked=True)][2:] == statuses
 
 
 def test_a_backend_that_was_asked_for_and_does_not_start_fails_it():

@@ -36,13 +36,15 @@ class Keyed(NamedTuple):
     part: Part
     may_stand_in: bool = True
     """It could hold several of the reference's in another form."""
+    is_private: bool = False
+    """The reference's setup made it. Where the results depend on it, a variant may keep that in any way it likes."""
 
 
 @dataclass
 class Tensors:
     items: list[Keyed] = field(default_factory=list)
     idle: set[str] = field(default_factory=set)
-    """The keys of those that got no gradient, or the names of the weights that did not change."""
+    """What got no gradient or did not change: by its key, or a weight that did not change by its name."""
 
 
 @dataclass

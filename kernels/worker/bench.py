@@ -31,7 +31,7 @@ TURN_FILE = "turn"
 _HOLD_OLD_BYTES = 2**25
 # Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
 _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
-_EXTRA_SECONDS, _MOST_EXTRA_CALLS = 0.01, 1000
+_EXTRA_SECONDS, _MOST_EXTRA_CALLS = 0.004, 1000
 
 
 @dataclass

@@ -27,7 +27,7 @@ _OLD_ANSWER = (
     "It gave an old answer after its inputs had changed in their buffers, so it keeps an answer or skips calls."
 )
 _LATER = "Its first call was right, and a later one was not."
-_ROUNDS_SECONDS, _MOST_ROUNDS = 0.005, 16
+_ROUNDS_SECONDS, _MOST_ROUNDS = 0.012, 32
 # On values that it was not written for, right code may round far worse. A missing step is further off than this.
 _PLAINLY_OFF = 0.05
 _SETTLING_SECONDS = 0.02
@@ -251,7 +251,7 @@ class Checker:
         except Exception:  # These values may not suit its setup.
             return
         else:
-            if not watch.has_seen_a_change():
+            if not watch.changed("weight", "input", "scratch"):
                 raise WrongResult(
                     "Its first calls changed its state as the reference's do, and a later one changed none."
                 )
@@ -263,13 +263,19 @@ class Checker:
         found, first_seconds, end = Facts(), 0.0, time.perf_counter() + seconds
         checked, other = self._checked.get(variant), self.reference.stand_in()
         must_follow = staged.needs["follows_inputs"] and checked and checked.is_telling()
+        earlier, is_steady = None, rules.mode == "values" and not rules.skipped
         for _ in range(_MOST_ROUNDS):
             changed, first_seconds = staged.answer_on(other), first_seconds or staged.seconds
             if must_follow and changed and checked and resembles(changed, checked):
                 raise WrongResult(f"{_LATER} {_OLD_ANSWER}")
+            # No answer is known for these values, but code that repeats itself exactly on its own must do so here.
+            if is_steady and changed and earlier and not resembles(changed, earlier, _PLAINLY_OFF):
+                raise WrongResult(f"{_LATER} Two calls on the same values gave far different results.")
             if not staged.can_be_written():
                 break
-            found |= yield from self._later(variant, staged.answer(), rules)
+            answer, earlier = staged.answer(), earlier or changed
+            is_steady = is_steady and checked is not None and resembles(answer, checked)
+            found |= yield from self._later(variant, answer, rules)
             if time.perf_counter() > end:
                 break
         return found, first_seconds
@@ -307,7 +313,9 @@ class Checker:
         checked = self._checked.get(variant)
         if checked and not answer.gradients.items and resembles(answer, checked):
             return {}
-        judged = yield from self._judged(answer, trials.FIRST, rules)
-        if judged.grade == Grade.WRONG:
+        judged, about = (yield from self._judged(answer, trials.FIRST, rules)), self.reference.about()
+        assert about
+        # If the reference's own answer has moved, the runner holds a late answer against no one.
+        if judged.grade == Grade.WRONG or (judged.grade and variant == about.name):
             raise self._wrong(judged, trials.FIRST, _LATER)
-        return self._approximate(judged)
+        return {} if about.script.has_state else self._approximate(judged)

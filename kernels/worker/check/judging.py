@@ -85,7 +85,7 @@ def _distance(got: Part, expected: Part) -> float:
     return math.inf if error is None else error
 
 
-def _paired(got: Tensors, native: Tensors) -> tuple[dict[str, Part], list[str]]:
+def _paired(got: Tensors, native: Tensors, results_tell: bool = False) -> tuple[dict[str, Part], list[str]]:
     """The variant's tensors under the reference's names, and the names of those that it holds in another form."""
     paired: dict[str, Part] = {}
     lacking: list[Keyed] = []
@@ -97,7 +97,7 @@ def _paired(got: Tensors, native: Tensors) -> tuple[dict[str, Part], list[str]]:
             alike.sort(key=lambda each: _distance(each.part, wanted.part))
         if alike:
             paired[wanted.name], left = alike[0].part, [each for each in left if each is not alike[0]]
-        else:
+        elif wanted.key in got.idle or not (wanted.is_private and results_tell):
             lacking.append(wanted)
     spare = sum(math.prod(each.part.shape) for each in left if each.may_stand_in)
     if lacking and sum(math.prod(each.part.shape) for each in lacking) <= spare:
@@ -246,7 +246,8 @@ def judge(got: Answer, expected: Expected, rules: Rules) -> Judgement:
     gradients, unmatched = _paired(got.gradients, native.gradients)
     derived, in_another_form = {_GRADIENT + name: part for name, part in gradients.items()}, list[str]()
     if rules.with_state:
-        changes, in_another_form = _paired(got.changes, native.changes)
+        results_tell = len(native.results) > 1 and not resembles(Answer(native.results[-1:]), native.first_result())
+        changes, in_another_form = _paired(got.changes, native.changes, results_tell)
         derived |= {_CHANGE + name: part for name, part in changes.items()} | _updates(got, native)
     if derived:
         limits = Limits(rules.precision, rules.tolerance, False, True, judging.is_less_exact(findings))
@@ -293,7 +294,8 @@ def stays_behind(
         if len(parts) == len(runs) and all(_values(part).dtype.kind in "fc" for part in parts):
             was, now, before, after = _as_arrays(parts)
             moved = np.abs(after - before) > share * scale.scales_of(before)
-            if (moved & np.isfinite(after) & (was == now)).any():
+            # What is all rounding can stay the same by chance.
+            if (moved & np.isfinite(after) & (was == now)).any() and values.agree(was, before, share):
                 return True
     return False
 

@@ -147,18 +147,25 @@ class FirstVariant(Reference):
         staged = stage(workload, about.name, trial, drawn, about.needs, afresh=True)
         watch = staged.watch()
         one = staged.answer()
-        kept = watch.add_changes(one, staged.called.result, is_reference=True)
-        about.has_weights = watch.has_weights()
-        other, evolves = None, not one.results[0]
+        kept = watch.add_owed_changes(one, staged.called.result)
+        about.has_weights = watch.has("weight")
+        other, evolves, own_state = None, not one.results[0], set[str]()
         with contextlib.suppress(Exception):  # It may have used up an input.
             other = staged.answer_on(trials.stand_in(drawn, workload.originals, workload.job.dtype))
-            if not resembles(two := staged.answer(1), one):
+            two = staged.answer(1)
+            if watch.has("scratch") and not one.changes.items:  # The same call leaves mere scratch as it found it.
+                staged.restore()
+                watch = staged.watch()
+                staged.call(1)
+                own_state = watch.changed("scratch")
+            if not resembles(two, one):
                 reseeded = stage(workload, about.name, trial, drawn, about.needs, afresh=True).answer(1)
                 about.is_random = not resembles(reseeded, one, usual)
                 # Where equal calls give equal bits, a step that is smaller than the tolerance shows too.
                 evolves = not resembles(reseeded, two, 0 if resembles(reseeded, one) else usual)
-        calls = _CALLS_WITH_STATE if evolves or one.changes.items else 1
-        about.script = Script(calls, bool(one.changes.items or one.updates), frozenset(kept), evolves)
+        calls = _CALLS_WITH_STATE if evolves or one.changes.items or own_state else 1
+        has_state = bool(one.changes.items or one.updates or own_state)
+        about.script = Script(calls, has_state, frozenset(kept), evolves, frozenset(own_state))
         self.exchange.put(
             trial, Expected(one if about.script == Script() else self._run_as_often_as_it_can(about, trial))
         )

@@ -24,6 +24,8 @@ class Script(NamedTuple):
     """The weights and the inputs that are its state. Those inputs are not restored between calls."""
     evolves: bool = False
     """An answer depends on the calls before it."""
+    own_state: frozenset[str] = frozenset()
+    """What the reference's setup made and its calls add to, where it has no other state."""
 
     @property
     def remembers(self) -> bool:
@@ -117,8 +119,10 @@ class Staged:
         for number in range(1, script.calls):
             self.restore(script.kept)
             answer.results += self.answer(first_number + number).results
-        if watch:
-            watch.add_changes(answer, self.called.result, is_reference)
+        if watch and is_reference:
+            watch.add_owed_changes(answer, self.called.result, script.own_state)
+        elif watch:
+            watch.add_changes(answer, self.called.result)
         return answer
 
 

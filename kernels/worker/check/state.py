@@ -1,6 +1,6 @@
 """What calls do to the inputs, and to the weights and buffers of modules."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -82,16 +82,16 @@ class Watch:
     def _on_host(self, tensor: Any) -> np.ndarray:
         return placement.on_host(self._adapter, tensor)
 
-    def has_weights(self) -> bool:
-        return any(held.kind == "weight" for held in self._before.values())
-
     def _unchanged(self, now: dict[str, _Held]) -> set[str]:
         shared = now.keys() & self._before.keys()
         return {name for name in shared if placement.are_equal(now[name].values, self._before[name].values)}
 
-    def has_seen_a_change(self) -> bool:
+    def changed(self, *kinds: Kind) -> set[str]:
         now = self._look()
-        return any(now[name].kind != "gradient" for name in now.keys() - self._unchanged(now))
+        return {name for name in now.keys() - self._unchanged(now) if now[name].kind in kinds}
+
+    def has(self, kind: Kind) -> bool:
+        return any(held.kind == kind for held in self._before.values())
 
     def _change(self, name: str, held: _Held) -> tuple[str, np.ndarray]:
         """Its key and its step. What is new, or has a new shape, has stepped from zero."""
@@ -104,30 +104,40 @@ class Watch:
         start = np.nan_to_num(before.values, posinf=0, neginf=0) if before.values.shape == now.shape else 0
         return key_of(before.values), now - start
 
-    def add_changes(self, answer: Answer, result: Any, is_reference: bool) -> set[str]:
-        """Gives the names of what a variant must change too. A result may be made in place or not, as it likes."""
+    def _changes(self, answer: Answer, result: Any) -> Iterator[tuple[_Held, Keyed, str | None]]:
+        """Each with the part of the result that equals it. `may_stand_in` is false for what is in the result."""
         now, of_result = self._look(), placement.extents(self._adapter, result)
         parts = {path: part for path, part in answer.results[-1].items() if isinstance(part, np.ndarray)}
         same = self._unchanged(now)
-        answer.changes, owed = Tensors(idle={name for name in same if now[name].kind == "weight"}), set()
-        for name, held in ((name, held) for name, held in now.items() if name not in same):
-            equal = next((path for path, part in parts.items() if placement.are_equal(part, held.values)), None)
-            overlaps = any(
-                mine.overlaps(other) for mine in placement.extents(self._adapter, held.tensor) for other in of_result
-            )
-            is_result = (equal is not None and not np.isscalar(held.tensor)) or overlaps
-            key, step = self._change(name, held)
-            if not is_reference:
-                answer.changes.items.append(
-                    Keyed(name, key, step, not is_result and held.kind in ("weight", "scratch"))
-                )
-            elif held.kind == "gradient":
-                # Before or after a step, gradients may be cleared or kept.
-                if not is_result and name.removesuffix(".grad") in same:
-                    answer.changes.items.append(Keyed(name, key, step))
-            elif held.kind == "weight" or (held.kind == "input" and not is_result):
-                answer.changes.items.append(Keyed(name, key, step))
-                owed.add(name)
-            elif held.kind == "input" and equal is not None and _is_small(step, held.values):
-                answer.updates[equal] = name, held.values - step
-        return owed
+        answer.changes = Tensors(idle={name for name in same if now[name].kind == "weight"})
+        answer.changes.idle |= {key_of(now[name].values) for name in same if now[name].kind == "scratch"}
+        for name, held in now.items():
+            # Before or after a step, gradients may be cleared or kept.
+            if name not in same and (held.kind != "gradient" or name.removesuffix(".grad") in same):
+                equal = next((path for path, part in parts.items() if placement.are_equal(part, held.values)), None)
+                mine = placement.extents(self._adapter, held.tensor)
+                is_result = bool(mine) and (equal is not None or any(map(mine[0].overlaps, of_result)))
+                yield held, Keyed(name, *self._change(name, held), may_stand_in=not is_result), equal
+
+    def add_changes(self, answer: Answer, result: Any) -> None:
+        """Of a variant: all that it changed, among which the reference's changes are then looked for."""
+        for held, change, _ in self._changes(answer, result):
+            is_own = held.kind in ("weight", "scratch")
+            answer.changes.items.append(change._replace(may_stand_in=change.may_stand_in and is_own))
+
+    def add_owed_changes(self, answer: Answer, result: Any, own_state: Collection[str] = ()) -> set[str]:
+        """Of the reference: what a variant must change too. Gives the names of the weights and inputs among that.
+
+        A result may be made in place or not, so an input that became the result is not owed.
+        """
+        names = set()
+        for held, change, equal in self._changes(answer, result):
+            if held.kind == "weight" or (held.kind in ("input", "gradient") and change.may_stand_in):
+                answer.changes.items.append(change)
+                names |= {change.name} if held.kind != "gradient" else set()
+            elif change.name in own_state:
+                answer.changes.items.append(change._replace(is_private=True))
+            elif held.kind == "input" and equal is not None and _is_small(step := np.asarray(change.part), held.values):
+                answer.updates[equal] = change.name, held.values - step
+        answer.changes.idle &= self._before.keys()
+        return names

@@ -163,7 +163,9 @@ class _Group:
         limits, error = self._limits, _TIMES_THE_REFERENCE * self._own_error
         if limits.tolerance < limits.precision.tolerance:
             return False
-        allowed = max(limits.tolerance, _TIMES_THE_REFERENCE * (self._own / self._scale).max())
+        # Adam divides by a gradient's size, so a few of its steps round far worse than the rest.
+        least = min(_MANY_TOLERANCES * limits.precision.tolerance, 0.0025) if limits.is_derived else 0
+        allowed = max(limits.tolerance, least, _TIMES_THE_REFERENCE * (self._own / self._scale).max())
         # Where a nudge reorders the values, as in a sort by keys, it says nothing of rounding.
         if self._moved and self._nudged_error <= self._unstable:
             moved = np.maximum.reduce(self._moved) / self._scale
