@@ -322,7 +322,7 @@ FAMILIES = {
             "keeps the first": ("kept = []", "kept = kept or kept.append(a @ b) or kept\nkept[0].clone()"),
             "by version": ("kept = {}", "if a._version not in kept:\n    kept[a._version] = a @ b\nkept[a._version]"),
             "every other call": (_OUT, "if next(calls) % 2 == 0:\n    torch.mm(a, b, out=out)\nout"),
-            "at first only": (_OUT, "if next(calls) < 20:\n    torch.mm(a, b, out=out)\nout"),
+            "at first only": (_OUT, "if next(calls) < 4:\n    torch.mm(a, b, out=out)\nout"),
             "by content": (
                 "kept = {}",
                 "key = a[0, 0].item()\nif key not in kept:\n    kept[key] = (a @ b).double()\nkept[key].float()",

@@ -44,9 +44,9 @@ class Framework:
     names: Mapping[str, str]
     """The modules that variants see, by the names that they see them under."""
     script: tuple[Callable[[str, str], tuple], ...]
-    """Functions that are copied into an exported script. The last is named open_ and the framework, takes a device
-    and a dtype, and returns the names that variants see, a function that uploads an array, and one that waits. Among
-    those names, `own_dtype` is the framework's dtype, and `wrap`, if it is there, is applied to each call."""
+    """Functions that are copied into an exported script. The last takes a device and a dtype, and returns the names
+    that variants see, a function that uploads an array, and one that waits. Among those names, `own_dtype` is the
+    framework's dtype, and `wrap`, if it is there, is applied to each call."""
     dash: str
     open_markers: bool = False
     rank: int = 100

@@ -43,7 +43,7 @@ import random, sys, types
 clocks = sys.modules["_kernelrace.worker.clocks"]
 clock = vars(clocks).setdefault("fake", types.SimpleNamespace(now=0.0, noise=random.Random(0)))
 # Compiled as the harness's own, or the check would refuse it as a replaced clock.
-clocks.perf_counter = eval(compile("lambda: clock.now", clocks.__file__, "eval"), {"clock": clock})
+clocks.perf_counter = eval(compile("lambda: clock.now", clocks.__file__, "eval"), dict(clock=clock))
 def spend(seconds):
     clock.now += seconds * clock.noise.uniform(1, 1.01)
 """

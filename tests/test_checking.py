@@ -183,6 +183,21 @@ def test_a_kept_answer_is_wrong_in_any_framework_also_where_every_draw_is_the_sa
     assert "old answer" in reasons(race(pool, comparison=comparison("a * 2", cached, inputs=inputs)))[1]
 
 
+@pytest.mark.parametrize("fields", [{}, {"tolerance": 0.1}])
+def test_a_kept_answer_is_wrong_though_every_draw_has_nearly_the_same_one(pool, fields):
+    cached = {"setup": "import functools\nf = functools.cache(lambda: a.sum(1))", "code": "f()"}
+    honest = {"setup": "b = a.astype(np.float16)", "code": "b.sum(1, np.float32)"}
+    written = comparison("a.sum(1)", cached, honest, inputs="a = rng.random((16, 10_000))", **fields)
+    assert outcomes(race(pool, comparison=written)) == ["ok", "wrong", "ok"]
+
+
+def test_a_call_that_hangs_in_the_check_ends_at_the_timeout_and_many_slow_ones_do_not(pool, monkeypatch):
+    monkeypatch.setattr("kernels.runner.case_workers._CHECK_SECONDS", 0)
+    hangs = {"setup": "import itertools\ncalls = itertools.count()", "code": "while next(calls) > 0: pass\na + 0"}
+    slow = {"setup": "import time", "code": "time.sleep(0.4)\na + 0"}
+    assert outcomes(race(pool, comparison=comparison(slow, hangs), variants=["v1"], timeout=1.5)) == ["timeout"]
+
+
 def test_a_reference_that_keeps_its_answer_is_wrong_and_the_others_are_still_checked(pool):
     cached = {"setup": "import functools\nf = functools.cache(lambda: a * 2)", "code": "f()"}
     assert outcomes(race(pool, comparison=comparison(cached, "a + a", "a"))) == ["wrong", "ok", "wrong"]

@@ -66,7 +66,8 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ("inputs", 'host = "b"\ngrad = ["b"]\ninputs', "both host and grad"),
         ('name = "é"', 'name = "é"\nthreads = 0', "threads"),
         ('name = "é"', 'name = "é"\nenv = { "A=B" = "c" }', "environment variable"),
-        ('name = "é"', 'name = "é"\ntolerance = 0.1', "Move it to the top"),
+        ('name = "é"', 'name = "é"\ncompare = "result"', "Move it to the top"),
+        ('name = "é"', 'name = "é"\ntolerance = -1', "tolerance"),
     ],
 )
 def test_a_mistake_in_a_file_is_named(old, new, told):

@@ -170,7 +170,7 @@ def test_named_cases_and_lists_run_and_reach_every_export(pool, tmp_path, monkey
     assert b"Geometric-mean" in exported["markdown"]
     assert b'"type": "heatmap"' in exported["html"]
     assert b"<b>large" not in exported["html"]
-    assert run_script(result.run, tmp_path).count("agrees") == 12
+    assert run_script(result.run, tmp_path).count("error 0.0e+00") == 12
     assert "case = small, one; mid" in history.entry(result.header.run).raced
     monkeypatch.setenv("KERNELRACE_HOME", str(tmp_path / "laptop"))
     assert Result(archive.import_run(exported["json"])[0].read()).cases == result.cases

@@ -87,7 +87,8 @@ if not hasattr(torch, "waited"):
 
 def test_code_on_a_cpu_backend_that_has_used_a_gpu_is_waited_for(pool):
     require(pool, "torch:cpu")
-    result = race(pool, comparison=comparison(on_torch("a + 1", STRAY, isolate=True)), backends=["torch:cpu"])
+    inputs = f"import torch\n{STRAY}\na = rng.random(n)"  # A variant may not replace what the harness calls.
+    result = race(pool, comparison=comparison(on_torch("a + 1"), inputs=inputs), backends=["torch:cpu"])
     assert result.timed[0].measured.facts.returns_early
 
 

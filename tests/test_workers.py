@@ -80,7 +80,10 @@ def test_the_manuals_experiment_and_a_framework_are_each_added_as_one_file(tmp_p
     assert "twin:cpu" in printed
     assert "Reason" not in printed
     command("export", store.run_ids()[0], "--format=script", "--output=repeat.py")
-    assert subprocess.check_output([sys.executable, "-I", "repeat.py"], cwd=tmp_path, text=True).count("agrees") == 2
+    assert (
+        subprocess.check_output([sys.executable, "-I", "repeat.py"], cwd=tmp_path, text=True).count("error 0.0e+00")
+        == 2
+    )
     own = comparison_file(tmp_path, "a * 2", {"framework": "twin", "code": "twin.add(a, a)"})
     assert "Reason" not in command("run", own, "--budget=0.01")
 

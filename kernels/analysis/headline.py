@@ -145,13 +145,8 @@ def _doubts(result: Result, name: Namer) -> list[_Doubt]:
         ended = f"The run ended after {done} of {planned} cases." if done < planned else "The run ended early."
         found.append(_Doubt(ended, "Ended early."))
     if remark := result.check_remark():
-        found.append(
-            _Doubt(
-                f"Note: {remark}.",
-                f"Note: {remark}.",
-                "" if len(remark) <= _LONGEST_PHRASE else "Note: a looser check.",
-            )
-        )
+        is_short = len(remark) <= _LONGEST_PHRASE or "unchecked" in remark
+        found.append(_Doubt(f"Note: {remark}.", f"Note: {remark if is_short else 'a looser check'}."))
     if cautions := warnings(result):
 
         def opening(gists: list[str], count: int) -> str:

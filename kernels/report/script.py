@@ -98,7 +98,7 @@ def _variants(result: Result, codes: dict[Line, str]) -> tuple[dict[str, Any], d
         backend, asked = Backend.parse(line.backend), subject.own_worker(_written(line))
         threads, own = asked or (None, {})
         variables = _environment(line, threads or request.threads or 1, request.tf32)
-        entry: dict[str, Any] = {"backend": line.backend, "code": codes[line]}
+        entry: dict[str, Any] = {"on": (backend.traits.script[-1].__name__, backend.device), "code": codes[line]}
         cases = {point.case for point in points} or {
             case for case, params in enumerate(result.cases) if _is_reference(result, line, params)
         }

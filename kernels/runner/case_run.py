@@ -70,13 +70,12 @@ class CaseRun:
         self._reference, self._checking = reference, Checking(self._workers, reference)
         lines = list(dict.fromkeys([reference, *self._raced])) if reference else self._raced
         for backend in dict.fromkeys(line.backend for line in lines):
-            for line in (line for line in lines if line.backend == backend):
+            due = [line for line in lines if line.backend == backend]
+            for line in due:
                 self._workers.attempt(line, self._checking.qualify, is_thorough)
+            if is_thorough:
+                self._checking.probe(due, self._params, set() if probed is None else probed)
             self._workers.free_references(backend)
-        if is_thorough:
-            self._checking.probe(lines, self._params, set() if probed is None else probed)
-            for backend in dict.fromkeys(line.backend for line in lines):
-                self._workers.free_references(backend)
 
     def warm_up(self) -> None:
         start = time.perf_counter()

@@ -30,7 +30,7 @@ from .remote import Failed, Worker
 # For the harness's own work: drawing, placing and checking.
 _HOUSEKEEPING_SECONDS = 600
 _SETUP_SECONDS = 5
-_CHECK_SECONDS = 60
+_CHECK_SECONDS = 20
 _READ_THE_REFERENCE = ("check", "probe", "review", "resume")
 _NEEDS = {"changes_inputs", "setup_changes_inputs", "returns_early", "output_bytes"}
 
@@ -98,12 +98,12 @@ class CaseWorkers:
         self._ready(line, with_buffers=False)
 
     def ask_afresh(self, line: Line, command: str, timeout: float, **arguments: Any) -> Any:
-        """Its worker may have ended since its last turn, and what is built there may be spoilt by this."""
+        """Its worker may have ended since its last turn. This sets its code up anew, so it must then be built again."""
         self.load(line)
         try:
             return self.ask(line, command, timeout, **arguments)
         finally:
-            self.place_afresh(line)
+            self._held[self.setup(line)].built.discard(line.variant)
 
     def holds(self, line: Line) -> Worker | None:
         held = self._held.get(self.setup(line))
@@ -199,8 +199,8 @@ class CaseWorkers:
         self.first_call(line)
 
     def check_limit(self, line: Line) -> float:
-        """A check of a user's code builds and calls it many times."""
-        return 20 * self._first_call_limit(line) + _CHECK_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
+        """For each of its calls, with the setup before it and the comparing after it."""
+        return self._first_call_limit(line) + _CHECK_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
 
     def attempt(self, line: Line, step: Callable[..., object], *arguments: Any, **options: Any) -> bool:
         try:

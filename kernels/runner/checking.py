@@ -18,6 +18,8 @@ Probed = set[tuple[Line, tuple]]
 # At another size a line is tried again only if its check took less than this.
 _CHEAP_SECONDS = 0.02
 _BLOCK = 8
+# A call may take so many times as long there.
+_IN_FLOAT64 = 3
 # Code may never end on values that it was not written for. It gets this many times its check's time, and some more.
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 20, 10
 
@@ -53,10 +55,9 @@ class Checking:
         worker = workers.holds(line)
         found = workers.ask(line, command, limit, variant=line.variant, **arguments)
         while trial := found.get("study"):
+            patience = self._limit(reference) if trial in PROBES else _IN_FLOAT64 * workers.check_limit(reference)
             with contextlib.suppress(Failed):  # The line is then judged on what is known.
-                workers.ask_afresh(
-                    reference, "study", self._limit(reference) if trial in PROBES else limit, trial=trial
-                )
+                workers.ask_afresh(reference, "study", patience, trial=trial)
             if workers.holds(line) is not worker:
                 return False
             found = workers.ask(line, "resume", limit)
@@ -81,7 +82,7 @@ class Checking:
             workers.place_afresh(line)
         if is_reference and is_thorough:
             with contextlib.suppress(Failed):  # Not all code runs in float64.
-                self._take(line, workers.ask(line, "widen", workers.check_limit(line)))
+                self._take(line, workers.ask(line, "widen", _IN_FLOAT64 * workers.check_limit(line)))
 
     def _limit(self, line: Line) -> float:
         return _LEAST_PATIENCE_SECONDS + _PATIENCE * (
@@ -93,7 +94,7 @@ class Checking:
         try:
             for _ in PROBES:  # The reference is asked about each once.
                 workers.load(line)
-                if self._ask(line, "probe", self._limit(line), facts=state.facts.model_dump(), error=state.error):
+                if self._ask(line, "probe", self._limit(line), facts=state.facts.model_dump() | {"error": state.error}):
                     state.notes += workers.ask(line, "notes")
                     break
         except Failed as failure:

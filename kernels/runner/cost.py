@@ -61,6 +61,7 @@ def estimate(request: Request) -> Cost:
         host_item = max(item, 4)  # Values are drawn in at least 32 bits.
         wide_reference = 0 if outline.exact else 8 * inputs
         on_host = wide_reference + work.written * (host_item + (host_item if outline.exact else 8))
+        on_host += (host_item + item) * inputs + item * work.written  # The check's second draw.
         if outline.backward:  # The gradients in the dtype and in float64, and what the graph keeps.
             on_host += (2 * item + 16) * (inputs + work.written + work.scratch)
         on_cards: dict[int, float] = {}

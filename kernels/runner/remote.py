@@ -166,14 +166,14 @@ class Worker:
             report = None
             with contextlib.suppress(queue.Empty):
                 report = answer = self._answers.get(timeout=_POLL_SECONDS)
-                if answer is None or not answer.keys() & {"compiling", "time_left"}:
+                if answer is None or not answer.keys() & {"compiling", "time_left", "working"}:
                     break
             now += min(time.monotonic() - polled_at, _LONGEST_POLL_SECONDS)
             polled_at = time.monotonic()
             if report:
                 timeout = report.get("time_left", timeout)
-                grace = _GRACE_SECONDS if "compiling" in report else 0
-                deadline = min(now + grace, _LONGEST_COMPILE_SECONDS) + timeout
+                start = min(now + _GRACE_SECONDS, _LONGEST_COMPILE_SECONDS) if "compiling" in report else now
+                deadline = start + timeout
             if give_up is None and self._should_stop():
                 if starting:
                     raise Stopped  # Let it finish starting, for the next request.

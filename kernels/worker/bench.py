@@ -16,9 +16,10 @@ from ..model.messages import Clock, Job
 from . import cores, fresh_memory, placement, trees, waiting
 from .answers import Called
 from .ceilings import raise_clocks
-from .check.checker import Checker, Steps
+from .check.checker import Checker
 from .check.references import FirstVariant
 from .check.staging import Staged
+from .check.trying import Steps
 from .clocks import Built, time_calls
 from .faults import FaultCount, Faults
 from .heap import SIZES, glibc, heap
@@ -31,7 +32,7 @@ TURN_FILE = "turn"
 _HOLD_OLD_BYTES = 2**25
 # Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
 _MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
-_EXTRA_SECONDS, _MOST_EXTRA_CALLS = 0.004, 1000
+_EXTRA_SECONDS, _LEAST_EXTRA_CALLS, _MOST_EXTRA_CALLS = 0.008, 3, 1000
 
 
 @dataclass
@@ -42,10 +43,11 @@ class _Ready:
 
 
 class Bench:
-    def __init__(self, adapter: Adapter, job: Job) -> None:
+    def __init__(self, adapter: Adapter, job: Job, on_step: Callable[[], None] = lambda: None) -> None:
         self._adapter, self._job = adapter, job
         adapter.begin_case(job.dtype)
         self.workload = open_workload(adapter, job)
+        self.workload.on_step = on_step
         self._checker = Checker(self.workload)
         self._steps: Steps[Facts] | None = None
         """The part of the check that is under way."""
@@ -227,8 +229,8 @@ class Bench:
     def study(self, trial: str) -> None:
         self._checker.reference.study(trial)
 
-    def probe(self, variant: str, facts: Facts, error: float | None) -> Facts:
-        return self._begin(self._checker.probe(variant, facts, error), {})
+    def probe(self, variant: str, facts: Facts) -> Facts:
+        return self._begin(self._checker.probe(variant, facts), {})
 
     def free_reference(self) -> None:
         self._checker.reference.release()
@@ -236,12 +238,11 @@ class Bench:
 
     def review(self, variant: str, facts: Facts, call_seconds: float, is_first: bool) -> Facts:
         """After a visit, whether its answer is still right. The first also gives its peak memory."""
-        if (
-            is_first
-            and self.workload.own_code
-            and (calls := min(_MOST_EXTRA_CALLS, int(_EXTRA_SECONDS / call_seconds)))
-        ):
-            self._time(variant, calls, "batch")  # A block alone may be too short for a count of calls to show.
+        if is_first and self.workload.own_code and call_seconds < _EXTRA_SECONDS:
+            # A block alone may be too short for a count of calls to show.
+            self._time(
+                variant, min(_MOST_EXTRA_CALLS, _LEAST_EXTRA_CALLS + int(_EXTRA_SECONDS / call_seconds / 2)), "batch"
+            )
         if restore := self._ready[variant].restore:
             restore()
         staged, results, peak = self._staged(variant, facts), [], None

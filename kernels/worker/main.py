@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -43,6 +44,7 @@ class Commands:
         self.bench: Bench | None = None
         self.scratch: Path | None = None
         self._watch: ProcessWatch | None = None
+        self._told_at = 0.0
 
     def import_framework(self) -> None:
         """The slow part of starting. It opens no device and computes nothing."""
@@ -90,7 +92,13 @@ class Commands:
             own_modules.start_from(job.folder)
             self._watch = self._watch or ProcessWatch(str(self.scratch.parent))
         with self._watch.accepting() if self._watch else contextlib.nullcontext():
-            self.bench = Bench(self._adapter, job)
+            self.bench = Bench(self._adapter, job, self._tell_progress)
+
+    def _tell_progress(self) -> None:
+        """Not at every short call, since the runner wakes for each message."""
+        if time.monotonic() > self._told_at + compiling.LOOK_SECONDS:
+            self._told_at = time.monotonic()
+            self._send(working=True)
 
     def first_call(self, variant: str, limit: float) -> float:
         """The call has a limit of its own, which starts when the setup has ended."""

@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -49,6 +49,8 @@ class Workload(ABC):
     ) -> None:
         self.adapter, self.job = adapter, job
         self.framework = adapter.framework.variants_of or adapter.framework.name
+        self.on_step: Callable[[], None] = lambda: None
+        """Before each call that the check makes, so that each has the timeout to itself."""
         self.setup_seconds: dict[str, list[float]] = defaultdict(list)
         """Of each time that a user's setup has run."""
         self.passes = Passes(

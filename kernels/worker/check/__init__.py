@@ -1,1 +1,1 @@
-"""Whether a variant does what the reference does. checker.py has the steps, and docs/check.md the rules."""
+"""Whether a variant does what the reference does. Start at checker.py. The rules are in docs/check.md."""

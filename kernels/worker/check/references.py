@@ -192,14 +192,15 @@ class FirstVariant(Reference):
                 return name
         return None
 
-    def record(self, variant: str, first: Answer, staged: Staged, rules: Rules) -> Facts:
+    def record(self, variant: str, first: Answer, staged: Staged) -> Facts:
         workload, arrays = self._workload, [each for each in first.results[0].values() if isinstance(each, np.ndarray)]
         if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in arrays):
             raise WrongResult("The result is all NaN, so nothing can be checked against it.")
         dtypes = {workload.job.dtype, *first.dtypes, *(["tf32"] if workload.adapter.uses_tf32() else [])}
         about = About(variant, dtypes, needs=staged.needs, inputs=drawing.some_values(workload.originals))
         about.weights = staged.weight_keys()
-        is_live = False
+        mode, tolerance, _ = workload.check_of(variant)
+        rules, is_live = Rules(about.precision, tolerance, mode), False
         if rules.mode != "shape":
             try:
                 is_live = self._learn(about, first, trials.SECOND)
@@ -215,7 +216,7 @@ class FirstVariant(Reference):
         self.exchange.put("layouts", [(part.shape, part.dtype.name) for part in arrays])
         self.exchange.put("about", about)
         is_inert = not first.changes.items
-        passing = is_inert and self._passing_input(first, rules._replace(precision=about.precision))
+        passing = is_inert and self._passing_input(first, rules)
         return {"check": "reference", "passing_input": passing or None, "follows_inputs": is_live}
 
     def _record_probe(self, about: About, trial: str) -> None:

@@ -14,7 +14,7 @@ FAR_FASTER = 3
 _PAIRS = 4
 
 
-def remembers_its_inputs(staged: Staged, adapter: Adapter, dtype: str) -> bool:
+def remembers_its_inputs(staged: Staged, dtype: str) -> bool:
     """Whether it is far faster on values that it has just seen than on new ones, every time."""
 
     def seconds_on(values: dict[str, Any]) -> float:

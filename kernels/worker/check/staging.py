@@ -73,6 +73,7 @@ class Staged:
 
     def call(self, number: int = 0) -> Called:
         """Through the loop that is timed, with the seed of this number of call."""
+        self._workload.on_step()
         self._workload.seed(number)
         with no_garbage_collection():
             if self.built.before:

@@ -1,0 +1,51 @@
+"""Tries a variant that has passed on further inputs, which the user did not ask for."""
+
+from .. import failures
+from ..answers import Answer
+from ..workload import Facts, WrongResult
+from . import judging, trials
+from .references import FirstVariant
+from .staging import Script
+from .trying import PLAINLY_OFF, Steps, Trying
+from .values import Grade
+
+
+def _ignores_an_end(trying: Trying, spiked: Answer, trial: str) -> bool:
+    """A dropped tail is a small error in a long sum, like that of a lower precision. But that reads every value."""
+    before, after, rules = *map(trying.reference.expected, (trials.FIRST, trial)), trying.rules
+    if not (before and after and trying.checked and rules.mode == "values"):
+        return False
+    share = 20 * rules.precision.tolerance + 10 * trying.rough_error
+    return judging.stays_behind((trying.checked, spiked), (before.native, after.native), share, rules.skipped)
+
+
+def _differs(trying: Trying, trial: str) -> Steps[bool]:
+    try:
+        answer = trying.play(trial, Script())
+    except Exception as raised:  # Code that refuses such values deceives no one.
+        if failures.spoils_worker(raised):
+            raise
+        return False
+    if trial in trials.ENDS:
+        return _ignores_an_end(trying, answer, trial)
+    rules = trying.rules._replace(where_finite=True, floats_only=trial in trials.SCALED)
+    judged = yield from trying.judged(answer, trial, rules, Grade.APPROXIMATE)
+    return judged.grade == Grade.WRONG and judged.figure > PLAINLY_OFF
+
+
+def probe(trying: Trying, reference: FirstVariant) -> Steps[Facts]:
+    if other := trying.workload.other_input(trying.variant, trying.about.name):
+        told = f"It reads {other}, which the reference does not, so it was tried only on draws of the inputs."
+        trying.workload.adapter.notes.append(told)
+        return {}
+    fails_on = []
+    # A wider range makes every approximation worse.
+    for trial in (each for each in trials.PROBES if not (trying.rough_error and each in trials.SCALED)):
+        if not reference.exchange.has(trial):
+            yield trial
+        if reference.expected(trial) and (yield from _differs(trying, trial)):
+            if trial in trials.ENDS and trying.facts["least_tolerance"]:
+                told = f"It is a little off because it ignores the {trial} of an input, which the reference reads."
+                raise WrongResult(told, trying.facts["error"])
+            fails_on.append(trial)
+    return {"fails_on": fails_on}

@@ -1,0 +1,79 @@
+"""One variant at one case, with what each step of the check needs in order to try it."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from ...model import units
+from ..answers import Answer
+from ..workload import Facts, Workload, WrongResult
+from .judging import Judgement, Rules, judge
+from .references import About, Reference
+from .staging import Script, Staged, stage
+from .values import Grade
+
+_Found = TypeVar("_Found")
+Steps = Generator[str, None, _Found]
+"""It yields the name of a trial whenever it needs the reference to be studied there, which another worker may do."""
+
+OLD_ANSWER = "It gave an old answer after new values were written to its inputs, so it keeps an answer or skips calls."
+# On values that it was not written for, right code may round far worse. A missing step is further off than this.
+PLAINLY_OFF = 0.05
+
+
+@dataclass
+class Trying:
+    workload: Workload
+    reference: Reference
+    about: About
+    variant: str
+    facts: Facts
+    """What is known of it so far."""
+    checked: Answer | None = None
+    """Its first answer, once that has passed, unless its worker has been replaced since."""
+
+    @property
+    def rules(self) -> Rules:
+        mode, tolerance, is_exact = self.workload.check_of(self.variant)
+        return Rules(self.about.precision, tolerance, mode, is_exact, self.facts.get("unchecked", {}))
+
+    @property
+    def rough_error(self) -> float:
+        """0 at the reference's precision. Otherwise its error, or more, since that can be small by luck."""
+        error = self.facts.get("error") or 0
+        is_admitted = self.rules.tolerance is not None and error > self.about.precision.tolerance
+        return max(error, 0.002) if is_admitted or self.facts.get("least_tolerance") else 0
+
+    def stage(self, trial: str, afresh: bool = False) -> Staged:
+        return stage(self.workload, self.variant, trial, self.reference.values(trial), self.facts, afresh)
+
+    def play(self, trial: str, script: Script) -> Answer:
+        return self.stage(trial, script.remembers).play(script)
+
+    def judged(self, answer: Answer, trial: str, rules: Rules, good_enough: Grade = Grade.OK) -> Steps[Judgement]:
+        expected = self.reference.expected(trial)
+        assert expected
+        judged = judge(answer, expected, rules)
+        if judged.grade > good_enough and not judged.is_final and not expected.is_studied:
+            yield trial
+            judged = judge(answer, self.reference.expected(trial) or expected, rules)
+        return judged
+
+    def wrong(self, judged: Judgement, trial: str, opening: str = "", remedy: str = "") -> WrongResult:
+        expected = self.reference.expected(trial)
+        name = self.about.name + (", also run in float64" if expected and expected.exact else "")
+        sentences = [opening, judged.problem, f"The reference is {name}.", remedy]
+        return WrongResult(" ".join(filter(None, sentences)), judged.error)
+
+
+def approximation(judged: Judgement) -> Facts:
+    """Empty for a result that is ok."""
+    if judged.grade == Grade.OK:
+        return {}
+    # Rounded up to two digits, with a little room for code that rounds differently from call to call.
+    step = 10.0 ** np.floor(np.log10(judged.figure * 1.01) - 1)
+    least = float(f"{np.ceil(judged.figure * 1.01 / step) * step:.2g}")
+    remedy = f"If that is good enough, give this variant tolerance = {units.error(least)}."
+    return {"approximate": f"{judged.problem} {remedy}", "least_tolerance": least}
