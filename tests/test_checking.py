@@ -99,6 +99,11 @@ def test_eigenvectors_are_timed_with_a_doubt_and_checked_through_compare(pool):
     doubted = race(pool, comparison=comparison(*variants, **fields))
     assert outcomes(doubted) == ["ok"] * 6
     assert "Doubt" in headline(doubted)
+    assert {key: summary(doubted)["points"][4][key] for key in ("check", "doubts")} == {
+        "check": "properties",
+        "doubts": ["unchecked_part"],
+    }
+    assert any(row["Verdict"].endswith(", doubted") for row in tables.timings(doubted))
     assert any("result[1]" in each.message and "compare" in each.remedy for each in warnings(doubted))
     reversed_columns = "w, v = np.linalg.eigh(a)\nw, v[:, ::-1]"
     written = comparison(*variants, reversed_columns, compare="result[0], abs(result[1])", **fields)

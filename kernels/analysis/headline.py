@@ -120,12 +120,10 @@ def _approximations(result: Result, name: Namer) -> Iterator[_Doubt]:
     """One that is ahead is always named, since the chart shows it in front."""
     if ahead := approximations_ahead(result):
         best = max(ahead, key=ahead.__getitem__).line
-        by, others = (
-            _margin([lead for point, lead in ahead.items() if point.line == best]),
-            len(result.approximate_lines) - 1,
-        )
-        told = f"{name(best)} is {by} faster, but approximate"
-        yield _Doubt(f"{told}{f', like {others} more' if others else ''}.", f"{told}.", f"{name(best)} is approximate.")
+        by = _margin([lead for point, lead in ahead.items() if point.line == best])
+        told, others = f"{name(best)} is {by} faster, but approximate.", len(result.approximate_lines) - 1
+        rest = f" {others} more {'is' if others == 1 else 'are'} approximate." if others else ""
+        yield _Doubt(told + rest, told, f"{name(best)} is approximate.")
     else:
         is_one = len(result.approximate_lines) == 1
         for doubt in _about_lines(result, name, lambda p: p.is_approximate, f"{'is' if is_one else 'are'} approximate"):

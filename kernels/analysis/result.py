@@ -61,6 +61,23 @@ class Point:
         return self.outcome == "approximate"
 
     @property
+    def check(self) -> str:
+        """A result with a part that could not be compared has not passed."""
+        facts = self.measured.facts
+        return "properties" if facts.unchecked and facts.check == "passed" else facts.check
+
+    @property
+    def doubts(self) -> list[str]:
+        """The kinds of warning that its own check raised."""
+        facts = self.measured.facts
+        found = {
+            "other_inputs": facts.fails_on,
+            "unchecked_part": facts.unchecked,
+            "reused_answer": facts.reuses_answer,
+        }
+        return [kind for kind, holds in found.items() if holds]
+
+    @property
     def has_failed(self) -> bool:
         """It was tried, and gave no result."""
         return self.outcome in ("error", "crashed", "timeout", "out_of_memory")

@@ -29,6 +29,7 @@ _COLUMNS = {
     **dict.fromkeys(["error_against", "ran_with", "label"], "object"),
     **dict.fromkeys(["bytes_per_s", "flops_per_s", "limit_share", "page_faults", "rank"], "float64"),
     "on_fresh_memory": "float64",
+    "doubts": "object",
 }
 
 
@@ -79,7 +80,8 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
             "ratio ratio_ci_low ratio_ci_high", point.ratio
         )
         row |= {
-            "check": measured.facts.check,
+            "check": point.check,
+            "doubts": ", ".join(point.doubts),
             "preallocated": measured.facts.preallocated,
             "output": output_kind(point),
         }

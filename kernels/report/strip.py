@@ -18,7 +18,8 @@ _CHARACTERS_ACROSS = 84
 def _look(result: Result, lead: Standing) -> tuple[tuple[str, ...], str]:
     """Its names, from the longest to the shortest, and its colour."""
     if lead.kind in ("win", "alone"):
-        only = "only " if lead.kind == "alone" else ""
+        has_rivals = len(result.ranked(lead.case)) > 1
+        only = "" if lead.kind == "win" else "the only exact line: " if has_rivals else "only "
         names = (f"{only}{result.label(lead.leader)}", f"{only}{lead.leader.variant}")
         return names, tinted(line_colour(result, lead.leader), 1)
     return ("tie", "=") if lead.kind == "tie" else ("no clear winner", "unresolved", "?"), NO_WINNER[lead.kind]

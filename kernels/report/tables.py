@@ -46,7 +46,7 @@ def _placed(result: Result, case: int) -> Row:
 
 
 def verdict_of(row: Any) -> str:
-    verdict = row.verdict or "no baseline"
+    verdict = (row.verdict or "no baseline") + (", doubted" if row.doubts else "")
     if row.outcome == "approximate":
         return f"approximate, {verdict}"
     return f"{verdict}, unchecked" if row.check in ("off", "unchecked") else verdict

@@ -57,8 +57,6 @@ def _variant(opened: OpenDraft, row: int, failure: str) -> None:
         fields.line(label, *attribute(variant, key, "name"), max_chars=200)
         options = list(dict.fromkeys([*FRAMEWORKS, variant.framework]))
         fields.field(st.selectbox, "Framework", *attribute(variant, key, "framework"), options=options, width=120)
-        about = "Lets this variant be that far off and still win. An approximate result says what it needs."
-        _tolerance(variant, key, "Its tolerance", placeholder="As for all", width=120, help=about)
         remove = functools.partial(opened.set_removed, row, True)
         fields.button("", remove, icon=":material/delete:", key=f"{key}-remove", help="Remove this variant")
     hint = "Its last expression is the result."
@@ -69,6 +67,10 @@ def _variant(opened: OpenDraft, row: int, failure: str) -> None:
     if (setup := _fold("Setup, not timed", f"{key}-setup", bool(variant.setup))).open:
         with setup:
             editor("Setup", *attribute(variant, key, "setup"), owner=variant.name)
+    if (own := _fold("A tolerance of its own", f"{key}-own-tolerance", variant.tolerance is not None)).open:
+        with own:
+            about = "Lets this variant be that far off and still win. An approximate result says what it needs."
+            _tolerance(variant, key, "Its tolerance", placeholder="As for all", help=about)
     is_apart = bool(variant.threads or variant.env or variant.isolate or variant.python)
     if (worker := _fold("A worker of its own", f"{key}-worker", is_apart)).open:
         with worker:
@@ -109,7 +111,7 @@ def _checks(draft: Draft, key: str) -> None:
         about = "How far a value of any variant may be off, relative to its size. Every display says so."
         _tolerance(draft, key, "Tolerance", placeholder="Usual", width=140, help=about)
     about = "Code that turns a result, as NumPy arrays, into what is compared. It sees result, the inputs and np."
-    example = "All of the result, or such as abs(result[1])"
+    example = "abs(result)"
     editor("Compare", *attribute(draft, key, "compare"), help=about, placeholder=example)
     names, chosen = _input_names(draft), [] if draft.grad is None else draft.grad or [_WEIGHTS_ONLY]
     fields.field(

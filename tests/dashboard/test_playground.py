@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import subprocess
 
 from playwright.sync_api import expect
@@ -116,6 +117,24 @@ def test_the_playground_has_a_control_for_each_key_and_shows_error_and_memory(pa
     ):
         page.get_by_role("radio", name=view).click()
         expect(page.locator(".gtitle")).to_contain_text(title)
+
+
+def test_an_approximation_is_marked_and_its_own_tolerance_and_compare_are_run_and_saved(page, tmp_path):
+    upload(page, comparison_file(tmp_path, "a * 2", "a * -2.02", title="Rough"), "Rough")
+    type_code(page, "Compare", "abs(result)")
+    click(page, "Run")
+    expect(page.get_by_role("cell", name=re.compile("^approximate, "))).to_be_visible()
+    expect(page.get_by_text(re.compile("v1 is approximate, so it cannot win.*tolerance = "))).to_be_visible()
+    until_idle(page)
+    page.get_by_text("Your comparison").click(delay=100)
+    page.get_by_text("A tolerance of its own").nth(1).click(delay=100)
+    type_into(page, "Its tolerance", "0.02")
+    assert [each.tolerance for each in pressed_run(page).comparison.variants] == [None, 0.02]
+    expect(page.locator(".gtitle-subtitle")).to_contain_text("tolerance 0.02 for v1")
+    expect(page.get_by_role("cell", name=re.compile("^approximate, "))).to_have_count(0)
+    until_idle(page)
+    written = read_comparison(downloaded(page, "Download"))
+    assert (written.compare, written.variants[1].tolerance) == ("abs(result)", 0.02)
 
 
 def five_variants(page, tmp_path):
