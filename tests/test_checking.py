@@ -131,13 +131,17 @@ def test_a_setup_is_doubted_only_if_it_works_on_the_inputs_and_that_undoes_the_w
 
     variants = [
         timed("", "np.exp(a * 2)", 0.002),
-        timed("b = a * 2\ntime.sleep(0.01)", "np.exp(b)", 0.0001),
-        timed("out = np.empty_like(a)\ntime.sleep(0.01)", "np.exp(a + a, out=out)", 0.001),
+        timed("held = []\nheld.append(a)\nb = time.sleep(0.01) or held[0] * 2", "np.exp(b)", 0.0001),
+        timed("out = time.sleep(0.01) or np.empty_like(a)", "np.exp(a + a, out=out)", 0.001),
+        timed("time.sleep(0.3)\nb = a * 2", "np.exp(b)", 0.001),
     ]
     result = race(pool, comparison=comparison(*variants))
-    assert [bool(point.measured.facts.setup_s) for point in result.timed] == [False, True, False]
+    plain, working, allocating, building = (point.measured.facts.setup_s for point in result.timed)
+    assert (plain, allocating) == (None, None)
+    assert working >= 0.01
+    assert 0 < building < 0.3, "Only what reads the inputs counts."
     assert headline(result).startswith("v1 wins")
-    assert "v1 works in its setup" in headline(result)
+    assert "v1" in next(each.message for each in warnings(result) if each.kind == "work_in_setup")
 
 
 @pytest.mark.parametrize(("setup", "is_doubted"), [(0.5, False), (9, True)])

@@ -162,7 +162,7 @@ class ResultFacts(Stored):
     follows_inputs: bool = False
     """New values in its inputs' buffers changed its answer."""
     setup_s: Amount | None = None
-    """How long its setup takes, where that does part of the work on the inputs."""
+    """How long its setup works on the inputs, where its answer rests on that."""
     least_tolerance: Amount | None = None
     """For an approximation, the one that would admit it."""
     fails_on: list[str] = []

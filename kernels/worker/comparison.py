@@ -4,7 +4,6 @@ import contextlib
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -46,6 +45,9 @@ class ComparisonWorkload(Workload):
         for key in ("host", "grad"):
             if unknown := [name for name in job.subject[key] or () if name not in self.originals]:
                 raise NameError(f"{key} names {unknown[0]!r}, which the inputs do not define. Correct the name.")
+        self._data = [
+            name for name, value in self.originals.items() if inspect.isfunction(value) or placement.arrays_in(value)
+        ]
         self.input_dtypes = drawing.dtypes_of(self.originals, job.dtype, self.on_host)
 
     def _define_inputs(self, names: Inputs) -> None:
@@ -76,18 +78,14 @@ class ComparisonWorkload(Workload):
         return CompiledSnippet(snippet["setup"], snippet["code"], folder)
 
     def _set_up(self, snippet: Snippet, inputs: Inputs) -> tuple[Inputs, float]:
-        """Returns what the setup defined, and how long it took."""
+        """Returns what the setup defined, and how long it worked on the inputs, apart from modules."""
         modules = {name: module for name, module in self.adapter.names.items() if name != "xp"}
         offered = {"device": self.adapter.device, **modules, **inputs}
 
         def run() -> float:
             drawing.seed_all(self.job.seed + 1)  # Not the inputs' seed, or a setup would draw their values again.
             drawing.allow_repeats()
-            self.adapter.wait()
-            start = perf_counter()
-            snippet.set_up(offered)
-            self.adapter.wait()
-            return perf_counter() - start
+            return snippet.set_up(offered, self._data, self.adapter.wait)
 
         try:
             seconds = run()
@@ -110,7 +108,7 @@ class ComparisonWorkload(Workload):
         snippet = self._snippet_for(variant, afresh)
         self._poison_free_memory()
         made, seconds = self._set_up(snippet, inputs)
-        if self._snippets[variant]["setup"]:
+        if seconds:
             self.setup_seconds[variant].append(seconds)
         jitted = self.adapter.compiled_functions(made)
         built_in = list(closures.closed_over(tuple(jitted.values())))

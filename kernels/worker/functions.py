@@ -5,7 +5,7 @@ import itertools
 import json
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..model.messages import Job
 from . import trees
 from .answers import library_of
 from .comparison import ComparisonWorkload
-from .snippets import Snippet
+from .snippets import Snippet, Wait
 from .workload import CannotRun, Facts
 
 FOLDER, ABOUT, INPUTS, COMPARE = "functions", "about.json", "inputs", "compare"
@@ -63,8 +63,9 @@ class _Function(Snippet):
         captured = {f"{each} in {name}": value for each, value in _captured(function).items()}
         self._names = {**captured, "function": function}
 
-    def set_up(self, offered: dict[str, Any]) -> None:
+    def set_up(self, offered: dict[str, Any], data: Collection[str] = (), wait: Wait = lambda: None) -> float:
         self._names = offered | self._names | {name: offered[name] for name in [*self._positional, *self._keywords]}
+        return 0
 
     def functions(self) -> tuple[Any, Any]:
         function, positional = self._function, tuple(self._names[name] for name in self._positional)

@@ -1,5 +1,7 @@
 """Turns a user's code into functions whose timed loop holds the statement itself."""
 
+import __future__
+
 import ast
 import copy
 import itertools
@@ -7,12 +9,15 @@ import linecache
 import re
 import traceback
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
 from pathlib import Path
-from types import CodeType
+from time import perf_counter
+from types import CodeType, ModuleType
 from typing import Any
 
 from . import own_modules
 
+Wait = Callable[[], None]
 _TEMPLATE = """
 def _kr_once():
     pass
@@ -35,9 +40,15 @@ def assigned_names(tree: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
+def _mentioned(tree: ast.AST) -> set[str]:
+    nodes = list(ast.walk(tree))
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    return defined | {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
 def read_names(source: str) -> set[str]:
     try:
-        return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+        return _mentioned(ast.parse(source))
     except (SyntaxError, ValueError):
         return set()
 
@@ -89,7 +100,8 @@ class Snippet(ABC):
     _names: dict[str, Any]
 
     @abstractmethod
-    def set_up(self, offered: dict[str, Any]) -> None: ...
+    def set_up(self, offered: dict[str, Any], data: Collection[str] = (), wait: Wait = lambda: None) -> float:
+        """Gives the seconds of the statements that read the names under `data`, or what came from those."""
 
     @abstractmethod
     def functions(self) -> tuple[Any, Any]:
@@ -105,16 +117,32 @@ class Snippet(ABC):
 
 class CompiledSnippet(Snippet):
     def __init__(self, setup: str, code: str, folder: Path, part: str = "code") -> None:
-        self._setup = compile_part(setup, "setup", folder)
+        whole = compile_part(setup, "setup", folder)
+        flags = whole.co_flags & __future__.annotations.compiler_flag
+        self._setup = [
+            (compile(ast.Module([each], []), whole.co_filename, "exec", flags, dont_inherit=True), _mentioned(each))
+            for each in ast.parse(setup).body
+        ]
         self._file = compile_part(code, part, folder).co_filename
         self._tree = ast.parse(code)
         self._functions: CodeType | None = None
         # torch.compile ties its cache to this dict and to the code objects, so both outlive a rebind.
         self._names = {"__name__": "__snippet__", "_kr_repeat": itertools.repeat}
 
-    def set_up(self, offered: dict[str, Any]) -> None:
+    def set_up(self, offered: dict[str, Any], data: Collection[str] = (), wait: Wait = lambda: None) -> float:
         self._names.update(offered)
-        exec(self._setup, self._names)
+        derived, seconds = set(data), 0.0
+        for statement, names in self._setup:
+            if derived.isdisjoint(names):
+                exec(statement, self._names)
+                continue
+            wait()
+            start = perf_counter()
+            exec(statement, self._names)
+            wait()
+            seconds += perf_counter() - start
+            derived |= {name for name in names if name in self._names and not isinstance(self._names[name], ModuleType)}
+        return seconds
 
     def functions(self) -> tuple[Any, Any]:
         # `x = x.T` must start from the same x in every call.

@@ -52,7 +52,7 @@ class Workload(ABC):
         self.on_step: Callable[[], None] = lambda: None
         """Before each call that the check makes, so that each has the timeout to itself."""
         self.setup_seconds: dict[str, list[float]] = defaultdict(list)
-        """Of each time that a user's setup has run."""
+        """What a user's setup spent on the inputs, each time that it has run."""
         self.passes = Passes(
             adapter.autograd, adapter.download, job.params.get(PASS), job.seed, job.dtype, differentiated, any_order
         )
