@@ -1,5 +1,6 @@
 """The whole check, through real workers: what it refuses, what it doubts, and what it lets be."""
 
+import copy
 import csv
 import io
 import json
@@ -262,6 +263,29 @@ def test_from_python_other_weights_are_named_state_is_compared_and_torch_is_left
     }
     frame = kernelrace.race(functions, lambda: torch.randn(4, 8), budget=0.01).frame
     assert frame["outcome"].tolist() == ["ok", "ok", "wrong"]
+
+
+def test_from_python_a_training_step_is_tried_from_the_same_weights_each_time_and_a_cache_is_wrong():
+    def trainer(steps=True, **options):
+        net = copy.deepcopy(start)
+        optimiser = torch.optim.AdamW(net.parameters(), **options)
+
+        def step(x):
+            optimiser.zero_grad()
+            (loss := net(x).square().mean()).backward()
+            if steps:
+                optimiser.step()
+            return loss
+
+        return step
+
+    start, kept = torch.nn.Linear(8, 4), {}
+    functions = {"plain": trainer(), "fused": trainer(fused=True), "idle": trainer(steps=False)}
+    frame = kernelrace.race(functions, lambda: torch.randn(16, 8), budget=0.01).frame
+    assert (frame["outcome"].tolist(), frame["doubts"][1]) == (["ok", "ok", "wrong"], "")
+    assert frame["reason"][2].startswith("It leaves plain's net.weight unchanged")
+    functions = {"plain": lambda x: x + x, "cached": lambda x: kept.setdefault(x.shape, x + x).copy()}
+    assert kernelrace.race(functions, np.arange(9.0), budget=0.01).frame["outcome"].tolist() == ["ok", "wrong"]
 
 
 def with_approximations(times, *names, **request):

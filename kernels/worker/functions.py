@@ -60,7 +60,7 @@ class _Unpickler(pickle.Unpickler):
 class _Function(Snippet):
     def __init__(self, name: str, function: Callable[..., Any], positional: list[str], keywords: list[str]) -> None:
         self._function, self._positional, self._keywords = function, positional, keywords
-        captured = {f"{each} in {name}": value for each, value in _captured(function).items()}
+        captured = {f"{name}'s {each}": value for each, value in _captured(function).items()}
         self._names = {**captured, "function": function}
 
     def set_up(self, offered: dict[str, Any], data: Collection[str] = (), wait: Wait = lambda: None) -> float:

@@ -33,7 +33,7 @@ def first_draw(trying: Trying, staged: Staged, first: Answer) -> Steps[tuple[Jud
         drawing.some_values(staged.values), about.inputs, workload.job.dtype
     ):
         raise RuntimeError("The inputs came out differently in two workers. Draw them from rng.")
-    answer = first if about.script == Script() else trying.play(trials.FIRST, about.script)
+    answer = first if about.script == Script() else trying.stage(trials.FIRST).play(about.script)
     judged = yield from trying.judged(answer, trials.FIRST, rules)
     expected = trying.reference.expected(trials.FIRST)
     assert expected
@@ -58,13 +58,13 @@ def first_draw(trying: Trying, staged: Staged, first: Answer) -> Steps[tuple[Jud
     }
 
 
-def _in_the_same_buffers(trying: Trying) -> tuple[Answer | None, Answer]:
+def _in_the_same_buffers(trying: Trying, afresh: bool = False) -> tuple[Answer | None, Answer]:
     """Set up on the second draw, it is called on the first in those buffers, and then on the second.
 
     Whatever a setup derives from the inputs is stale in the first of these calls, and right in the second. Only an
     answer that was kept from one call to the next is wrong in the second.
     """
-    workload, staged, other = trying.workload, trying.stage(trials.SECOND), None
+    workload, staged, other = trying.workload, trying.stage(trials.SECOND, afresh), None
     if staged.built.compiles_values:  # That takes a call, and is part of its setup.
         staged.call()
         staged = trying.stage(trials.SECOND)
@@ -77,6 +77,10 @@ def _in_the_same_buffers(trying: Trying) -> tuple[Answer | None, Answer]:
         time.sleep(_SETTLING_SECONDS)
         if not resembles(workload.read(staged.called, staged.values), answer):
             raise WrongResult("Its result changed after the call had returned. Wait for its thread in the code.")
+    is_stale = other is not None and workload.own_code and resembles(other, answer)
+    if is_stale and not afresh and not workload.setup_seconds[trying.variant]:
+        # Where every draw is the same, a function may have kept the right answer since its very first call.
+        return _in_the_same_buffers(trying, afresh=True)
     return other, answer
 
 
@@ -98,7 +102,7 @@ def _work_in_the_setup(trying: Trying, other: Answer | None) -> Facts:
 def second_draw(trying: Trying, good_enough: Grade) -> Steps[tuple[Judgement, Facts]]:
     script, facts, is_stale = trying.about.script, Facts(), False
     if script.evolves:
-        answer = trying.play(trials.SECOND, script)
+        answer = trying.stage(trials.SECOND).play(script)
     else:
         other, answer = _in_the_same_buffers(trying)
         is_stale = other is not None and trying.workload.own_code and resembles(other, answer)

@@ -5,7 +5,6 @@ from ..answers import Answer
 from ..workload import Facts, WrongResult
 from . import judging, trials
 from .references import FirstVariant
-from .staging import Script
 from .trying import PLAINLY_OFF, Steps, Trying
 from .values import Grade
 
@@ -21,7 +20,7 @@ def _ignores_an_end(trying: Trying, spiked: Answer, trial: str) -> bool:
 
 def _differs(trying: Trying, trial: str) -> Steps[bool]:
     try:
-        answer = trying.play(trial, Script())
+        answer = trying.stage(trial).answer()
     except Exception as raised:  # Code that refuses such values deceives no one.
         if failures.spoils_worker(raised):
             raise

@@ -102,7 +102,7 @@ class Watch:
         if not (before := self._before.get(name)):
             return name, now
         start = np.nan_to_num(before.values, posinf=0, neginf=0) if before.values.shape == now.shape else 0
-        return key_of(before.values), now - start
+        return key_of(before.values), np.asarray(now - start)
 
     def _changes(self, answer: Answer, result: Any) -> Iterator[tuple[_Held, Keyed, str | None]]:
         """Each with the part of the result that equals it. `may_stand_in` is false for what is in the result."""

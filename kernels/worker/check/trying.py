@@ -11,7 +11,7 @@ from ..answers import Answer
 from ..workload import Facts, Workload, WrongResult
 from .judging import Judgement, Rules, judge
 from .references import About, Reference
-from .staging import Script, Staged, stage
+from .staging import Staged, stage
 from .values import Grade
 
 _Found = TypeVar("_Found")
@@ -47,10 +47,8 @@ class Trying:
         return max(error, 0.002) if is_admitted or self.facts.get("least_tolerance") else 0
 
     def stage(self, trial: str, afresh: bool = False) -> Staged:
+        afresh = afresh or self.about.script.remembers
         return stage(self.workload, self.variant, trial, self.reference.values(trial), self.facts, afresh)
-
-    def play(self, trial: str, script: Script) -> Answer:
-        return self.stage(trial, script.remembers).play(script)
 
     def judged(self, answer: Answer, trial: str, rules: Rules, good_enough: Grade = Grade.OK) -> Steps[Judgement]:
         expected = self.reference.expected(trial)
