@@ -4,7 +4,8 @@ import sys
 
 from benchmarks.common import race, report, scratch_store
 from kernels.analysis import roofline
-from kernels.analysis.result import Point, Result
+from kernels.analysis.point import Point
+from kernels.analysis.result import Result
 from kernels.backend import Backend
 from kernels.model import units
 from kernels.model.request import Request

@@ -9,7 +9,8 @@ from ..model.records import Sample
 from . import faults, stats
 from .doubts import Caution as Caution
 from .doubts import about_the_check, named
-from .result import Point, Result
+from .point import Point
+from .result import Result
 from .standing import Standing, standings
 from .stats import per_call
 

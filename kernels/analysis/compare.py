@@ -9,7 +9,8 @@ from ..model import units
 from ..model.request import CLOCK_NAMES
 from . import stats
 from .cautions import cautions
-from .result import Point, Result
+from .point import Point
+from .result import Result
 
 # What one run cannot see: the same code on freshly placed buffers in a new process moves by about this much.
 BETWEEN_RUNS = 0.15

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ..model import units
 from ..model.request import Line
-from .result import Point, Result
+from .point import Point
+from .result import Result
 from .standing import Standing, lead_over
 
 _ON = {

@@ -3,7 +3,8 @@
 from statistics import median
 
 from . import stats
-from .result import Point, Result
+from .point import Point
+from .result import Result
 
 # From this share on they are worth a word, and from the next they decide the time.
 TELLING, DECIDING = 0.25, 0.5

@@ -13,7 +13,8 @@ from ..model.records import Retrial, Sample
 from ..model.request import Failure
 from . import stats
 from .compare import Compared
-from .result import Point, Result
+from .point import Point
+from .result import Result
 
 MOST_RETRIALS = 4
 # No single pair of processes can fail a run.

@@ -3,7 +3,8 @@
 import math
 
 from ..model import units
-from .result import Point, Result
+from .point import Point
+from .result import Result
 
 _POWERS = {0: "does not grow with {}", 1: "grows in step with {}", 2: "grows with the square of {}"}
 # Fixed buffers bend a curve, so a slope may be this far from a whole power.

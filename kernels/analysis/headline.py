@@ -9,7 +9,8 @@ from ..model.request import Line
 from . import places, versions
 from .cautions import gist, warnings
 from .finding import grouped
-from .result import Point, Result
+from .point import Point
+from .result import Result
 from .standing import Standing, approximations_ahead, is_close, lead_of_the_front, standings
 
 MOST_CHARACTERS = 140

@@ -1,7 +1,6 @@
 """A stored run, read as points with medians, ratios and verdicts."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 from ..backend import Backend, pick_line
 from ..model import units
@@ -19,8 +18,6 @@ from ..model.records import (
     Modules,
     MoreSamples,
     NoCeilings,
-    Outcome,
-    Profile,
     Record,
     Run,
 )
@@ -29,80 +26,7 @@ from ..model.units import Params
 from ..model.variables import WITHHELD, shown_settings, without_values
 from . import stats
 from .labels import environment_labels
-
-
-@dataclass(eq=False)
-class Point:
-    measured: Measured
-    case: int
-    """Its place among the result's cases, where added ones stand in order. `measured` has the stored number."""
-    params: Params
-    latency: stats.Estimate | None
-    profile: Profile | None
-    ratio: stats.Estimate | None = None
-    verdict: str | None = None
-    ratios: dict[Line, stats.Estimate | None] = field(default_factory=dict, repr=False)
-    """Those to other lines that have been asked for, since a page asks for each many times."""
-
-    @property
-    def line(self) -> Line:
-        return self.measured.line
-
-    @property
-    def outcome(self) -> Outcome:
-        return "error" if self.measured.outcome in TIMED and not self.latency else self.measured.outcome
-
-    @property
-    def reason(self) -> str | None:
-        return None if self.outcome == "ok" else self.measured.reason or "It has too few samples for an interval."
-
-    @property
-    def is_approximate(self) -> bool:
-        return self.outcome == "approximate"
-
-    @property
-    def check(self) -> str:
-        """A result with a part that could not be compared has not passed."""
-        facts = self.measured.facts
-        return "properties" if facts.unchecked and facts.check == "passed" else facts.check
-
-    @property
-    def doubts(self) -> list[str]:
-        """The kinds of warning that its own check raised."""
-        facts = self.measured.facts
-        found = {
-            "other_inputs": facts.fails_on,
-            "unchecked_part": facts.unchecked,
-            "reused_answer": facts.reuses_answer,
-        }
-        return [kind for kind, holds in found.items() if holds]
-
-    @property
-    def has_failed(self) -> bool:
-        """It was tried, and gave no result."""
-        return self.outcome in ("error", "crashed", "timeout", "out_of_memory")
-
-    @property
-    def timing(self) -> stats.Estimate:
-        """For a point that is known to have a time."""
-        assert self.latency
-        return self.latency
-
-    @property
-    def peak_bytes(self) -> int | None:
-        """A run of format 1 has it only from its profile."""
-        return (
-            self.profile.peak_bytes if self.measured.peak_bytes is None and self.profile else self.measured.peak_bytes
-        )
-
-    @property
-    def ran_with(self) -> str:
-        return ", ".join(f"{name} = {value}" for name, value in self.measured.ran_with.items())
-
-    @property
-    def is_view(self) -> bool:
-        facts = self.measured.facts
-        return bool(facts.shares_input) and not facts.changes_inputs and not runs_backward(self.params)
+from .point import Point
 
 
 def _points(records: list[Record]) -> list[Measured]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..model.messages import runs_backward
 from ..model.records import Ceilings
-from .result import Point, Result
+from .point import Point
+from .result import Result
 
 # A copy this much faster than main memory's is being served from a cache.
 _CACHE_ADVANTAGE = 1.2

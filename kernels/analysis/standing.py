@@ -5,7 +5,8 @@ from typing import Literal
 
 from ..model.request import Line
 from . import stats
-from .result import Point, Result
+from .point import Point
+from .result import Result
 
 Kind = Literal["win", "tie", "unresolved", "alone"]
 _CLOSE = 1.25

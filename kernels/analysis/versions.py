@@ -2,7 +2,8 @@
 
 from ..model import units
 from . import places
-from .result import Point, Result
+from .point import Point
+from .result import Result
 
 
 def _clause(result: Result, points: list[Point], judged: list[Point], in_words: bool) -> str:

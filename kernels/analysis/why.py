@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from ..model import units
 from . import faults
-from .result import Point, Result
+from .point import Point
+from .result import Result
 from .roofline import throughput, work_of
 
 # A copy below this share of the least work explains nothing.

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from .. import selfcheck
 from ..analysis import roofline
-from ..analysis.result import Point, Result
+from ..analysis.point import Point
+from ..analysis.result import Result
 from ..backend import Backend
 from ..claims import catalogue, trials
 from ..model import units

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..analysis import roofline
-from ..analysis.result import Point, Result
+from ..analysis.point import Point
+from ..analysis.result import Result
 from ..analysis.stats import Estimate, per_call
 from ..model import units
 from . import panels, plotting, text

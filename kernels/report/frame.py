@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis import faults
 from ..analysis.compare import Compared
-from ..analysis.result import Point, Result
+from ..analysis.point import Point
+from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.stats import Estimate
 from ..model.messages import split_environment

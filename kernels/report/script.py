@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import frameworks
-from ..analysis.result import Point, Result
+from ..analysis.point import Point
+from ..analysis.result import Result
 from ..backend import Backend
 from ..hardware.resources import THREAD_VARIABLES
 from ..model import units

@@ -9,7 +9,8 @@ from ..analysis.crossovers import Crossover, crossovers
 from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.means import MeanSpeedUp, mean_speed_ups
-from ..analysis.result import Point, Result
+from ..analysis.point import Point
+from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.why import why
 from ..model.messages import split_environment

@@ -9,7 +9,8 @@ from ..analysis.cautions import asides
 from ..analysis.compare import Compared
 from ..analysis.means import mean_speed_ups
 from ..analysis.places import where
-from ..analysis.result import Point, Result
+from ..analysis.point import Point
+from ..analysis.result import Result
 from ..analysis.roofline import beaten_limits, copy_rate, throughput
 from ..model import units
 from ..model.records import Copy, Step
