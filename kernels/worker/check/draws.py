@@ -58,11 +58,12 @@ def first_draw(trying: Trying, staged: Staged, first: Answer) -> Steps[tuple[Jud
     }
 
 
-def _in_the_same_buffers(trying: Trying, afresh: bool = False) -> tuple[Answer | None, Answer]:
+def _in_the_same_buffers(trying: Trying, afresh: bool = False) -> tuple[Answer | None, Answer, bool]:
     """Set up on the second draw, it is called on the first in those buffers, and then on the second.
 
     Whatever a setup derives from the inputs is stale in the first of these calls, and right in the second. Only an
-    answer that was kept from one call to the next is wrong in the second.
+    answer that was kept from one call to the next is wrong in the second. Gives both answers, and whether the second
+    only repeats the first.
     """
     workload, staged, other = trying.workload, trying.stage(trials.SECOND, afresh), None
     if staged.built.compiles_values:  # That takes a call, and is part of its setup.
@@ -81,7 +82,7 @@ def _in_the_same_buffers(trying: Trying, afresh: bool = False) -> tuple[Answer |
     if is_stale and not afresh and not workload.setup_seconds[trying.variant]:
         # Where every draw is the same, a function may have kept the right answer since its very first call.
         return _in_the_same_buffers(trying, afresh=True)
-    return other, answer
+    return other, answer, is_stale
 
 
 def _work_in_the_setup(trying: Trying, other: Answer | None) -> Facts:
@@ -104,8 +105,7 @@ def second_draw(trying: Trying, good_enough: Grade) -> Steps[tuple[Judgement, Fa
     if script.evolves:
         answer = trying.stage(trials.SECOND).play(script)
     else:
-        other, answer = _in_the_same_buffers(trying)
-        is_stale = other is not None and trying.workload.own_code and resembles(other, answer)
+        other, answer, is_stale = _in_the_same_buffers(trying)
         facts = {"follows_inputs": other is not None and not is_stale, **_work_in_the_setup(trying, other)}
     rules = trying.rules._replace(with_state=script.evolves)
     judged = yield from trying.judged(answer, trials.SECOND, rules, good_enough)
