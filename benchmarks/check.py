@@ -14,9 +14,9 @@ from benchmarks.corpus import FAMILIES
 from kernels import experiments
 from kernels.analysis.cautions import warnings
 from kernels.analysis.result import Result
-from kernels.model.request import Request
-from kernels.runner.pool import Pool
-from kernels.runner.remote import Worker
+from kernels.request import Request
+from kernels.runner.processes.pool import Pool
+from kernels.runner.processes.remote import Worker
 from kernels.subjects.comparison_file import examples
 
 # All that a worker does for the check. The last call's peak memory is counted with it.

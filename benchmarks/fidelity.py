@@ -19,10 +19,11 @@ from kernels.analysis import stats
 from kernels.analysis.result import Result
 from kernels.hardware import resources
 from kernels.model import units
-from kernels.model.records import Sample, State
-from kernels.model.request import Request
-from kernels.runner import plan, visits
-from kernels.runner.pool import Pool
+from kernels.records import Sample, State
+from kernels.request import Request
+from kernels.runner import visits
+from kernels.runner.planning import plan
+from kernels.runner.processes.pool import Pool
 from kernels.storage import store
 
 TRIALS = 50

@@ -12,8 +12,8 @@ from statistics import median
 from benchmarks.common import CONDITIONS, load, race, report, scratch_store
 from kernels.analysis import gate
 from kernels.model.comparison import Comparison, Snippet
-from kernels.model.request import Request
-from kernels.runner import environments
+from kernels.request import Request
+from kernels.runner.planning import environments
 
 TRIALS = 30
 SIZES = [2**power for power in range(8, 18)]

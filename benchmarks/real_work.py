@@ -17,9 +17,9 @@ from benchmarks.common import ROOT, race, report, scratch_store
 from kernels.analysis import faults
 from kernels.analysis.result import Point
 from kernels.model.comparison import Comparison, Snippet
-from kernels.model.request import Request
 from kernels.model.units import Params
-from kernels.runner import header
+from kernels.request import Request
+from kernels.runner.planning import header
 from kernels.subjects.comparison_file import examples
 
 # A shared host changes a ratio for seconds on end, and a process's heap settles in one of two states. So each of our

@@ -8,7 +8,7 @@ from kernels.analysis.point import Point
 from kernels.analysis.result import Result
 from kernels.backend import Backend
 from kernels.model import units
-from kernels.model.request import Request
+from kernels.request import Request
 
 N = 33_554_432
 SETTINGS = Request(budget=2, stop_early=False)

@@ -6,7 +6,6 @@ import importlib.util
 import os
 import sys
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .framework import Framework
@@ -14,7 +13,6 @@ from .frameworks import registry
 from .hardware import amd, nvidia
 from .model.errors import unknown
 from .model.messages import in_environment, split_environment
-from .model.request import Line
 
 NAMES = [f"{name}:{device}" for name, framework in registry().items() for device in framework.devices]
 
@@ -122,17 +120,3 @@ def _versions(moment: int) -> dict[str, str]:
 
 def library_versions() -> dict[str, str]:
     return _versions(int(time.monotonic() // 10))
-
-
-def pick_line(lines: Sequence[Line], choice: str) -> Line:
-    """Read V or V@B. Either side may name a framework where the other names a device."""
-    for line in lines:
-        if line.variant == choice:
-            return line
-    variant, _, name = choice.rpartition("@")
-    for line in lines:
-        if line.variant == variant:
-            wanted, backend = Backend.parse(name), Backend.parse(line.backend)
-            if (wanted.covers(backend) or backend.covers(wanted)) and wanted.python in (0, backend.python):
-                return line
-    raise unknown("baseline", choice, (f"{line.variant}@{line.backend}" for line in lines))

@@ -22,12 +22,13 @@ from .gpu_check.running import gpu_check
 from .hardware import nvidia
 from .machine import describe_machine
 from .model.errors import Refused
-from .model.request import Request
 from .report import exports, tables, terminal, text
 from .report import machine as machine_tables
 from .report.summary import summary
-from .runner import header, probes
-from .runner.pool import Pool
+from .request import Request
+from .runner.planning import header
+from .runner.processes import probes
+from .runner.processes.pool import Pool
 from .runner.runner import Runner
 from .storage import archive, cache, history, store
 from .subjects.comparison_file import read_comparison_file

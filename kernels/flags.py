@@ -5,8 +5,8 @@ from typing import get_args
 from .model import typed
 from .model.cases import Sweep
 from .model.errors import Refused, unknown
-from .model.request import Failure, Python, Request
-from .runner import environments
+from .request import Failure, Python, Request
+from .runner.planning import environments
 from .subjects import subject_of
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from .model import typed
 from .model.errors import Refused
-from .model.request import Request
-from .runner import plan
+from .request import Request
+from .runner.planning import plan
 from .subjects import subject_of
 
 Query = dict[str, list[str]]

@@ -7,7 +7,7 @@ import psutil
 from . import __version__
 from .backend import library_versions
 from .hardware import host, nvidia, resources
-from .model.records import Machine
+from .records import Machine
 
 
 def describe_machine() -> Machine:

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable
 
 from .analysis.result import Result
-from .model.records import State
-from .model.request import Request
-from .runner import header
-from .runner.pool import Pool
+from .records import State
+from .request import Request
+from .runner.planning import header
+from .runner.processes.pool import Pool
 from .runner.runner import Runner
 
 

@@ -12,13 +12,14 @@ from .backend import Backend
 from .experiment import Choice, Experiment, Size
 from .model import units
 from .model.comparison import Comparison, Snippet
-from .model.request import Line, Request
 from .model.units import Params
-from .runner import plan, probes
+from .request import Line, Request
 from .runner.case_run import CaseRun
-from .runner.pool import Pool
-from .runner.remote import Failed
-from .runner.turns import measuring_turn
+from .runner.planning import plan
+from .runner.processes import probes
+from .runner.processes.pool import Pool
+from .runner.processes.remote import Failed
+from .runner.processes.turns import measuring_turn
 from .storage.cache import MachineCache
 
 # Each figure is a ratio: what it means, and the range that passes.

@@ -9,7 +9,7 @@ from kernels.claims import trials
 from kernels.claims.catalogue import CLAIMS, Claim, claims_report
 from kernels.claims.judges import Judgement
 from kernels.report import naming
-from kernels.runner import plan
+from kernels.runner.planning import plan
 from pages.parts import fields, frame, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.tab import Tab

@@ -6,8 +6,8 @@ from kernels import links
 from kernels.backend import Backend
 from kernels.model import units
 from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.runner import cost, header, plan
+from kernels.request import Request
+from kernels.runner.planning import cost, header, plan
 from pages.parts import experiment_controls, fields, frame, picker, result_details, result_view, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.experiment_controls import ExperimentSettings

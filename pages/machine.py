@@ -7,9 +7,9 @@ import streamlit as st
 from kernels import selfcheck
 from kernels.hardware import nvidia
 from kernels.machine import describe_machine
-from kernels.model.records import BackendFacts
+from kernels.records import BackendFacts
 from kernels.report import machine, text
-from kernels.runner import probes
+from kernels.runner.processes import probes
 from kernels.storage import cache
 from pages.parts import controls, fields, frame, pythons, widgets
 from pages.parts.background import Background

@@ -11,9 +11,9 @@ from kernels.analysis.result import Result
 from kernels.experiment import DTYPES
 from kernels.links import Query
 from kernels.model.errors import Refused
-from kernels.model.request import Request
 from kernels.report import naming, tables, text
-from kernels.runner import plan
+from kernels.request import Request
+from kernels.runner.planning import plan
 from kernels.storage import drafts
 from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.comparison import ComparisonSubject

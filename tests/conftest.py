@@ -6,7 +6,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from kernels.runner.pool import Pool
+from kernels.runner.processes.pool import Pool
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")

@@ -15,10 +15,10 @@ from kernels import racing
 from kernels.analysis.result import Result
 from kernels.backend import Backend
 from kernels.model.comparison import Comparison, Snippet
-from kernels.model.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
-from kernels.model.request import Line, Request
+from kernels.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
 from kernels.report import charts
-from kernels.runner import header
+from kernels.request import Line, Request
+from kernels.runner.planning import header
 from kernels.subjects.comparison_file import write_comparison
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +40,7 @@ REQUIRED_IN_CI = {
 # not do for a verdict: one stall on a busy machine leaves it unresolved.
 FAKE_CLOCK = """
 import random, sys, types
-clocks = sys.modules["_kernelrace.worker.clocks"]
+clocks = sys.modules["_kernelrace.worker.timing.clocks"]
 clock = vars(clocks).setdefault("fake", types.SimpleNamespace(now=0.0, noise=random.Random(0)))
 # Compiled as the harness's own, or the check would refuse it as a replaced clock.
 clocks.perf_counter = eval(compile("lambda: clock.now", clocks.__file__, "eval"), dict(clock=clock))

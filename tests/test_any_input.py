@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from kernels import experiments, flags, links
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
-from kernels.model.request import Request
 from kernels.report import charts
 from kernels.report.exports import export
-from kernels.runner import header
+from kernels.request import Request
+from kernels.runner.planning import header
 from kernels.storage import archive, history
 from kernels.subjects.comparison_file import EXAMPLES, read_axes, read_cases, read_comparison, write_comparison
 from tests.support import DATA, comparison

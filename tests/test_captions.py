@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernels.analysis.result import Result
-from kernels.model.records import Notes, State
-from kernels.model.request import Request
+from kernels.records import Notes, State
 from kernels.report import charts, naming, plotting
 from kernels.report.exports import export
+from kernels.request import Request
 from tests.support import made_up, opening
 
 

@@ -9,8 +9,8 @@ from kernels.model import typed
 from kernels.model.axes import Listed, Share, Size, with_odd_sizes, without_odd_sizes
 from kernels.model.cases import Grid
 from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.runner import header, plan
+from kernels.request import Request
+from kernels.runner.planning import header, plan
 from kernels.storage.drafts import Draft
 from kernels.subjects.comparison_file import read_comparison, write_comparison
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from kernels.draw import Draw, cast
 from kernels.experiment import Expect
 from kernels.framework import array_extent
-from kernels.worker.answers import Answer
 from kernels.worker.check import scale, trials, values
 from kernels.worker.check.judging import Expected, Rules, judge, remedy
 from kernels.worker.check.values import Grade, Known, Limits
-from kernels.worker.precision import precision_of
+from kernels.worker.values.answers import Answer
+from kernels.worker.values.precision import precision_of
 
 RNG = np.random.default_rng(0)
 EXPECTED, NOISE = RNG.standard_normal((2, 200_000))

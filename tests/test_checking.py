@@ -18,12 +18,12 @@ from kernels.analysis.finding import finding
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
-from kernels.model.records import ResultFacts
-from kernels.model.request import Request
+from kernels.records import ResultFacts
 from kernels.report import charts, tables
 from kernels.report.exports import export
 from kernels.report.summary import summary
-from kernels.runner import header
+from kernels.request import Request
+from kernels.runner.planning import header
 from kernels.storage import archive
 from kernels.subjects.comparison_file import read_comparison, write_comparison
 from tests.support import FAKE_CLOCK, comparison, made_up, on_torch, outcomes, race, reasons, require_installed

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from kernels.claims import catalogue, trials
 from kernels.claims.trials import TRIALS
 from kernels.cli import app
-from kernels.model.records import BackendFacts, Conditions
+from kernels.records import BackendFacts, Conditions
 from tests.support import made_up, require_installed
 
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.runner import plan
+from kernels.request import Request
+from kernels.runner.planning import plan
 from kernels.storage import drafts
 from kernels.subjects.comparison import ComparisonSubject
 from kernels.subjects.comparison_file import examples, read_comparison, write_comparison, write_request

@@ -1,7 +1,7 @@
-from kernels.model.records import Measured
-from kernels.model.request import Line, Request
-from kernels.runner import header
+from kernels.records import Measured
+from kernels.request import Line, Request
 from kernels.runner.dropping import Dropouts
+from kernels.runner.planning import header
 from tests.support import samples
 
 

@@ -13,11 +13,11 @@ from kernels.analysis.compare import Compared
 from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
-from kernels.model.records import Measured, Notes
-from kernels.model.request import Request
+from kernels.records import Measured, Notes
 from kernels.report import charts, compared_charts
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
+from kernels.request import Request
 from kernels.storage import archive, history, store
 from kernels.subjects.comparison_file import read_comparison
 from tests.support import DATA, comparison, made_up, outcomes, race

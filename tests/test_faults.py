@@ -15,10 +15,10 @@ import pytest
 from benchmarks.common import family
 from kernels.analysis.cautions import cautions
 from kernels.analysis.result import Result
-from kernels.model.request import Request
-from kernels.runner import remote
-from kernels.runner.launcher import Launcher
-from kernels.runner.turns import measuring_turn
+from kernels.request import Request
+from kernels.runner.dashboard.launcher import Launcher
+from kernels.runner.processes import remote
+from kernels.runner.processes.turns import measuring_turn
 from kernels.storage import history, store
 from tests.support import (
     KERNELS,
@@ -104,7 +104,7 @@ def test_the_server_is_killed_mid_run(tmp_path):
     variants, fields = hanging_at_the_second_size(tmp_path / "hung")
     request = Request(comparison=comparison(*variants, **fields), budget=0.01)
     script = (
-        "import sys, time\nfrom kernels.runner.launcher import Launcher, Request\n"
+        "import sys, time\nfrom kernels.runner.dashboard.launcher import Launcher, Request\n"
         "Launcher().start(Request.model_validate_json(sys.argv[1]), '127.0.0.1')\ntime.sleep(100)"
     )
     with subprocess.Popen([sys.executable, "-c", script, request.model_dump_json()], cwd=ROOT) as server:
@@ -212,7 +212,9 @@ def test_a_runners_idle_time_counts_from_the_end_of_its_last_run(monkeypatch):
             sleeps.append(seconds)
             ticks.acquire()
 
-    monkeypatch.setattr("kernels.runner.launcher.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
+    monkeypatch.setattr(
+        "kernels.runner.dashboard.launcher.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep)
+    )
     run = Launcher(idle_seconds=300).start(SMALL, "127.0.0.1")
     wait_for(lambda: run.state().status == "done")
     processes = family(run.state().owner[0])

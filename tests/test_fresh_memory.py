@@ -9,13 +9,13 @@ import pytest
 from kernels.analysis import faults
 from kernels.analysis.cautions import asides, warnings
 from kernels.analysis.result import Result
-from kernels.model.request import Request
 from kernels.report import exports, tables
 from kernels.report.frame import frame
 from kernels.report.summary import summary
+from kernels.request import Request
 from kernels.storage import archive
-from kernels.worker.faults import FaultCount
-from kernels.worker.fresh_memory import could_matter, give_back, slowdown
+from kernels.worker.timing.faults import FaultCount
+from kernels.worker.timing.fresh_memory import could_matter, give_back, slowdown
 from tests.support import comparison, made_up, race
 
 with_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It steers glibc's malloc.")

@@ -6,7 +6,7 @@ import pytest
 
 from kernels.gpu_check import running
 from kernels.gpu_check.steps import Step
-from kernels.runner.remote import Stopped
+from kernels.runner.processes.remote import Stopped
 from kernels.selfcheck import Check
 from tests.support import ROOT, cli, require
 

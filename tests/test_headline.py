@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kernels.analysis.finding import finding
 from kernels.analysis.headline import headline
 from kernels.analysis.standing import standings
-from kernels.model.records import BackendFacts, Conditions
+from kernels.records import BackendFacts, Conditions
 from kernels.report import charts, tables
 from kernels.report.summary import summary
 from tests.support import made_up

@@ -9,8 +9,8 @@ import numpy as np
 import psutil
 import pytest
 
-from kernels.worker import lead_in
-from kernels.worker.heap import PAGE, Heap
+from kernels.worker.timing import lead_in
+from kernels.worker.timing.heap import PAGE, Heap
 from tests.support import ROOT, comparison, on_torch, race
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It steers glibc's malloc.")

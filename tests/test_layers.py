@@ -7,8 +7,8 @@ from kernels import experiments
 from kernels.analysis.finding import finding
 from kernels.analysis.growth import memory_growth
 from kernels.draw import Draw
-from kernels.model.request import Request
-from kernels.runner import cost, plan
+from kernels.request import Request
+from kernels.runner.planning import cost, plan
 from kernels.selfcheck import check_results
 from tests.support import made_up, outcomes, race, reasons, require
 

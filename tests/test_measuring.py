@@ -4,8 +4,8 @@ import pytest
 
 from kernels.analysis.why import why
 from kernels.report import charts
-from kernels.worker import clocks
-from kernels.worker.clocks import Built, looped
+from kernels.worker.timing import clocks
+from kernels.worker.timing.clocks import Built, looped
 from tests.support import cli_json, comparison, outcomes, race, require, require_installed
 
 

@@ -10,11 +10,12 @@ import pytest
 from kernels.backend import Backend
 from kernels.hardware import cuda, nvidia
 from kernels.model.errors import Refused
-from kernels.model.records import BackendFacts
-from kernels.model.request import Request
+from kernels.records import BackendFacts
 from kernels.report.machine import card_rows
-from kernels.runner import header, probes
-from kernels.runner.pool import Pool
+from kernels.request import Request
+from kernels.runner.planning import header
+from kernels.runner.processes import probes
+from kernels.runner.processes.pool import Pool
 from kernels.selfcheck import overall, selfcheck
 from kernels.storage.cache import MachineCache
 

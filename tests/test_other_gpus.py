@@ -10,12 +10,12 @@ from kernels.framework import Peer
 from kernels.frameworks import torch as torch_file
 from kernels.hardware import amd
 from kernels.model.messages import WorkerSetup
-from kernels.model.records import Notes
-from kernels.model.request import Request
-from kernels.runner import header
+from kernels.records import Notes
+from kernels.request import Request
+from kernels.runner.planning import header
 from kernels.worker import failures
-from kernels.worker.device_checks import copy_against_peers
 from kernels.worker.main import open_adapter
+from kernels.worker.timing.device_checks import copy_against_peers
 from tests.support import comparison, on_torch, race, require
 
 

@@ -5,11 +5,11 @@ import pytest
 from kernels.analysis.doubts import about_the_check
 from kernels.analysis.finding import finding
 from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.runner.launcher import Launcher, code_refusal
+from kernels.request import Request
+from kernels.runner.dashboard.launcher import Launcher, code_refusal
 from kernels.storage import store
 from kernels.subjects.comparison_file import examples
-from kernels.worker.snippets import CompiledSnippet
+from kernels.worker.workloads.snippets import CompiledSnippet
 from tests.support import comparison, outcomes, race, require_installed, taking
 
 TAICHI = {

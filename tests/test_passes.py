@@ -3,9 +3,9 @@
 import pytest
 
 from kernels import experiments
-from kernels.model.request import Request
 from kernels.report.frame import frame
-from kernels.runner import plan
+from kernels.request import Request
+from kernels.runner.planning import plan
 from kernels.selfcheck import check_results, small_cases
 from tests.support import FAKE_CLOCK, comparison, on_torch, outcomes, race, reasons, require
 

@@ -6,8 +6,8 @@ from kernels import experiments, links
 from kernels.claims.trials import TRIALS
 from kernels.model import typed, units
 from kernels.model.errors import Refused
-from kernels.model.request import Request
-from kernels.runner import cost, header, plan
+from kernels.request import Request
+from kernels.runner.planning import cost, header, plan
 from kernels.subjects import subject_of
 
 

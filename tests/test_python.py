@@ -17,7 +17,7 @@ from nbclient import NotebookClient
 import kernelrace
 from kernels.model.errors import Refused
 from kernels.report.exports import export
-from kernels.runner.launcher import Launcher
+from kernels.runner.dashboard.launcher import Launcher
 from kernels.storage import store
 from tests.support import ROOT, environment, restore_ctrl_c, wait_for
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from kernels.analysis.crossovers import crossovers, value_between, values_to_try
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
-from kernels.model.records import AddedCase, Measured, MoreSamples
-from kernels.model.request import Line, Request
+from kernels.records import AddedCase, Measured, MoreSamples
 from kernels.report import exports
 from kernels.report.summary import summary
-from kernels.runner import header
+from kernels.request import Line, Request
+from kernels.runner.planning import header
 from kernels.runner.runner import Runner
 from kernels.storage import archive, store
 from tests.support import cli, cli_json, comparison, comparison_file, made_up, outcomes, race, samples, taking

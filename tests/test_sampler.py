@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from kernels.analysis import stats
-from kernels.model.request import Line, Request
+from kernels.request import Line, Request
 from kernels.runner.blocks import Batch, Series
 from kernels.runner.pace import Pace
 from kernels.runner.sampler import VISITS, Sampler

@@ -11,7 +11,7 @@ from kernels.model.variables import WITHHELD, shown
 from kernels.report import tables
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
-from kernels.runner import header
+from kernels.runner.planning import header
 from kernels.storage import archive
 from kernels.storage.sharing import anonymous
 from tests.support import cli_json, comparison, comparison_file, environment, race

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from kernels import racing
-from kernels.model.request import Request
-from kernels.runner import turns
-from kernels.runner.remote import Stopped
+from kernels.request import Request
+from kernels.runner.processes import turns
+from kernels.runner.processes.remote import Stopped
 from kernels.storage import history, store
 from tests.support import (
     KERNELS,
@@ -159,7 +159,7 @@ def test_a_lock_that_cannot_be_opened_is_named(pool, tmp_path, monkeypatch):
 @posix_only
 def test_a_suspended_holder_of_the_lock_is_named():
     script = (
-        "import os, signal\nfrom kernels.runner.turns import measuring_turn\n"
+        "import os, signal\nfrom kernels.runner.processes.turns import measuring_turn\n"
         "with measuring_turn('a test to end'): os.kill(os.getpid(), signal.SIGSTOP)"
     )
     told = []

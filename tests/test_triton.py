@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from kernels.backend import installed
-from kernels.model.request import Request
-from kernels.runner import plan
+from kernels.request import Request
+from kernels.runner.planning import plan
 from kernels.subjects.comparison_file import examples
 from tests.support import ROOT, comparison, on_torch, outcomes, race, reasons
 

@@ -13,17 +13,17 @@ from kernels.analysis.headline import headline
 from kernels.analysis.labels import environment_labels
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
-from kernels.model.records import BackendFacts
-from kernels.model.request import Request
+from kernels.records import BackendFacts
 from kernels.report import tables
 from kernels.report.exports import FORMATS, export
 from kernels.report.frame import frame
-from kernels.runner import header
-from kernels.runner.launcher import Launcher
+from kernels.request import Request
+from kernels.runner.dashboard.launcher import Launcher
+from kernels.runner.planning import header
 from kernels.storage import archive, store
 from kernels.storage import environments as stored
 from kernels.storage.drafts import Draft
-from kernels.worker.exchange import Pickler
+from kernels.worker.values.exchange import Pickler
 from tests.support import cli, cli_json, comparison, comparison_file, environment, outcomes, race, reasons
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="The environments are made of links.")

@@ -10,10 +10,10 @@ from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.roofline import throughput
 from kernels.analysis.why import why
-from kernels.model.records import BackendFacts, Ceilings, NoCeilings
-from kernels.model.request import Request
+from kernels.records import BackendFacts, Ceilings, NoCeilings
 from kernels.report import tables
 from kernels.report.summary import summary
+from kernels.request import Request
 from kernels.runner.runner import Runner
 from kernels.storage import store
 from kernels.storage.cache import MachineCache

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kernels.model.request import Request
-from kernels.runner import header, probes
+from kernels.request import Request
+from kernels.runner.planning import header
+from kernels.runner.processes import probes
 from kernels.runner.runner import Runner
 from kernels.storage import store
 from tests.support import ROOT, cli_json, comparison, comparison_file, outcomes, race

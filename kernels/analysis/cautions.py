@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from ..model import units
-from ..model.records import Sample
+from ..records import Sample
 from . import faults, stats
 from .doubts import Caution as Caution
 from .doubts import about_the_check, named

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..model import units
-from ..model.request import CLOCK_NAMES
+from ..request import CLOCK_NAMES
 from . import stats
 from .cautions import cautions
 from .point import Point

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..model.request import Line
+from ..request import Line
 from .result import Result
 from .standing import lead_over, standing, standings
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..model import units
-from ..model.request import Line
+from ..request import Line
 from .point import Point
 from .result import Result
 from .standing import Standing, lead_over

@@ -1,7 +1,7 @@
 """Who wins where, by how much, and where the lead changes: the whole answer, of which the headline is a part."""
 
 from ..model import units
-from ..model.request import Line
+from ..request import Line
 from . import versions
 from .cautions import warnings
 from .crossovers import crossovers

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from ..model import units
-from ..model.records import Retrial, Sample
-from ..model.request import Failure
+from ..records import Retrial, Sample
+from ..request import Failure
 from . import stats
 from .compare import Compared
 from .point import Point

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..model import units
-from ..model.request import Line
+from ..request import Line
 from . import places, versions
 from .cautions import gist, warnings
 from .finding import grouped

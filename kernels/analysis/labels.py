@@ -5,7 +5,7 @@ import re
 from ..backend import Backend
 from ..model import units
 from ..model.messages import split_environment
-from ..model.records import BackendFacts, Header
+from ..records import BackendFacts, Header
 
 _OWN = "this Python"
 

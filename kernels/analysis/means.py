@@ -4,8 +4,8 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from ..model.cases import CASE
-from ..model.request import Line
 from ..model.units import Params
+from ..request import Line
 from .result import Result
 from .stats import Estimate
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from ..model.messages import TIMED, Outcome, runs_backward
-from ..model.records import Measured, Profile
-from ..model.request import Line
 from ..model.units import Params
+from ..records import Measured, Profile
+from ..request import Line
 from . import stats
 
 

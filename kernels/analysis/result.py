@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 
-from ..backend import Backend, pick_line
+from ..backend import Backend
 from ..model import units
 from ..model.cases import CASE, Grid
 from ..model.messages import TIMED, runs_backward, split_environment
-from ..model.records import (
+from ..model.units import Params
+from ..model.variables import WITHHELD, shown_settings, without_values
+from ..records import (
     AddedCase,
     BackendFacts,
     CaseWork,
@@ -21,9 +23,7 @@ from ..model.records import (
     Record,
     Run,
 )
-from ..model.request import CLOCK_NAMES, Line
-from ..model.units import Params
-from ..model.variables import WITHHELD, shown_settings, without_values
+from ..request import CLOCK_NAMES, Line, pick_line
 from . import stats
 from .labels import environment_labels
 from .point import Point

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model.messages import runs_backward
-from ..model.records import Ceilings
+from ..records import Ceilings
 from .point import Point
 from .result import Result
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..model.request import Line
+from ..request import Line
 from . import stats
 from .point import Point
 from .result import Result

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from ..model.records import Sample
+from ..records import Sample
 
 Verdict = Literal["faster", "slower", "tie", "unresolved"]
 # The fewest values whose range is a 95% interval for their median.

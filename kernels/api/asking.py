@@ -11,9 +11,9 @@ from .. import flags, frameworks
 from ..experiment import DTYPES
 from ..model.comparison import Comparison
 from ..model.errors import Refused, first_problem, unknown
-from ..model.request import Request
-from ..worker import trees
-from ..worker.functions import arguments
+from ..request import Request
+from ..worker.values import trees
+from ..worker.workloads.functions import arguments
 from .sending import source_of
 
 _OF_THE_REQUEST = (

@@ -11,10 +11,10 @@ from ..analysis import gate
 from ..analysis.cautions import warnings
 from ..analysis.headline import headline
 from ..analysis.result import Result
-from ..model.records import State
+from ..records import State
 from ..report import figures, tables, terminal
 from ..report.frame import frame
-from ..runner.pool import Pool
+from ..runner.processes.pool import Pool
 from ..storage import store
 from . import asking, sending
 

@@ -18,7 +18,7 @@ import cloudpickle
 
 from .. import frameworks
 from ..model.errors import Refused
-from ..worker.functions import ABOUT, COMPARE, FOLDER, INPUTS
+from ..worker.workloads.functions import ABOUT, COMPARE, FOLDER, INPUTS
 
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _LONGEST_SOURCE = 20_000

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from ..analysis.result import Result
 from ..model.errors import Refused
-from ..model.request import Request
+from ..request import Request
 from ..storage import store
 
 Results = dict[str, Result]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..backend import NAMES, Backend
 from ..model.errors import Refused
-from ..runner.pool import Pool
-from ..runner.remote import Stopped
+from ..runner.processes.pool import Pool
+from ..runner.processes.remote import Stopped
 from ..selfcheck import Check
 from .report import Report
 from .steps import STEPS, Acceptance, Step

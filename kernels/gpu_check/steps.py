@@ -11,12 +11,13 @@ from ..backend import Backend
 from ..claims import catalogue, trials
 from ..model import units
 from ..model.errors import Refused
-from ..model.request import Request
-from ..runner import header, probes
-from ..runner.pool import Pool
-from ..runner.remote import Failed, Stopped
+from ..request import Request
+from ..runner.planning import header
+from ..runner.processes import probes
+from ..runner.processes.pool import Pool
+from ..runner.processes.remote import Failed, Stopped
+from ..runner.processes.turns import measuring_turn
 from ..runner.runner import Runner
-from ..runner.turns import measuring_turn
 from ..selfcheck import Check
 from ..storage import store
 from ..storage.cache import MachineCache

@@ -1,1 +1,1 @@
-"""Plain data: values, cases, requests, stored records and errors."""
+"""Plain data: values, axes, cases, comparisons and errors."""

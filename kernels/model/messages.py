@@ -49,7 +49,7 @@ class Job:
     """One case of a subject, for a worker to load."""
 
     workload: str
-    """The module in worker/ that knows this kind of subject."""
+    """The module in worker/workloads/ that knows this kind of subject."""
     subject: dict[str, Any]
     """All that this module needs to know of it."""
     params: Params

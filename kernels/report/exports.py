@@ -9,7 +9,7 @@ from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.result import Result
 from ..model.errors import Refused, unknown
-from ..model.records import FORMAT, Run
+from ..records import FORMAT, Run
 from ..storage import archive
 from ..storage.sharing import shareable
 from ..subjects.comparison_file import write_comparison

@@ -2,7 +2,7 @@
 
 from ..hardware.nvidia import Card
 from ..model import units
-from ..model.records import BackendFacts, Machine
+from ..records import BackendFacts, Machine
 from .tables import Row
 
 _NOT_REPORTED = "not reported"

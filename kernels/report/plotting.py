@@ -10,8 +10,8 @@ from ..analysis.result import Result
 from ..analysis.stats import Estimate
 from ..model import units
 from ..model.axes import is_number
-from ..model.request import Line
 from ..model.units import Value
+from ..request import Line
 from . import text
 
 Chart = dict[str, Any]

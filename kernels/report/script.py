@@ -17,8 +17,8 @@ from ..hardware.resources import THREAD_VARIABLES
 from ..model import units
 from ..model.errors import Refused
 from ..model.messages import PASS
-from ..model.request import CLOCK_NAMES, Line
 from ..model.variables import WITHHELD
+from ..request import CLOCK_NAMES, Line
 from ..storage import store
 from ..storage.sharing import without_home
 from ..subjects import subject_of

@@ -14,7 +14,7 @@ from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.why import why
 from ..model.messages import split_environment
-from ..model.request import Line
+from ..request import Line
 from . import tables
 
 

@@ -13,8 +13,8 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.roofline import beaten_limits, copy_rate, throughput
 from ..model import units
-from ..model.records import Copy, Step
-from ..model.request import Line
+from ..records import Copy, Step
+from ..request import Line
 from .frame import backend_labels, compared_frame, frame, output_kind, ranked_frame
 
 Row = dict[str, str]

@@ -15,7 +15,7 @@ from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.result import Result
 from ..analysis.why import why
-from ..model.records import State
+from ..records import State
 from . import tables, text
 
 # Below this a table loses its least needed columns rather than folding every cell.

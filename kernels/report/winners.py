@@ -7,7 +7,7 @@ from ..analysis.result import Result
 from ..analysis.standing import Standing, standing
 from ..model import units
 from ..model.cases import CASE
-from ..model.request import Line
+from ..request import Line
 from . import plotting, text
 from .naming import axis_title
 from .plotting import Chart, Trace

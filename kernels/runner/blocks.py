@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from ..analysis import stats
-from ..model.records import Sample
-from ..model.request import Line
+from ..records import Sample
+from ..request import Line
 
 # A line takes part in every block, or in every second, fourth or eighth, as its budget allows. So its blocks are
 # spread over the whole visit, and any two lines share those of the slower.

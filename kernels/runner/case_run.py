@@ -10,19 +10,19 @@ from pathlib import Path
 from ..analysis import stats
 from ..backend import Backend
 from ..hardware import resources
-from ..model.records import Measured, Profile, Sample
-from ..model.request import Line, Request
 from ..model.units import Params
+from ..records import Measured, Profile, Sample
+from ..request import Line, Request
 from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
-from ..worker.fresh_memory import could_matter
+from ..worker.timing.fresh_memory import could_matter
 from .blocks import Batch, Series
 from .case_workers import CaseWorkers, LineState
 from .checking import Checking, Probed
 from .isolation import Isolation
 from .pace import Pace
-from .pool import Pool, in_scratch
-from .remote import Failed
+from .processes.pool import Pool, in_scratch
+from .processes.remote import Failed
 from .sampler import Sampler
 
 # The shorter a batch, the less the machine changes between it and its pair. But it must be long enough to

@@ -16,16 +16,16 @@ from typing import Any
 
 from ..backend import Backend
 from ..model.messages import Job, WorkerSetup
-from ..model.records import ResultFacts
-from ..model.request import Line, Request
 from ..model.units import Params
+from ..records import ResultFacts
+from ..request import Line, Request
 from ..subjects import subject_of
 from ..worker.bench import TURN_FILE
-from ..worker.heap import PAGE, STEP
+from ..worker.timing.heap import PAGE, STEP
 from .isolation import Isolation
 from .pace import Pace
-from .pool import Pool, in_scratch
-from .remote import Failed, Worker
+from .processes.pool import Pool, in_scratch
+from .processes.remote import Failed, Worker
 
 # For the harness's own work: drawing, placing and checking.
 _HOUSEKEEPING_SECONDS = 600

@@ -6,12 +6,12 @@ from typing import Any
 
 from ..backend import Backend
 from ..model.messages import PASS, runs_backward
-from ..model.records import ResultFacts
-from ..model.request import Line
 from ..model.units import Params
+from ..records import ResultFacts
+from ..request import Line
 from ..worker.check.trials import PROBES
 from .case_workers import CaseWorkers
-from .remote import Failed
+from .processes.remote import Failed
 
 Probed = set[tuple[Line, tuple]]
 """Each line with the kinds of case at which it has been tried on further inputs."""

@@ -5,17 +5,17 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-from ..model.records import State, Status
-from ..model.request import Line
 from ..model.units import Params
+from ..records import State, Status
+from ..request import Line
 from ..storage import store
 from ..subjects import subject_of
 from .case_run import CaseRun
 from .checking import Probed
-from .conditions import Watch, wait_for_calm
 from .isolation import Isolation
-from .pool import Pool
-from .remote import Failed
+from .processes.conditions import Watch, wait_for_calm
+from .processes.pool import Pool
+from .processes.remote import Failed
 
 # After this many waits for calm in vain, the load is not the dashboard's.
 _FRUITLESS_WAITS = 2

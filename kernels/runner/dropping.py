@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from ..analysis import stats
 from ..model import units
-from ..model.records import Header, Measured
-from ..model.request import Line
+from ..records import Header, Measured
+from ..request import Line
 
 # A line drops out when its next call would take this many budgets, and it is well behind the leader.
 _SLOW_BUDGETS = 5

@@ -4,11 +4,11 @@ from ..analysis import roofline
 from ..analysis.cautions import BUSY_CORES
 from ..analysis.result import Result
 from ..backend import Backend
-from ..model.records import Ceilings, Explained, NoCeilings
+from ..records import Ceilings, Explained, NoCeilings
 from ..storage.cache import MachineCache
-from .conditions import Watch
 from .context import Context
-from .remote import Failed
+from .processes.conditions import Watch
+from .processes.remote import Failed
 
 _CEILINGS_SECONDS = 300
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from ..backend import Backend
 from ..hardware.resources import THREAD_VARIABLES
 from ..model.messages import WorkerSetup
-from ..model.request import Line
 from ..model.units import Params
 from ..model.variables import shown_settings
+from ..request import Line
 from ..subjects import Subject
-from .pool import Pool
+from .processes.pool import Pool
 
 
 class Isolation:

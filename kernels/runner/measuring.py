@@ -2,14 +2,15 @@
 
 import contextlib
 
-from ..backend import Backend, pick_line
+from ..backend import Backend
 from ..model.messages import Outcome, in_environment, runs_backward
-from ..model.records import BackendFacts, Lineup, Measured, Modules, Record
-from ..model.request import Line
-from . import environments, plan, probes
+from ..records import BackendFacts, Lineup, Measured, Modules, Record
+from ..request import Line, pick_line
 from .context import Context
 from .dropping import Dropouts
-from .remote import Failed
+from .planning import environments, plan
+from .processes import probes
+from .processes.remote import Failed
 from .visits import HURRIED_BUDGET, Visits
 
 

@@ -9,13 +9,13 @@ from ..analysis.standing import open_lines
 from ..model import units
 from ..model.errors import Refused
 from ..model.messages import TIMED
-from ..model.records import AddedCase, MoreSamples, Retrial
-from ..model.request import Line, Request
 from ..model.units import Params
-from . import cost
+from ..records import AddedCase, MoreSamples, Retrial
+from ..request import Line, Request
 from .case_run import CaseRun
-from .conditions import Watch
 from .context import Context
+from .planning import cost
+from .processes.conditions import Watch
 from .visits import Visits
 
 _MORE_BUDGETS = 4

@@ -5,17 +5,17 @@ from collections.abc import Callable
 
 from ..hardware import resources
 from ..model.errors import Refused
-from ..model.records import State
+from ..records import State
 from ..storage import store
 from ..subjects import runs_code
-from . import environments
 from .context import Context
 from .explaining import explain
 from .measuring import measure
-from .pool import Pool
+from .planning import environments
+from .processes.pool import Pool
+from .processes.remote import Failed, Stopped
+from .processes.turns import measuring_turn, name_of
 from .refining import add_samples, find_crossovers, retry_suspects
-from .remote import Failed, Stopped
-from .turns import measuring_turn, name_of
 
 
 class Runner:

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from ..analysis import stats
-from ..model.records import Sample
-from ..model.request import Line, Request
+from ..records import Sample
+from ..request import Line, Request
 from . import overtime
 from .blocks import Blocks, Executor, Series, leader_of
 

@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass
 
 from ..model.messages import TIMED
-from ..model.records import Measured, MoreSamples, Record
-from ..model.request import Line
 from ..model.units import Params
+from ..records import Measured, MoreSamples, Record
+from ..request import Line
 from .case_run import CaseRun
 from .case_workers import LineState
-from .conditions import Watch
 from .context import Context
+from .processes.conditions import Watch
 from .sampler import VISITS, Sampler
 
 # With a budget this small, as in Live, the user wants each point at once and for good.

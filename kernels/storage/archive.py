@@ -5,12 +5,13 @@ import json
 
 from pydantic import ValidationError
 
-from ..backend import Backend, pick_line
+from ..backend import Backend
 from ..model import units
 from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem
 from ..model.messages import TIMED
-from ..model.records import FORMAT, AddedCase, BackendFacts, Lineup, Measured, Notes, Run
+from ..records import FORMAT, AddedCase, BackendFacts, Lineup, Measured, Notes, Run
+from ..request import pick_line
 from . import migrations, store
 from .sharing import shareable
 

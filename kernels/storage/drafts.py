@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field
 from ..model.cases import CASE
 from ..model.comparison import Check, Comparison, Snippet
 from ..model.errors import Refused
-from ..model.records import FORMAT
-from ..model.request import Request
+from ..records import FORMAT
+from ..request import Request
 from ..subjects.comparison_file import read_axes, read_cases, write_axes, write_cases
 from . import migrations, store
 

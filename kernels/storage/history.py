@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..model import units
 from ..model.cases import is_ordered
 from ..model.errors import Refused
-from ..model.request import Request
+from ..request import Request
 from . import store
 
 _USUAL = Request()

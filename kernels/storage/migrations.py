@@ -7,7 +7,7 @@ Damaged data raises one of DAMAGE, or fails validation later.
 
 from typing import Any
 
-from ..model.records import FORMAT
+from ..records import FORMAT
 
 Fields = dict[str, Any]
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from ..model import units, variables
-from ..model.records import Run
+from ..records import Run
 
 _MESSAGES = ("reason", "message", "failure", "note", "notes", "ran_with")
 _INTERPRETERS = ("python", "given", "path")

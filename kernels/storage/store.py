@@ -18,7 +18,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from ..model.errors import Refused
-from ..model.records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
+from ..records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
 from . import migrations
 
 Task = Literal["measure", "more", "crossover", "explain"]

@@ -1,6 +1,6 @@
 """What is raced: an experiment, a comparison or Python functions. Nothing outside this package asks which."""
 
-from ..model.request import Request
+from ..request import Request
 from .comparison import ComparisonSubject
 from .experiment import ExperimentSubject
 from .functions import FunctionsSubject

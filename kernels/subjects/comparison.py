@@ -11,11 +11,11 @@ from ..model.cases import CASE, Sweep
 from ..model.comparison import Comparison, Snippet
 from ..model.errors import Refused
 from ..model.messages import PASS, PASSES
-from ..model.records import Header, Source
-from ..model.request import MAX_VALUES, Request
 from ..model.units import Params
 from ..model.variables import WITHHELD
-from ..worker.snippets import as_function, read_names
+from ..records import Header, Source
+from ..request import MAX_VALUES, Request
+from ..worker.workloads.snippets import as_function, read_names
 from . import comparison_rules
 from .interface import ScriptParts, Subject, Written
 

@@ -11,8 +11,8 @@ from ..model.cases import Sweep
 from ..model.comparison import Comparison, Snippet
 from ..model.decoding import decoded
 from ..model.errors import Refused, first_problem, unknown
-from ..model.request import Request
 from ..model.units import Params
+from ..request import Request
 from .comparison_rules import require_sound
 
 MAX_FILE_BYTES = 2**20

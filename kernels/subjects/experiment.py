@@ -14,9 +14,9 @@ from ..model.axes import Axis, Choice
 from ..model.cases import CASE, Sweep
 from ..model.errors import Refused
 from ..model.messages import PASS, PASSES, runs_backward
-from ..model.records import Header, Source
-from ..model.request import Request
 from ..model.units import Params
+from ..records import Header, Source
+from ..request import Request
 from .interface import Outline, ScriptParts, Subject, Written
 from .sources import field_source, source_of
 

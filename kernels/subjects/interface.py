@@ -9,9 +9,9 @@ from ..experiment import Work
 from ..model.axes import Axis
 from ..model.cases import CASE, Sweep
 from ..model.errors import Refused, unknown
-from ..model.records import Header, Source
-from ..model.request import Request
 from ..model.units import Params, Value
+from ..records import Header, Source
+from ..request import Request
 
 Written = tuple[str, str]
 """A variant's name and its framework."""
@@ -45,7 +45,7 @@ class Subject(ABC):
     own_code: bool
     """The user's code needs permission to run, and workers that nothing else has used."""
     workload: str
-    """The module in worker/ that runs it."""
+    """The module in worker/workloads/ that runs it."""
     why_not_again = ""
     """Why a stored run of it cannot be run again, added to or made a script."""
     source_note = ""

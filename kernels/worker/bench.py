@@ -13,18 +13,20 @@ from .. import frameworks
 from ..experiment import Inputs
 from ..framework import Adapter
 from ..model.messages import Clock, Job
-from . import cores, fresh_memory, placement, trees, waiting
-from .answers import Called
-from .ceilings import raise_clocks
+from .check import waiting
 from .check.checker import Checker
 from .check.references import FirstVariant
 from .check.staging import Staged
 from .check.trying import Steps
-from .clocks import Built, time_calls
-from .faults import FaultCount, Faults
-from .heap import SIZES, glibc, heap
-from .lead_in import LeadIns
-from .workload import Facts, open_workload
+from .timing import cores, fresh_memory
+from .timing.ceilings import raise_clocks
+from .timing.clocks import Built, time_calls
+from .timing.faults import FaultCount, Faults
+from .timing.heap import SIZES, glibc, heap
+from .timing.lead_in import LeadIns
+from .values import placement, trees
+from .values.answers import Called
+from .workloads.workload import Facts, open_workload
 
 # Says which turn is running, so that a crash or a hang is put down to the right variant.
 TURN_FILE = "turn"

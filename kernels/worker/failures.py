@@ -9,9 +9,9 @@ from pathlib import Path
 from .. import frameworks
 from ..framework import Adapter
 from ..model.messages import Outcome
-from .passes import NoGradient
-from .snippets import users_line
-from .workload import CannotRun, WrongResult
+from .workloads.passes import NoGradient
+from .workloads.snippets import users_line
+from .workloads.workload import CannotRun, WrongResult
 
 _OUT_OF_MEMORY = re.compile(
     r"out.of.(\w+ )?memory|can't allocate memory|not enough memory|failed to (re)?allocate|fail to alloc"

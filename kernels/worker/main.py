@@ -18,14 +18,15 @@ from .. import frameworks
 from ..framework import Adapter
 from ..model.cases import as_value
 from ..model.messages import Clock, Job, WorkerSetup
-from . import compiling, failures, own_modules
+from . import failures
 from .bench import Bench
-from .ceilings import measure_ceilings
-from .clocks import Built, looped, time_calls
-from .device_checks import check_device, copy_against_peers
-from .faults import fault_seconds
-from .process_state import ProcessWatch
-from .workload import WrongResult
+from .timing.ceilings import measure_ceilings
+from .timing.clocks import Built, looped, time_calls
+from .timing.device_checks import check_device, copy_against_peers
+from .timing.faults import fault_seconds
+from .watching import compiling, own_modules
+from .watching.process_state import ProcessWatch
+from .workloads.workload import WrongResult
 
 _MAY_COMPILE = ("load", "build", "first_call", "check", "widen", "probe", "study", "resume", "rehearse")
 

@@ -10,9 +10,9 @@ from kernels.model.axes import Axis, Choice, Size, between, with_odd_sizes, with
 from kernels.model.cases import CASE
 from kernels.model.errors import Refused
 from kernels.model.messages import PASS, PASSES
-from kernels.model.request import MAX_VALUES
 from kernels.model.units import Value
 from kernels.report import text
+from kernels.request import MAX_VALUES
 from kernels.subjects import Subject
 from pages.parts import fields
 from pages.parts.controls import Settings

@@ -7,8 +7,8 @@ import streamlit as st
 
 from kernels.backend import Backend
 from kernels.hardware import nvidia, resources
-from kernels.model.request import CLOCK_NAMES, Request
-from kernels.runner import probes
+from kernels.request import CLOCK_NAMES, Request
+from kernels.runner.processes import probes
 from kernels.storage.cache import MachineCache
 from pages.parts import fields
 from pages.parts.tab import Tab

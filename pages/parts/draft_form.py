@@ -11,7 +11,7 @@ from kernels.model.errors import Refused
 from kernels.report import text
 from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.comparison_rules import FRAMEWORKS
-from kernels.worker.snippets import assigned_names
+from kernels.worker.workloads.snippets import assigned_names
 from pages.parts import fields, widgets
 from pages.parts.editor import editor
 from pages.parts.open_draft import OpenDraft

@@ -10,7 +10,7 @@ from kernels.experiment import Choice
 from kernels.model.axes import between
 from kernels.model.cases import CASE
 from kernels.model.messages import PASS
-from kernels.model.request import Request
+from kernels.request import Request
 from kernels.subjects import subject_of
 from pages.parts import axis_controls, controls, fields, pythons, widgets
 from pages.parts.tab import Tab

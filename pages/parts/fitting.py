@@ -7,8 +7,8 @@ from kernels.model.cases import CASE, Sweep
 from kernels.model.comparison import Comparison
 from kernels.model.errors import Refused
 from kernels.model.messages import PASS
-from kernels.model.request import Request
 from kernels.model.units import Value
+from kernels.request import Request
 from kernels.storage.drafts import Draft
 from kernels.subjects import comparison_rules
 from kernels.subjects.comparison import ComparisonSubject

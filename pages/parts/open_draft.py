@@ -9,7 +9,7 @@ from kernels.model.axes import Axis
 from kernels.model.cases import Sweep
 from kernels.model.comparison import Comparison
 from kernels.model.errors import Refused
-from kernels.model.request import Request
+from kernels.request import Request
 from kernels.storage import drafts
 from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.comparison import ComparisonSubject

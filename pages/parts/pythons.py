@@ -7,9 +7,9 @@ import sys
 import streamlit as st
 
 from kernels.model.errors import Refused
-from kernels.model.request import MAX_PYTHONS, Python
 from kernels.report import text
-from kernels.runner import environments
+from kernels.request import MAX_PYTHONS, Python
+from kernels.runner.planning import environments
 from kernels.storage import environments as stored
 from pages.parts import fields, frame, runs, widgets
 from pages.parts.controls import Settings

@@ -13,8 +13,8 @@ from kernels.analysis.growth import memory_growth
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
-from kernels.model.request import Request
 from kernels.report import charts, tables, text
+from kernels.request import Request
 from kernels.storage import store
 from kernels.subjects import subject_of
 from pages.parts import fields, frame, result_details, runs, widgets

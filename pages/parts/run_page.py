@@ -9,9 +9,9 @@ from kernels import links
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
-from kernels.model.request import Request
 from kernels.report import compared_charts, sortable, tables, text
-from kernels.runner import plan
+from kernels.request import Request
+from kernels.runner.planning import plan
 from kernels.storage import drafts, history, store
 from kernels.storage.drafts import Draft
 from kernels.subjects import runs_code, subject_of

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from kernels.links import Query
-from kernels.model.request import Request
 from kernels.report import text
-from kernels.runner.launcher import Launcher, code_refusal
+from kernels.request import Request
+from kernels.runner.dashboard.launcher import Launcher, code_refusal
 from kernels.storage import store
 from kernels.subjects import subject_of
 from pages.parts import browser, fields, widgets

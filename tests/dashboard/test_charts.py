@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import click, until, until_points
 from kernels.analysis.result import Result
-from kernels.model.records import State
+from kernels.records import State
 from kernels.report.exports import export
 from kernels.storage import store
 from tests.dashboard.driving import (

@@ -3,8 +3,8 @@
 Each gives what it found, or raises WrongResult.
 """
 
-from ..answers import Answer
-from ..workload import Facts, Workload
+from ..values.answers import Answer
+from ..workloads.workload import Facts, Workload
 from . import draws, probing, reviewing, trials
 from .judging import Judgement
 from .references import FirstVariant, Formula, Reference

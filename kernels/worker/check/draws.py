@@ -3,9 +3,9 @@
 import threading
 import time
 
-from .. import drawing
-from ..answers import Answer
-from ..workload import Facts, WrongResult
+from ..values.answers import Answer
+from ..workloads import drawing
+from ..workloads.workload import Facts, WrongResult
 from . import judging, trials
 from .judging import Expected, Judgement, judge, resembles
 from .references import IN_OTHER_BUFFERS, FirstVariant

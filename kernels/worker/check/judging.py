@@ -9,8 +9,8 @@ import numpy as np
 
 from ...experiment import Expect
 from ...library import Sparse
-from ..answers import Answer, Keyed, Part, Tensors, filled
-from ..precision import Precision
+from ..values.answers import Answer, Keyed, Part, Tensors, filled
+from ..values.precision import Precision
 from . import order, scale, signs, values
 from .values import Finding, Grade, Known, Limits
 

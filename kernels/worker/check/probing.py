@@ -1,8 +1,8 @@
 """Tries a variant that has passed on further inputs, which the user did not ask for."""
 
 from .. import failures
-from ..answers import Answer
-from ..workload import Facts, WrongResult
+from ..values.answers import Answer
+from ..workloads.workload import Facts, WrongResult
 from . import judging, trials
 from .references import FirstVariant
 from .trying import PLAINLY_OFF, Steps, Trying

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...framework import Adapter
-from .. import answers, placement, trees
+from ..values import answers, placement, trees
 from . import trials
 from .staging import Staged
 

@@ -3,8 +3,8 @@
 import time
 from statistics import median
 
-from ..answers import Answer
-from ..workload import Facts, WrongResult
+from ..values.answers import Answer
+from ..workloads.workload import Facts, WrongResult
 from . import reuse, trials
 from .judging import resembles
 from .staging import Staged

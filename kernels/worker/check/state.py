@@ -8,8 +8,9 @@ import numpy as np
 from ... import frameworks
 from ...experiment import Inputs
 from ...framework import Adapter
-from .. import own_modules, placement, trees
-from ..answers import Answer, Keyed, Tensors, key_of
+from ..values import placement, trees
+from ..values.answers import Answer, Keyed, Tensors, key_of
+from ..watching import own_modules
 
 Kind = Literal["input", "weight", "gradient", "scratch"]
 """Scratch is whatever else a setup has made. It is the variant's own affair, unless it stands for one of the rest."""

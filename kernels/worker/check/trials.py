@@ -6,8 +6,8 @@ import numpy as np
 
 from ...draw import cast
 from ...experiment import Inputs
-from .. import placement, trees
-from ..precision import precision_of
+from ..values import placement, trees
+from ..values.precision import precision_of
 
 FIRST, SECOND = "first draw", "second draw"
 WEIGHTS = "weights"

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from ...model import units
-from ..answers import Answer
-from ..workload import Facts, Workload, WrongResult
+from ..values.answers import Answer
+from ..workloads.workload import Facts, Workload, WrongResult
 from .judging import Judgement, Rules, judge
 from .references import About, Reference
 from .staging import Staged, stage

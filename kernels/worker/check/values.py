@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...model import units
-from ..placement import are_equal
-from ..precision import DOUBLE, Precision
+from ..values.placement import are_equal
+from ..values.precision import DOUBLE, Precision
 from . import scale
 
 # An approximation is off by about 5% of the norm at most, and nowhere by half of a value's scale.

@@ -1,0 +1,336 @@
+"""The stored form of a run. A change that old files would not satisfy needs a new FORMAT and a migration."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+
+from .model.cases import CASE
+from .model.messages import TIMED, Outcome, split_environment
+from .request import MAX_POINTS, Line, Request
+
+FORMAT = 3
+RUN_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"
+
+Status = Literal["waiting", "running", "done", "stopped", "interrupted", "failed"]
+Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+Amount = Annotated[float, Field(ge=0, le=1e30)]
+Rate = Annotated[float, Field(ge=1, le=1e30)]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Sample(NamedTuple):
+    block: Count
+    round: Count
+    calls: Annotated[int, Field(ge=1, lt=2**31)]
+    seconds: Seconds
+    visit: Count = 0
+    """Blocks of one visit were timed one after another. Other cases may have come between two visits."""
+    faults: tuple[Count, Count] | None = None
+    """The page faults of all its calls, where the system counts them: in the process, and in the calling thread."""
+
+
+class Machine(Stored):
+    cpu: str
+    cores: int
+    memory_bytes: Count
+    gpus: list[str]
+    driver: str | None
+    system: str
+    versions: dict[str, str]
+
+
+class Source(Stored):
+    variant: str
+    framework: str
+    code: str
+    support: list[str] = []
+
+
+class CaseWork(Stored):
+    shapes: str
+    bytes_moved: Amount
+    flops: Amount
+
+
+class Header(Stored):
+    format: int = FORMAT
+    run: str = Field(pattern=RUN_ID)
+    created: AwareDatetime = Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))
+    """Within what every system can show as local time."""
+    title: str
+    request: Request
+    machine: Machine
+    palette: list[str]
+    """Every variant's name, selected or not, so that each keeps its colour from run to run."""
+    sources: list[Source]
+    inputs_source: list[str] = []
+    """The definitions that make an experiment's inputs."""
+    reference_source: list[str] = []
+    """Those of its reference, the last of which is named `reference`."""
+    exact: bool = False
+    """Its values are only moved, so they are checked with no tolerance."""
+    inputs_code: str = ""
+    """The user's code that makes the inputs."""
+    notes: list[str] = []
+    check: Literal["values", "any-order", "shape"] = "values"
+    differentiated: list[str] | None = None
+    tolerance: Amount | None = None
+    """In place of the dtype's own."""
+    on_host: list[str] = []
+    dtype_axis: str = ""
+    """The axis that gives the data's dtype, where the run's does not."""
+    work: list[CaseWork] = []
+    """One for each case. Empty for a user's code, whose work is not known beforehand."""
+
+    @model_validator(mode="after")
+    def _cases_agree(self) -> Self:
+        grid = self.request.grid()
+        if not 0 < grid.count <= MAX_POINTS or len(self.work) not in (0, grid.count):
+            raise ValueError("the cases do not match the sweep")
+        if grid.named and any(name not in grid.named for name in grid.sweep.get(CASE, [grid.fixed.get(CASE)])):
+            raise ValueError("a named case has no values")
+        return self
+
+
+class BackendFacts(Stored):
+    kind: Literal["backend"] = "backend"
+    name: str
+    available: bool
+    device: str | None = None
+    software: bool = False
+    reason: str | None = None
+    note: str | None = None
+    no_gpu_found: bool = False
+    """It ran on the CPU because its framework found no GPU to try."""
+    version: str | None = None
+    threads: int | None = None
+    tf32: bool | None = None
+    gpu_uuid: str | None = Field(default=None, exclude=True)
+    empty_call_s: Seconds | None = None
+    fault_s: Seconds | None = None
+    """What one page fault costs."""
+    python: str | None = None
+    """The interpreter as the user gave it, unless it is the one that runs Kernel Race."""
+    versions: dict[str, str] = {}
+    """In such an interpreter: of Python, NumPy and the frameworks, and of any package that differs between them."""
+
+    @property
+    def label(self) -> str:
+        plain = split_environment(self.name)[0]
+        return f"{plain} (software renderer)" if self.software else plain
+
+
+class Lineup(Stored):
+    kind: Literal["lineup"] = "lineup"
+    lines: list[Line]
+    reference: Line | None = None
+    """Whose result the others are checked against, whether or not it races. None where the subject has its own."""
+    backward_reference: Line | None = None
+    """The same in backward passes, which not every framework can run."""
+
+
+class ResultFacts(Stored):
+    """What the check showed."""
+
+    check: Literal["passed", "properties", "reference", "unchecked", "off"] = "unchecked"
+    shares_input: bool | None = None
+    contiguous: bool | None = None
+    preallocated: bool = False
+    crosses_bus: bool = False
+    """It ran on a GPU, and an input or its result is on the host."""
+    changes_inputs: bool = False
+    order_kept: bool | None = None
+    input_bytes: Count = 0
+    output_bytes: Count = 0
+    input_dtypes: list[str] = []
+    """Those of a user's inputs, the one that names the point first."""
+    setup_changes_inputs: bool = False
+    returns_early: bool = False
+    """Its result may not be ready when it returns, so each call is followed by a wait on it."""
+    error_against: Literal["float64", "reference"] | None = None
+    passing_input: str | None = None
+    """An input that would pass the check as it is."""
+    recast_input: str | None = None
+    """An input that was made in half precision, and cast to the run's dtype like the rest."""
+    answer_changes: bool = False
+    reuses_answer: bool = False
+    follows_inputs: bool = False
+    """New values in its inputs' buffers changed its answer."""
+    setup_s: Amount | None = None
+    """How long its setup works on the inputs, where its answer rests on that."""
+    least_tolerance: Amount | None = None
+    """For an approximation, the one that would admit it."""
+    fails_on: list[str] = []
+    """The further inputs on which it differs from the reference, as worker/check/trials.py names them."""
+    unchecked: dict[str, str] = {}
+    """The parts whose values could not be compared, each with why: unstable, signs, random or reshaped."""
+
+
+class Measured(Stored):
+    """A later one for the same line and case takes its place."""
+
+    kind: Literal["point"] = "point"
+    line: Line
+    case: Count
+    """An index into the request's cases, or the number of an added one."""
+    outcome: Outcome = "ok"
+    reason: str | None = None
+    first_call_s: Seconds | None = None
+    facts: ResultFacts = ResultFacts()
+    error: Amount | None = None
+    peak_bytes: Count | None = None
+    on_fresh_memory: Rate | None = None
+    """How many times as long a call took once malloc had given its temporaries back. Only where that could matter."""
+    ran_with: dict[str, str] = {}
+    """The settings in which it differs from the run's."""
+    own_worker: bool = False
+    notes: list[str] = []
+    samples: list[Sample] = []
+
+    @model_validator(mode="after")
+    def _timed_has_samples(self) -> Self:
+        if self.outcome in TIMED and not self.samples:
+            raise ValueError(f"an {self.outcome} point has no samples")
+        return self
+
+
+class MoreSamples(Stored):
+    """From a later visit to a point."""
+
+    kind: Literal["samples"] = "samples"
+    line: Line
+    case: Count
+    samples: list[Sample]
+
+
+class Retrial(Stored):
+    """A line that seemed slower was timed again in fresh workers, from this block on."""
+
+    kind: Literal["retrial"] = "retrial"
+    line: Line
+    case: Count
+    first_block: Count
+
+
+class AddedCase(Stored):
+    """A further value of the one swept axis. It is numbered after the request's cases."""
+
+    kind: Literal["case"] = "case"
+    case: Count
+    value: int | float
+    work: CaseWork | None = None
+
+
+class Conditions(Stored):
+    """What else the machine did while one case was sampled."""
+
+    kind: Literal["conditions"] = "conditions"
+    case: Count
+    seconds: Amount
+    other_cpu_seconds: Amount
+    other_gpu_processes: Count = 0
+    throttled_by: list[str] = []
+
+
+class Modules(Stored):
+    """The user's own modules that the code imported, each with the SHA-256 of its file."""
+
+    kind: Literal["modules"] = "modules"
+    hashes: dict[str, str]
+
+
+class Step(Stored):
+    name: str
+    share: Amount
+
+
+class Copy(Stored):
+    inside: str
+    broadcast: bool
+    bytes: Count
+
+
+class Profile(Stored):
+    peak_bytes: Count | None = None
+    calls: Count | None = None
+    operators: list[Step] = []
+    gpu_kernels: list[Step] = []
+    hidden_copies: list[Copy] = []
+    asked_copies: list[Copy] = []
+    """Those of operators that are called in order to copy."""
+    host_waits: list[str] = []
+    failure: str | None = None
+
+
+class Explained(Stored):
+    kind: Literal["explained"] = "explained"
+    line: Line
+    case: Count
+    profile: Profile
+
+
+class Ceilings(Stored):
+    kind: Literal["ceilings"] = "ceilings"
+    backend: str
+    launch_s: Seconds
+    copy_rates: list[tuple[Count, Rate]] = Field(min_length=1)
+    """Bytes read plus written by one copy, and those bytes per second."""
+    flop_rates: dict[str, Rate]
+
+
+class NoCeilings(Stored):
+    kind: Literal["no ceilings"] = "no ceilings"
+    backend: str
+    reason: str
+
+
+Record = Annotated[
+    BackendFacts
+    | Lineup
+    | Measured
+    | MoreSamples
+    | Retrial
+    | AddedCase
+    | Conditions
+    | Modules
+    | Explained
+    | Ceilings
+    | NoCeilings,
+    Field(discriminator="kind"),
+]
+RECORD: TypeAdapter[Record] = TypeAdapter(Record)
+
+
+class State(Stored):
+    status: Status
+    message: str = ""
+    progress: float = 0
+    owner: tuple[int, float] | None = None
+    """The runner's process number and start time, by which a reader can tell that it has died."""
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("waiting", "running")
+
+
+class Notes(Stored):
+    label: str = ""
+    note: str = ""
+    imported: bool = False
+    baseline: str = ""
+    view: str = ""
+    case: str = ""
+    """These three are as its sender saw an imported run, which opens that way."""
+
+
+class Run(Stored):
+    header: Header
+    state: State
+    notes: Notes
+    records: list[Record]
+    unreadable_lines: Count = 0

@@ -1,0 +1,143 @@
+"""What to race. Pages and the command line both write one, and every run stores its own."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
+
+from .backend import Backend
+from .model.cases import Grid, Sweep
+from .model.comparison import Comparison, StoredValue
+from .model.errors import Refused, first_problem, unknown
+from .model.messages import Clock, in_environment, split_environment
+from .model.units import Params
+
+CLOCK_NAMES = {
+    "batch": "wall time of a batch, then a wait",
+    "each": "wall time with a wait after each call",
+    "device": "device time",
+}
+MAX_VALUES = 200
+MAX_POINTS = 2000
+MAX_PYTHONS = 8
+Failure = Literal["slower", "wrong", "error"]
+
+
+class Line(NamedTuple):
+    variant: str
+    backend: str
+    """With the number of its environment, if it has one."""
+
+    @property
+    def plain_backend(self) -> str:
+        return split_environment(self.backend)[0]
+
+    @property
+    def environment(self) -> int:
+        return split_environment(self.backend)[1]
+
+    def in_environment(self, number: int) -> "Line":
+        return Line(self.variant, in_environment(self.backend, number))
+
+
+def pick_line(lines: Sequence[Line], choice: str) -> Line:
+    """Read V or V@B. Either side may name a framework where the other names a device."""
+    for line in lines:
+        if line.variant == choice:
+            return line
+    variant, _, name = choice.rpartition("@")
+    for line in lines:
+        if line.variant == variant:
+            wanted, backend = Backend.parse(name), Backend.parse(line.backend)
+            if (wanted.covers(backend) or backend.covers(wanted)) and wanted.python in (0, backend.python):
+                return line
+    raise unknown("baseline", choice, (f"{line.variant}@{line.backend}" for line in lines))
+
+
+class Python(BaseModel):
+    """The interpreter of another environment."""
+
+    model_config = ConfigDict(frozen=True)
+
+    given: str
+    path: str
+
+
+class Request(BaseModel):
+    """Whatever is left empty, `plan.complete` fills in."""
+
+    model_config = ConfigDict(allow_inf_nan=False, frozen=True)
+
+    experiment: str = ""
+    comparison: Comparison | None = None
+    functions: Comparison | None = None
+    """Those of a call from Python. Their code is only for reading: what ran was never stored."""
+    folder: str = ""
+    """Where a comparison's paths and imports start. Empty for the runner's working folder."""
+    variants: list[str] = []
+    backends: list[str] = []
+    pythons: list[Python] = Field(default=[], max_length=MAX_PYTHONS)
+    """Every line runs in each of these, unless its variant names its own."""
+    card: int = Field(default=0, ge=0, lt=100)
+    fixed: dict[str, StoredValue] = {}
+    sweep: dict[str, list[StoredValue]] = {}
+    """Every combination is a case. An axis with no values gets its usual ones."""
+    named_cases: dict[str, dict[str, StoredValue]] = {}
+    """What each value of the axis `case` stands for."""
+    baseline: str = ""
+    dtype: str = ""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    tf32: bool = False
+    clock: Clock = "batch"
+    cache: Literal["warm", "cold"] = "warm"
+    budget: float = Field(default=0.2, gt=0, le=600)
+    timeout: float = Field(default=30, gt=0, le=86_400)
+    margin: float = Field(default=0.03, gt=0, le=1)
+    stop_early: bool = True
+    explain: bool = False
+    crossover: bool = False
+    fail_if: list[Failure] = []
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @field_serializer("sweep", when_used="json")
+    def _sweep_as_pairs(self, sweep: Sweep) -> list[tuple[str, list]]:
+        """The axes' order numbers the cases, and tools feel free to sort the keys of a JSON object."""
+        return list(sweep.items())
+
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _sweep_from_pairs(cls, sweep: Any) -> Any:
+        is_pairs = isinstance(sweep, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in sweep)
+        return {str(axis): values for axis, values in sweep} if is_pairs else sweep
+
+    @classmethod
+    def of(cls, **fields: Any) -> "Request":
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            raise Refused(f"Bad {first_problem(error)}. Change it and run again.") from None
+
+    def changed(self, **fields: Any) -> "Request":
+        return self.of(**{**dict(self), **fields})
+
+    def twin(self, line: Line, number: int = 1) -> Line | None:
+        """The same line in that environment, where several are raced against each other."""
+        count = len(self.pythons)
+        return line.in_environment(number) if count > 1 and 0 < line.environment <= count >= number > 0 else None
+
+    def written(self) -> Comparison | None:
+        """What the user wrote, in a file or as functions."""
+        return self.comparison or self.functions
+
+    def variables(self) -> list[tuple[str, str]]:
+        """The names and values under its variants' `env`."""
+        return [pair for each in (self.comparison.variants if self.comparison else []) for pair in each.env.items()]
+
+    def grid(self) -> Grid:
+        return Grid(self.sweep, self.fixed, self.named_cases)
+
+    def dtype_at(self, params: Params) -> str:
+        return str(params.get("dtype", self.dtype))
+
+    def dtypes(self) -> list[str]:
+        return list(dict.fromkeys(map(self.dtype_at, self.grid().cases)))

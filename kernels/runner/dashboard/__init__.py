@@ -1,0 +1,1 @@
+"""The runner that a dashboard keeps warm between requests."""

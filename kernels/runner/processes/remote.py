@@ -1,0 +1,259 @@
+"""The runner's handle on one worker process: asking it, timing it out and pausing it."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import queue
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from ... import frameworks
+from ...backend import Backend
+from ...hardware import nvidia, resources
+from ...model import units
+from ...model.errors import Refused
+from ...model.messages import WorkerSetup
+from ...records import BackendFacts, Outcome
+from .reaper import MARK, kill_family
+from .spawn import spawn
+
+_START_SECONDS = 180
+_POLL_SECONDS = 0.1
+# A poll that took longer than this was held up by Ctrl-Z or the like, which is not the call's time.
+_LONGEST_POLL_SECONDS = 0.2
+# After Stop, a call that ends within this keeps its worker warm.
+_GRACE_SECONDS = 1.0
+_LOW_MEMORY_BYTES = 2**29
+_LONGEST_COMPILE_SECONDS = 600
+# Each would change the speed of any framework's CUDA calls in silence.
+_REMOVED_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE")
+
+
+class Stopped(Exception):
+    pass
+
+
+class Failed(Exception):
+    def __init__(self, outcome: Outcome, reason: str, trace: str = "", error: float | None = None) -> None:
+        """`trace` is the worker's traceback, or its last output. `error` is how far off a wrong result was."""
+        super().__init__(reason)
+        self.outcome, self.reason, self.trace, self.error = outcome, reason, trace, error
+
+
+def scratch_refusal(cause: object) -> Refused:
+    return Refused(
+        f"The temporary folder in {tempfile.gettempdir()} is full, or was removed during the run ({cause}). "
+        "Free some space there or set TMPDIR to another folder, and run again."
+    )
+
+
+def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
+    variables: dict[str, str | None] = {**os.environ, **dict.fromkeys(_REMOVED_VARIABLES)}
+    for framework in frameworks.registry().values():
+        variables |= {**framework.environment, **dict.fromkeys(framework.thread_variables, str(setup.threads))}
+    variables |= dict.fromkeys(resources.THREAD_VARIABLES, str(setup.threads))
+    variables |= backend.environment()
+    variables |= setup.env
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+class Worker:
+    def __init__(self, setup: WorkerSetup, should_stop: Callable[[], bool]) -> None:
+        self.backend, self.setup, self._should_stop = Backend.parse(setup.backend), setup, should_stop
+        self.mark = secrets.token_hex(8)
+        self._child = spawn(
+            "worker.main",
+            json.dumps(dataclasses.asdict(setup)),
+            python=setup.python,
+            env=_environment(self.backend, setup) | {MARK: self.mark},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+        self.process = psutil.Process(self._child.pid)
+        self._answers: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._last_words = b""
+        self._facts: BackendFacts | None = None
+        self.start_failure: Failed | None = None
+        self._paused: list[psutil.Process] = []
+        self._family = [self.process]
+        for reader in (self._read_answers, self._read_errors):
+            threading.Thread(target=reader, daemon=True).start()
+        self.imported = self._is_opening = False
+        self._send("import_framework", {})
+
+    def open(self) -> None:
+        """Let it open its device, and do not wait for that."""
+        if not self._is_opening:
+            self._is_opening = True
+            self._send("hello", {})
+
+    def wait_for_import(self) -> None:
+        if not self.imported:
+            self.resume()
+            self._receive(_START_SECONDS, starting=True)
+            self.imported = True
+
+    def _read_answers(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as pipe:
+            for line in pipe:
+                if line.startswith(b'{"answer"') and line.endswith(b"\n"):  # Python's own start-up may print.
+                    self._answers.put(json.loads(line)["answer"])
+        self._answers.put(None)
+
+    def _read_errors(self) -> None:
+        assert self._child.stderr
+        with self._child.stderr as pipe:
+            while chunk := os.read(pipe.fileno(), 2**16):
+                self._last_words = (self._last_words + chunk)[-2000:]
+
+    def _send(self, command: str, arguments: dict[str, Any]) -> None:
+        assert self._child.stdin
+        with contextlib.suppress(OSError, ValueError):  # A dead worker shows when its answer is read.
+            self._child.stdin.write(json.dumps([command, arguments]).encode() + b"\n")
+            self._child.stdin.flush()
+
+    @property
+    def alive(self) -> bool:
+        return self._child.poll() is None
+
+    @property
+    def opened(self) -> bool:
+        return self._facts is not None
+
+    def cpu_seconds(self) -> float:
+        with contextlib.suppress(psutil.Error):
+            return float(sum(sum(member.cpu_times()[:2]) for member in self._family))
+        return 0.0
+
+    def last_core(self) -> int | None:
+        """Where the system last ran it, if the system tells."""
+        if sys.platform == "linux":
+            with contextlib.suppress(psutil.Error):
+                return int(self.process.cpu_num())
+        return None
+
+    def _death(self) -> Failed:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(1)
+        self.kill()
+        code = self._child.returncode
+        cause = f"{signal.strsignal(-code)} (signal {-code})" if code < 0 else f"exit status {code}"
+        if code == -9:
+            cause += ", which often means that memory ran out"
+        words = self._last_words.decode(errors="replace").strip().splitlines()
+        last = f" It last wrote: {words[-1][:200]}" if words else ""
+        return Failed("crashed", f"The worker died: {cause}.{last}", "\n".join(words))
+
+    def _exhausts_memory(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return resources.free_memory() < _LOW_MEMORY_BYTES < sum(m.memory_info().rss for m in self._family) / 2
+        return False
+
+    def _receive(self, timeout: float, starting: bool = False) -> Any:
+        now, polled_at, deadline, give_up = 0.0, time.monotonic(), timeout, None
+        while True:
+            report = None
+            with contextlib.suppress(queue.Empty):
+                report = answer = self._answers.get(timeout=_POLL_SECONDS)
+                if answer is None or not answer.keys() & {"compiling", "time_left", "working"}:
+                    break
+            now += min(time.monotonic() - polled_at, _LONGEST_POLL_SECONDS)
+            polled_at = time.monotonic()
+            if report:
+                timeout = report.get("time_left", timeout)
+                start = min(now + _GRACE_SECONDS, _LONGEST_COMPILE_SECONDS) if "compiling" in report else now
+                deadline = start + timeout
+            if give_up is None and self._should_stop():
+                if starting:
+                    raise Stopped  # Let it finish starting, for the next request.
+                give_up = now + _GRACE_SECONDS
+            if give_up is not None and now > give_up:
+                self.kill()
+                raise Stopped
+            if not self.alive and self._answers.empty():
+                raise self._death()
+            if now > deadline and self._answers.empty():
+                self.kill()
+                raise Failed(
+                    "timeout",
+                    f"It did not end within {units.duration(timeout)}. Raise the timeout, or use a smaller size.",
+                )
+            if self._exhausts_memory():
+                self.kill()
+                raise Failed("out_of_memory", "It was about to use all of the machine's memory. Use a smaller size.")
+        if answer is None:
+            raise self._death()
+        if "outcome" in answer:
+            if answer["lost_scratch"]:
+                raise scratch_refusal(answer["reason"])
+            if answer["spoilt"]:
+                self.kill()
+            raise Failed(answer["outcome"], answer["reason"], answer["trace"], answer["error"])
+        return answer["value"]
+
+    def facts(self) -> BackendFacts:
+        """Waits until the backend has opened."""
+        if self._facts is None:
+            try:
+                self.open()
+                self.wait_for_import()
+                self.resume()
+                self._facts = BackendFacts.model_validate(self._receive(_START_SECONDS, starting=True))
+                if os.name == "nt":  # There a virtual environment's python.exe only launches the real one.
+                    self._family += self.process.children()
+            except Failed as failure:
+                self.kill()
+                self.start_failure = failure
+                self._facts = BackendFacts(name=self.backend.name, available=False, reason=self._remedied(failure))
+        return self._facts
+
+    def _remedied(self, failure: Failed) -> str:
+        if self.backend.lacks_display:
+            return "OpenGL needs a display. Start from a desktop session, or under xvfb-run."
+        if self.backend.device == "cuda" and (card := nvidia.visible_card(self.backend.card)) and card.exclusive:
+            return (
+                "The card admits one process at a time, and each backend is a process. Race one backend on it, "
+                f"or have its mode changed with nvidia-smi -c DEFAULT. {failure.reason}"
+            )
+        if failure.outcome == "unsupported" and self.backend.device not in ("vulkan", "opengl"):
+            return failure.reason
+        api = "ROCm" if self.backend.device == "cuda" and self.backend.traits.is_for_rocm() else self.backend.device
+        driver = "" if api == "cpu" else f"install the {api} driver or "
+        return f"It did not start, so {driver}reinstall {self.backend.framework}. {failure.reason}"
+
+    def ask(self, command: str, timeout: float, **arguments: Any) -> Any:
+        if not (facts := self.facts()).available:
+            raise Failed("unsupported", facts.reason or "")
+        self.resume()
+        self._send(command, arguments)
+        return self._receive(timeout)
+
+    def pause(self) -> None:
+        if not self._paused:
+            self._paused = list(self._family)
+            for member in self._paused:
+                with contextlib.suppress(psutil.Error):
+                    member.suspend()
+
+    def resume(self) -> None:
+        while self._paused:
+            with contextlib.suppress(psutil.Error):
+                self._paused.pop().resume()
+
+    def kill(self) -> None:
+        kill_family(self.process, self.mark)
+        self._child.wait()
+        with contextlib.suppress(OSError):
+            assert self._child.stdin
+            self._child.stdin.close()

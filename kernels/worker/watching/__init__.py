@@ -1,0 +1,1 @@
+"""What a user's code does to its process: imports, settings, replaced functions and compiling."""

@@ -1,0 +1,1 @@
+"""What is raced, as a worker runs it: an experiment, a comparison or a caller's functions."""

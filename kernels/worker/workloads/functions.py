@@ -1,0 +1,142 @@
+"""A Python caller's functions at one case. They arrive as pickles in the pool's temporary folder."""
+
+import inspect
+import itertools
+import json
+import pickle
+import sys
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...experiment import Inputs
+from ...framework import Adapter
+from ...model.messages import Job
+from ..values import trees
+from ..values.answers import library_of
+from .comparison import ComparisonWorkload
+from .snippets import Snippet, Wait
+from .workload import CannotRun, Facts
+
+FOLDER, ABOUT, INPUTS, COMPARE = "functions", "about.json", "inputs", "compare"
+_IN_THE_CALLER = "kernelrace.kernels."
+
+
+def _wanted(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters
+    takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+    return {name: value for name, value in offered.items() if takes_all or name in parameters}
+
+
+def arguments(inputs: Any, params: Mapping[str, Any]) -> tuple[tuple, dict[str, Any]]:
+    """The positional ones and the keywords, from a function of the axes that it names, or from fixed values."""
+    if callable(inputs):
+        inputs = inputs(**_wanted(inputs, params))
+    if isinstance(inputs, dict):
+        return (), inputs
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
+
+
+def _captured(function: Any) -> Inputs:
+    """What it closes over, so that the weights among that get their gradients cleared and checked."""
+    if inspect.ismethod(function):
+        return {"self": function.__self__}
+    if not inspect.isfunction(function := inspect.unwrap(function)):
+        return {}
+    found = inspect.getclosurevars(function)
+    return {**found.globals, **found.nonlocals}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """This package has another name in the caller."""
+        if module.startswith(_IN_THE_CALLER):
+            module = f"{__name__.partition('.')[0]}.{module.removeprefix(_IN_THE_CALLER)}"
+        return super().find_class(module, name)
+
+
+class _Function(Snippet):
+    def __init__(self, name: str, function: Callable[..., Any], positional: list[str], keywords: list[str]) -> None:
+        self._function, self._positional, self._keywords = function, positional, keywords
+        captured = {f"{name}'s {each}": value for each, value in _captured(function).items()}
+        self._names = {**captured, "function": function}
+
+    def set_up(self, offered: dict[str, Any], data: Collection[str] = (), wait: Wait = lambda: None) -> float:
+        self._names = offered | self._names | {name: offered[name] for name in [*self._positional, *self._keywords]}
+        return 0
+
+    def functions(self) -> tuple[Any, Any]:
+        function, positional = self._function, tuple(self._names[name] for name in self._positional)
+        keywords = {name: self._names[name] for name in self._keywords}
+
+        def loop(calls: int) -> Any:
+            for _ in itertools.repeat(None, calls - 1):
+                function(*positional, **keywords)
+            return function(*positional, **keywords)
+
+        return lambda: function(*positional, **keywords), loop
+
+
+class FunctionsWorkload(ComparisonWorkload):
+    def __init__(self, adapter: Adapter, job: Job) -> None:
+        self._folder = Path(job.scratch).parent / FOLDER
+        self._about = json.loads((self._folder / ABOUT).read_bytes())
+        if self._about["python"] != list(sys.version_info[:2]):
+            wanted = ".".join(map(str, self._about["python"]))
+            raise CannotRun(
+                f"A function can be sent only to Python {wanted}, like the caller's. Use a comparison file."
+            )
+        # The folder itself holds cloudpickle, for an environment that lacks it.
+        sys.path += [entry for entry in [*self._about["path"], str(self._folder)] if entry not in sys.path]
+        super().__init__(adapter, job)
+
+    def _received(self, name: str) -> Any:
+        if problem := self._about["problems"].get(name):
+            raise CannotRun(problem)
+        try:
+            with (self._folder / f"{name}.pickle").open("rb") as file:
+                return _Unpickler(file).load()
+        except (ImportError, AttributeError) as error:
+            raise CannotRun(f"A worker cannot rebuild it: {error}. Make what it uses importable there.") from None
+
+    def _define_inputs(self, names: Inputs) -> None:
+        positional, keywords = arguments(self._received(INPUTS), self.job.params)
+        unnamed = (f"argument {number}" for number in itertools.count(len(self._about["parameters"]) + 1))
+        named = dict(zip(itertools.chain(self._about["parameters"], unnamed), positional, strict=False))
+        self._positional, self._keywords = list(named), list(keywords)
+        names |= named | keywords
+        tensors = (
+            leaf for leaf in trees.leaves([positional, keywords]) if isinstance(leaf, np.ndarray) or library_of(leaf)
+        )
+        self._made_in = {self.adapter.dtype_name(tensor) for tensor in tensors}
+
+    def _snippet(self, variant: str) -> Snippet:
+        function = self._received(str([each["name"] for each in self.job.subject["variants"]].index(variant)))
+        return _Function(variant, self.adapter.adopt(function, self.job.dtype), self._positional, self._keywords)
+
+    def _snippet_for(self, variant: str, afresh: bool) -> Snippet:
+        """No setup starts a function's own state again, so that takes a new copy of it."""
+        kept = super()._snippet_for(variant, afresh)
+        return self._snippet(variant) if afresh else kept
+
+    def _compared(self, result: Any, values: Inputs) -> Any:
+        if not (self._folder / f"{COMPARE}.pickle").exists():
+            return super()._compared(result, values)
+        compare = self._received(COMPARE)
+        return compare(result, **_wanted(compare, {name: values[name] for name in values if name not in ("np", "rng")}))
+
+    def other_input(self, variant: str, reference: str) -> str | None:
+        """Every function gets the same arguments."""
+        return None
+
+    def facts(self) -> Facts:
+        if cast := sorted(name for name in self._made_in if "float" in name and name != self.job.dtype):
+            self.adapter.notes.append(
+                f"Its {cast[0]} inputs were cast to {self.job.dtype}. List them under host to keep them."
+            )
+        return super().facts()
+
+
+workload = FunctionsWorkload

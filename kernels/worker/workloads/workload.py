@@ -1,0 +1,133 @@
+"""A subject at one case, as a worker sees it. Each kind has a module here whose `workload` is its class."""
+
+import dataclasses
+import importlib
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ...experiment import Inputs
+from ...framework import Adapter
+from ...model.messages import PASS, Job
+from ..timing.clocks import Built, looped
+from ..values import placement
+from ..values.answers import Answer, Called
+from .passes import Passes
+
+Facts = dict[str, Any]
+"""The fields of records.ResultFacts, `error`, and for an approximation its reason as `approximate`."""
+# Far from the seeds of a setup and of calls, which follow the inputs' own.
+SECOND_SEED = 1_000_003
+
+
+class CannotRun(Exception):
+    """An error whose message already names the cause and the remedy."""
+
+
+class WrongResult(Exception):
+    def __init__(self, reason: str, error: float | None = None) -> None:
+        super().__init__(reason)
+        self.error = error
+
+
+class Workload(ABC):
+    originals: Inputs
+    """The inputs as they were drawn."""
+    on_host: Sequence[str] = ()
+    refusals: Mapping[str, str] = {}
+    """Parts of error messages that are the answer rather than a fault, each with its reason."""
+    input_dtypes: Sequence[str] = ()
+    own_code = False
+    """A user's code may do anything: change its inputs in a setup, return early, or keep its answer."""
+
+    def __init__(
+        self, adapter: Adapter, job: Job, differentiated: Sequence[str] | None = None, any_order: bool = False
+    ) -> None:
+        self.adapter, self.job = adapter, job
+        self.framework = adapter.framework.variants_of or adapter.framework.name
+        self.on_step: Callable[[], None] = lambda: None
+        """Before each call that the check makes, so that each has the timeout to itself."""
+        self.setup_seconds: dict[str, list[float]] = defaultdict(list)
+        """What a user's setup spent on the inputs, each time that it has run."""
+        self.passes = Passes(
+            adapter.autograd, adapter.download, job.params.get(PASS), job.seed, job.dtype, differentiated, any_order
+        )
+
+    def placed(self, values: Inputs, dtype: str = "") -> Inputs:
+        """In new buffers, which `own` hands to variants."""
+
+        def on_device(array: np.ndarray) -> Any:
+            tensor = placement.place(self.adapter, array, dtype or self.job.dtype)
+            return tensor if isinstance(tensor, np.ndarray) else placement.Placed(tensor)
+
+        return {
+            name: placement.map_arrays((lambda array: array.copy("K")) if name in self.on_host else on_device, value)
+            for name, value in values.items()
+        }
+
+    def own(self, placed: Inputs, values: Inputs) -> Inputs:
+        copies: dict[int, Any] = {}
+        inputs = {
+            name: placement.own_copy(self.adapter, value, copies, None if name in self.on_host else self.job.dtype)
+            for name, value in placed.items()
+        }
+        self.passes.track({name: () if name in self.on_host else value for name, value in inputs.items()})
+        return inputs
+
+    def prepare(self, variant: str, inputs: Inputs, label: str = "", afresh: bool = False) -> Built:
+        """A variant as it is timed: built, compiled if the backend does that, and made into its pass.
+
+        `label` names the inputs' values, unless they are those that it is timed on.
+        """
+        try:
+            built = self.build(variant, inputs, label, afresh)
+        finally:
+            self.adapter.require_intact()
+        for wrap in (self.adapter.compiled, self.adapter.awaited):
+            if wrapped := wrap(built.once):
+                built = dataclasses.replace(built, once=wrapped, loop=looped(wrapped))
+        return self.passes.wrap("" if label else variant, built, inputs)
+
+    @abstractmethod
+    def build(self, variant: str, inputs: Inputs, label: str, afresh: bool) -> Built: ...
+
+    @abstractmethod
+    def draw_again(self) -> Inputs:
+        """With another seed, so that the new values keep whatever rules the inputs have."""
+
+    @abstractmethod
+    def read(self, called: Called, values: Inputs) -> Answer:
+        """What is compared of a call on these values."""
+
+    @abstractmethod
+    def check_of(self, variant: str) -> tuple[str, float | None, bool]:
+        """Which check it gets (values, any-order, shape or off), its own tolerance, and whether it must be exact."""
+
+    def facts(self) -> Facts:
+        """Of the inputs."""
+        return {}
+
+    def seed(self, number: int = 0) -> None:
+        """Before a call."""
+        return
+
+    def formula(self, values: Inputs) -> Answer:
+        """The right answer, for a subject that knows it."""
+        raise NotImplementedError
+
+    def in_float64(self, variant: str, inputs: Inputs) -> AbstractContextManager[tuple[Built, Inputs]]:
+        """For a subject whose reference is a variant: that variant, and its inputs, with every float widened."""
+        raise NotImplementedError
+
+    def other_input(self, variant: str, reference: str) -> str | None:
+        """An input that may be derived from another, so that new values in one would part the two variants."""
+        return None
+
+
+def open_workload(adapter: Adapter, job: Job) -> Workload:
+    workload: Workload = importlib.import_module(f".{job.workload}", __package__).workload(adapter, job)
+    return workload
