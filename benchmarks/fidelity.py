@@ -40,7 +40,7 @@ for _ in sys.stdin:
     repeats = max(6, int(0.2 / timer.timeit(calls)))
     print(statistics.median(timer.repeat(repeats, calls)) / calls, flush=True)
 """
-PRODUCT = Request(experiment="matmul", variants=["library"], backends=["torch:cpu"], fixed=dict.fromkeys("mkn", 384))
+PRODUCT = Request.of(experiment="matmul", variants=["library"], backends=["torch:cpu"], fixed=dict.fromkeys("mkn", 384))
 SWEEP = PRODUCT.changed(fixed={"k": 384, "n": 384}, sweep={"m": [128, 256, 384, 512]})
 
 

@@ -9,7 +9,7 @@ from torch.utils.benchmark import Timer
 from benchmarks.common import CONDITIONS, load, race, repeated, report, scratch_store
 from kernels.request import Request
 
-SETTINGS = Request(threads=1, backends=["torch:cpu"])
+SETTINGS = Request.of(threads=1, backends=["torch:cpu"])
 PRODUCTS = "for _ in range({}): a @ b"
 CASES = {
     "identical products": ((96, 96), PRODUCTS.format(10), PRODUCTS.format(10)),

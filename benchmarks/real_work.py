@@ -126,7 +126,7 @@ def to_the_loops_state(point: Point, turns: list[Turn]) -> float:
 
 
 def trials(comparison: Comparison, fixed: Params) -> list[Trial]:
-    request = Request(comparison=comparison, fixed=fixed, backends=["torch:cpu"], budget=1)
+    request = Request.of(comparison=comparison, fixed=fixed, backends=["torch:cpu"], budget=1)
     (params,) = header.describe(request).request.grid().cases
     with plain_loops(comparison, params) as peers:
         before, result, after = plain_turns(peers), race(request), plain_turns(peers)

@@ -4,43 +4,63 @@ import functools
 import importlib.metadata
 import importlib.util
 import os
+import re
 import sys
 import time
-from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic_core import core_schema
 
 from .framework import Framework
 from .frameworks import registry
 from .hardware import amd, nvidia
 from .model.errors import unknown
-from .model.messages import in_environment, split_environment
+from .model.messages import WorkerSetup
 
-NAMES = [f"{name}:{device}" for name, framework in registry().items() for device in framework.devices]
+_NAME = re.compile(r"(?P<family>[^:#]*)(:(?P<device>[^:#]+)(:(?P<card>\d{1,2}))?)?(#(?P<python>\d{1,3}))?")
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(str):
+    """A name with its parts. It is stored, shown and compared as the name."""
+
     family: str
-    device: str = ""
+    device: str
     """Empty for the family's best real device."""
-    card: int = 0
-    python: int = 0
-    """The number of its environment, of whose packages nothing is known here. 0 is this one."""
+    card: int
+    python: int
+    """The number of its environment, as in torch:cpu#2. 0 is the one that runs Kernel Race."""
+
+    def __new__(cls, name: str) -> Self:
+        """Takes any name, since a stored run may have a framework that has since been removed."""
+        self = super().__new__(cls, name)
+        parts = found.groupdict("") if (found := _NAME.fullmatch(name)) else {"family": str(name)}
+        self.family, self.device = parts["family"], parts.get("device", "")
+        self.card, self.python = int(parts.get("card") or 0), int(parts.get("python") or 0)
+        return self
 
     @classmethod
-    def parse(cls, name: str) -> "Backend":
-        plain, python = split_environment(name)
-        family, _, rest = plain.partition(":")
-        device, _, card = rest.partition(":")
-        card_fits = not card or (device == "cuda" and card.isdecimal() and len(card) < 3)
-        if family not in registry() or (rest and device not in registry()[family].devices) or not card_fits:
+    def __get_pydantic_core_schema__(cls, _: Any, schema_of: Any) -> Any:
+        return core_schema.no_info_after_validator_function(cls, schema_of(str))
+
+    @classmethod
+    def of(cls, family: str, device: str = "", card: int = 0, python: int = 0) -> Self:
+        return cls(":".join(str(part) for part in (family, device, card) if part) + (f"#{python}" if python else ""))
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        """What a user typed, in its usual spelling. Raises Refused if there is no such backend."""
+        typed = cls(name)
+        devices = registry()[typed.family].devices if typed.family in registry() else None
+        if not devices or typed.device not in ("", *devices) or (typed.card and typed.device != "cuda"):
             raise unknown("backend", name, NAMES)
-        return cls(family, device, int(card or 0), python)
+        return typed.in_environment(typed.python)
+
+    def in_environment(self, number: int) -> Self:
+        return self.of(self.family, self.device, self.card, number)
 
     @property
-    def name(self) -> str:
-        return in_environment(
-            ":".join(str(part) for part in (self.family, self.device, self.card) if part), self.python
-        )
+    def plain(self) -> Self:
+        return self.in_environment(0) if self.python else self
 
     @property
     def traits(self) -> Framework:
@@ -56,12 +76,12 @@ class Backend:
         is_alike = (self.device, self.card) == (other.device, other.card)
         return self.family == other.family and (is_alike or not self.device)
 
-    def candidates(self, card: int = 0) -> list["Backend"]:
+    def candidates(self, card: int = 0) -> list[Self]:
         """What to try, best first. Never empty: the last one supplies the reason if all fail."""
         if self.device:
             return [self]
         options = [
-            Backend(self.family, device, card if device == "cuda" else 0, self.python) for device in self.traits.devices
+            self.of(self.family, device, card if device == "cuda" else 0, self.python) for device in self.traits.devices
         ]
         return [option for option in options[:-1] if not option.obstacle() and not option.lacks_display] + options[-1:]
 
@@ -99,6 +119,12 @@ class Backend:
         cards = amd if self.device == "cuda" and self.traits.is_for_rocm() else nvidia
         shown = cards.only_card(self.card) if self.device == "cuda" else {}
         return {**shown, **self.traits.environment_on.get(self.device, {})}
+
+    def worker_setup(self, threads: int, tf32: bool = False, device_clock: bool = False) -> WorkerSetup:
+        return WorkerSetup(str(self), self.family, self.device, threads, tf32, device_clock)
+
+
+NAMES = [Backend.of(name, device) for name, framework in registry().items() for device in framework.devices]
 
 
 @functools.cache

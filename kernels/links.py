@@ -15,7 +15,7 @@ _SETTINGS = ("dtype", "card", "threads", "tf32", "clock", "cache", "budget", "ti
 
 
 def to_query(request: Request) -> Query:
-    query = {"op": [request.experiment], "variant": request.variants, "backend": request.backends}
+    query = {"op": [request.experiment], "variant": request.variants, "backend": list[str](request.backends)}
     query["sweep"] = [f"{axis}:{','.join(map(str, values))}" for axis, values in request.sweep.items()]
     query |= {axis: [str(value)] for axis, value in request.fixed.items()}
     usual, given = plan.complete(Request(experiment=request.experiment)), request.model_dump(exclude_none=True)

@@ -5,8 +5,9 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
+from .backend import Backend
 from .model.cases import CASE
-from .model.messages import TIMED, Outcome, split_environment
+from .model.messages import TIMED, Outcome
 from .request import MAX_POINTS, Line, Request
 
 FORMAT = 3
@@ -99,7 +100,7 @@ class Header(Stored):
 
 class BackendFacts(Stored):
     kind: Literal["backend"] = "backend"
-    name: str
+    name: Backend
     available: bool
     device: str | None = None
     software: bool = False
@@ -121,8 +122,7 @@ class BackendFacts(Stored):
 
     @property
     def label(self) -> str:
-        plain = split_environment(self.name)[0]
-        return f"{plain} (software renderer)" if self.software else plain
+        return f"{self.name.plain} (software renderer)" if self.software else self.name.plain
 
 
 class Lineup(Stored):
@@ -276,7 +276,7 @@ class Explained(Stored):
 
 class Ceilings(Stored):
     kind: Literal["ceilings"] = "ceilings"
-    backend: str
+    backend: Backend
     launch_s: Seconds
     copy_rates: list[tuple[Count, Rate]] = Field(min_length=1)
     """Bytes read plus written by one copy, and those bytes per second."""
@@ -285,7 +285,7 @@ class Ceilings(Stored):
 
 class NoCeilings(Stored):
     kind: Literal["no ceilings"] = "no ceilings"
-    backend: str
+    backend: Backend
     reason: str
 
 

@@ -9,14 +9,9 @@ from .backend import Backend
 from .model.cases import Grid, Sweep
 from .model.comparison import Comparison, StoredValue
 from .model.errors import Refused, first_problem, unknown
-from .model.messages import Clock, in_environment, split_environment
+from .model.messages import Clock
 from .model.units import Params
 
-CLOCK_NAMES = {
-    "batch": "wall time of a batch, then a wait",
-    "each": "wall time with a wait after each call",
-    "device": "device time",
-}
 MAX_VALUES = 200
 MAX_POINTS = 2000
 MAX_PYTHONS = 8
@@ -25,19 +20,15 @@ Failure = Literal["slower", "wrong", "error"]
 
 class Line(NamedTuple):
     variant: str
-    backend: str
-    """With the number of its environment, if it has one."""
+    backend: Backend
 
     @property
-    def plain_backend(self) -> str:
-        return split_environment(self.backend)[0]
-
-    @property
-    def environment(self) -> int:
-        return split_environment(self.backend)[1]
+    def written(self) -> tuple[str, str]:
+        """The variant's name and the framework that it is written for."""
+        return self.variant, self.backend.framework
 
     def in_environment(self, number: int) -> "Line":
-        return Line(self.variant, in_environment(self.backend, number))
+        return Line(self.variant, self.backend.in_environment(number))
 
 
 def pick_line(lines: Sequence[Line], choice: str) -> Line:
@@ -48,7 +39,7 @@ def pick_line(lines: Sequence[Line], choice: str) -> Line:
     variant, _, name = choice.rpartition("@")
     for line in lines:
         if line.variant == variant:
-            wanted, backend = Backend.parse(name), Backend.parse(line.backend)
+            wanted, backend = Backend.parse(name), line.backend
             if (wanted.covers(backend) or backend.covers(wanted)) and wanted.python in (0, backend.python):
                 return line
     raise unknown("baseline", choice, (f"{line.variant}@{line.backend}" for line in lines))
@@ -75,7 +66,7 @@ class Request(BaseModel):
     folder: str = ""
     """Where a comparison's paths and imports start. Empty for the runner's working folder."""
     variants: list[str] = []
-    backends: list[str] = []
+    backends: list[Backend] = []
     pythons: list[Python] = Field(default=[], max_length=MAX_PYTHONS)
     """Every line runs in each of these, unless its variant names its own."""
     card: int = Field(default=0, ge=0, lt=100)
@@ -88,7 +79,7 @@ class Request(BaseModel):
     dtype: str = ""
     threads: int | None = Field(default=None, ge=1, le=1024)
     tf32: bool = False
-    clock: Clock = "batch"
+    clock: Clock = Clock.BATCH
     cache: Literal["warm", "cold"] = "warm"
     budget: float = Field(default=0.2, gt=0, le=600)
     timeout: float = Field(default=30, gt=0, le=86_400)
@@ -123,7 +114,7 @@ class Request(BaseModel):
     def twin(self, line: Line, number: int = 1) -> Line | None:
         """The same line in that environment, where several are raced against each other."""
         count = len(self.pythons)
-        return line.in_environment(number) if count > 1 and 0 < line.environment <= count >= number > 0 else None
+        return line.in_environment(number) if count > 1 and 0 < line.backend.python <= count >= number > 0 else None
 
     def written(self) -> Comparison | None:
         """What the user wrote, in a file or as functions."""

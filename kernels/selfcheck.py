@@ -56,10 +56,15 @@ def small_cases(experiment: Experiment, length: int) -> Iterator[Params]:
 
 
 def check_results(
-    pool: Pool, backend: str, experiment: Experiment, params: Params, dtype: str = "float32", skip: Sequence[str] = ()
+    pool: Pool,
+    backend: Backend,
+    experiment: Experiment,
+    params: Params,
+    dtype: str = "float32",
+    skip: Sequence[str] = (),
 ) -> dict[str, Failed | None]:
     """Each applicable variant's failure, or None where its result is right. Nothing is timed."""
-    framework = Backend.parse(backend).framework
+    framework = backend.framework
     names = [
         v.name for v in experiment.variants if v.framework == framework and v.applies(params) and v.name not in skip
     ]
@@ -78,12 +83,12 @@ def check_results(
         }
 
 
-def _every_result(pool: Pool, backend: str) -> tuple[Literal["pass", "fail"], str]:
+def _every_result(pool: Pool, backend: Backend) -> tuple[Literal["pass", "fail"], str]:
     outcomes: dict[str, Failed | None] = {}
     for experiment in experiments.registry().values():
         seen: list[str] = []
         # Small where Python loops would make torch.compile unroll for minutes.
-        for params in small_cases(experiment, 3 if Backend.parse(backend).traits.compiles_calls else 1031):
+        for params in small_cases(experiment, 3 if backend.traits.compiles_calls else 1031):
             found = check_results(pool, backend, experiment, params, skip=seen)
             outcomes |= {f"{experiment.name} {name}": failure for name, failure in found.items()}
             seen += found
@@ -102,15 +107,15 @@ def _every_result(pool: Pool, backend: str) -> tuple[Literal["pass", "fail"], st
     return ("fail", f"{told} Do not use these: {' '.join(bad)}") if bad else ("pass", told)
 
 
-def twins(backend: str, isolated: bool = False) -> Comparison:
+def twins(backend: Backend, isolated: bool = False) -> Comparison:
     """The same code twice, in one worker or in two."""
-    framework, (setup, code) = Backend.parse(backend).framework, Backend.parse(backend).traits.doubling
+    framework, (setup, code) = backend.framework, backend.traits.doubling
     one = Snippet(name="one", framework=framework, setup=setup, code=code)
     other = one.model_copy(update={"name": "other", "isolate": isolated})
     return Comparison(title="Identical code", inputs="a = rng.random(2**18)", variants=[one, other])
 
 
-def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "unsure"], str]:
+def _against_itself(pool: Pool, backend: Backend) -> tuple[Literal["pass", "fail", "unsure"], str]:
     comparison = twins(backend)
     request = plan.complete(Request(comparison=comparison, backends=[backend], budget=1))
     with contextlib.closing(
@@ -131,9 +136,9 @@ def _against_itself(pool: Pool, backend: str) -> tuple[Literal["pass", "fail", "
     return ("pass", told) if ratio.spread < 0.1 else ("unsure", f"{told} The machine is noisy: close other programs.")
 
 
-def _check_started(pool: Pool, backend: str, label: str) -> Iterator[Check]:
+def _check_started(pool: Pool, backend: Backend, label: str) -> Iterator[Check]:
     yield Check(label, "Every variant's result", *_every_result(pool, backend))
-    if Backend.parse(backend).why_untimed:
+    if backend.why_untimed:
         return
     yield Check(label, "Identical code ties", *_against_itself(pool, backend))
     try:
@@ -153,24 +158,23 @@ def _check_started(pool: Pool, backend: str, label: str) -> Iterator[Check]:
         )
 
 
-def check_backend(pool: Pool, name: str, asked: bool) -> Iterator[Check]:
+def check_backend(pool: Pool, backend: Backend, asked: bool) -> Iterator[Check]:
     """It is probed afresh, and alone, since a card may admit one process at a time."""
-    backend = Backend.parse(name)
     try:
         facts = probes.probe(pool, backend, MachineCache())
         if facts.available:
-            yield from _check_started(pool, name, facts.label)
+            yield from _check_started(pool, backend, facts.label)
         else:
-            yield Check(name, "Available", "fail" if asked or backend.should_work else "skipped", facts.reason or "")
+            yield Check(backend, "Available", "fail" if asked or backend.should_work else "skipped", facts.reason or "")
     finally:
         pool.dismiss(*pool.workers)
 
 
-def _due(backends: Sequence[str]) -> dict[str, bool]:
+def _due(backends: Sequence[str]) -> dict[Backend, bool]:
     """Each backend to check, and whether it was asked for. A bare framework asks for its last resort."""
     named = [Backend.parse(name) for name in backends]
-    covered = [name for name in probes.all_names() if not named or any(b.covers(Backend.parse(name)) for b in named)]
-    return dict.fromkeys(covered, False) | {backend.candidates()[-1].name: True for backend in named}
+    covered = [name for name in probes.all_backends() if not named or any(b.covers(name) for b in named)]
+    return dict.fromkeys(covered, False) | {backend.candidates()[-1]: True for backend in named}
 
 
 def selfcheck(

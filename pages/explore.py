@@ -3,7 +3,6 @@
 import streamlit as st
 
 from kernels import links
-from kernels.backend import Backend
 from kernels.model import units
 from kernels.model.errors import Refused
 from kernels.request import Request
@@ -73,7 +72,7 @@ def _price(request: Request) -> str:
     parts.append(f"about {units.memory(needed.host_bytes)} of memory")
     parts += [f"{units.memory(size)} on GPU {card}" for card, size in needed.card_bytes.items()]
     parts.append(f"roughly {max(5, round(needed.seconds / 5) * 5):,} s")
-    if any(Backend.parse(name).traits.compiles_calls for name in request.backends):
+    if any(backend.traits.compiles_calls for backend in request.backends):
         parts[-1] += " plus compiling"
     return " · ".join(parts)
 

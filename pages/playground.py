@@ -173,7 +173,7 @@ def _failures(opened: OpenDraft, result: Result) -> dict[int, str]:
     for line, reason in tables.first_failures(result).items():
         for row, variant in enumerate(opened.rows):
             with contextlib.suppress(Refused):
-                is_its_line = line.variant == variant.name and line.backend.startswith(variant.framework)
+                is_its_line = line.written == (variant.name, variant.framework)
                 if is_its_line and ran and variant.snippet() in ran.variants:
                     found[row] = reason
     return found

@@ -62,7 +62,7 @@ def require(pool, *backends):
     """Each backend is tried once, since a run of own code dismisses the worker that was started to find out."""
     for name in backends:
         if name not in _why_not_started:
-            _why_not_started[name] = Backend.parse(name).obstacle() or pool.usual_worker(name).facts().reason
+            _why_not_started[name] = Backend.parse(name).obstacle() or pool.usual_worker(Backend(name)).facts().reason
         if reason := _why_not_started[name]:
             missing(name, reason)
 
@@ -142,7 +142,7 @@ def made_up(times, *records, backend="numpy:cpu", request=None, facts=None):
     points = []
     for size in range(count):
         for variant, entries in times.items():
-            entry, line = entries[size], Line(variant, backend)
+            entry, line = entries[size], Line(variant, Backend(backend))
             if isinstance(entry, str):
                 points.append(Measured(line=line, case=size, outcome=entry, reason=entry))
             else:

@@ -1,3 +1,4 @@
+from kernels.backend import Backend
 from kernels.records import Measured
 from kernels.request import Line, Request
 from kernels.runner.dropping import Dropouts
@@ -8,7 +9,7 @@ from tests.support import samples
 def dropped_after(sizes, times):
     """Which lines leave the last size, given each one's times at those before it."""
     dropouts = Dropouts(header.describe(Request(experiment="add", sweep={"n": sizes})))
-    lines = {name: Line(name, "numpy:cpu") for name in times}
+    lines = {name: Line(name, Backend("numpy:cpu")) for name in times}
     for case in range(len(sizes) - 1):
         points = [
             Measured(line=lines[name], case=case, samples=samples([each[case]] * 6)) for name, each in times.items()

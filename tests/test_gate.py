@@ -13,12 +13,13 @@ from kernels.analysis import gate
 from kernels.analysis.compare import Compared
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
+from kernels.backend import Backend
 from kernels.records import BackendFacts, Lineup, Measured, MoreSamples, Notes, ResultFacts, Retrial, Run, Sample, State
 from kernels.request import Line, Request
 from kernels.runner.planning import header
 from tests.support import FAKE_CLOCK, KERNELS, ROOT, cli, comparison, comparison_file, environment, made_up
 
-OLD, NEW = Line("v0", "numpy:cpu#1"), Line("v0", "numpy:cpu#2")
+OLD, NEW = Line("v0", Backend("numpy:cpu#1")), Line("v0", Backend("numpy:cpu#2"))
 SIZES = 20
 
 

@@ -6,6 +6,7 @@ import pytest
 from kernels import experiments
 from kernels.analysis.finding import finding
 from kernels.analysis.growth import memory_growth
+from kernels.backend import Backend
 from kernels.draw import Draw
 from kernels.request import Request
 from kernels.runner.planning import cost, plan
@@ -30,7 +31,7 @@ def test_half_precision_does_not_make_a_right_gradient_wrong(pool, experiment, d
     require(pool, "torch:cpu")
     sizes = {"sequence": 128, "tokens": 256, "vocabulary": 1024, "batch": 1, "side": 14, "n": 256}
     params = {axis: sizes.get(axis, usual) for axis, usual in experiment.defaults().items()} | {"pass": "both"}
-    found = check_results(pool, "torch:cpu", experiment, params, dtype, skip=["efficient", "cudnn"])
+    found = check_results(pool, Backend("torch:cpu"), experiment, params, dtype, skip=["efficient", "cudnn"])
     assert {name: failure.reason for name, failure in found.items() if failure} == {}
 
 

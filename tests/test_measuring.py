@@ -3,6 +3,7 @@
 import pytest
 
 from kernels.analysis.why import why
+from kernels.backend import Backend
 from kernels.report import charts
 from kernels.worker.timing import clocks
 from kernels.worker.timing.clocks import Built, looped
@@ -66,7 +67,7 @@ def test_threads_are_set_and_read_back_on_every_framework(pool):
 
 def test_a_software_renderer_is_labelled_and_is_never_the_default(pool):
     require(pool, "taichi:vulkan")
-    facts = pool.usual_worker("taichi:vulkan").facts()
+    facts = pool.usual_worker(Backend("taichi:vulkan")).facts()
     assert facts.software == ("llvmpipe" in facts.device)
     result = race(pool, experiment="add", variants=["kernel"], fixed={"n": 8})
     assert [each.software for each in result.backends.values()] == [False]

@@ -53,7 +53,7 @@ def test_fields_that_a_card_does_not_support_read_as_not_reported():
 
 
 def test_a_second_card_is_the_only_one_that_its_workers_see(monkeypatch):
-    assert "taichi:cuda:1" in probes.all_names()
+    assert "taichi:cuda:1" in probes.all_backends()
     assert nvidia.only_card(1) == {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-1a, 0")
     assert [nvidia.only_card(card)["CUDA_VISIBLE_DEVICES"] for card in (0, 1)] == ["GPU-1a", "0"]
@@ -62,9 +62,9 @@ def test_a_second_card_is_the_only_one_that_its_workers_see(monkeypatch):
 
 @pytest.mark.parametrize("hidden", ["", "-1"])
 def test_hidden_cards_are_not_tried(monkeypatch, hidden):
-    assert Backend("torch").candidates(1)[0].name == "torch:cuda:1"
+    assert Backend("torch").candidates(1)[0] == "torch:cuda:1"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", hidden)
-    assert "CUDA_VISIBLE_DEVICES" in Backend("torch", "cuda").obstacle()
+    assert "CUDA_VISIBLE_DEVICES" in Backend("torch:cuda").obstacle()
 
 
 def test_a_cpu_only_build_is_told_from_an_old_driver():
@@ -95,7 +95,7 @@ def test_a_card_that_torch_cannot_use_gives_the_cpu_and_a_remedy(pool):
 
 @pytest.mark.usefixtures("torch_has_no_card")
 def test_a_card_that_does_not_start_fails_selfcheck_whatever_the_cache_says(monkeypatch):
-    monkeypatch.setattr(probes, "all_names", lambda: ["numpy:cpu", "torch:cuda", "torch:xpu"])
+    monkeypatch.setattr(probes, "all_backends", lambda: list(map(Backend, ["numpy:cpu", "torch:cuda", "torch:xpu"])))
     once = BackendFacts(name="torch:cuda", available=True, device="Card 0")
     MachineCache().put(once.model_dump(), "probe", "torch:cuda")
     checks = selfcheck()
@@ -118,7 +118,7 @@ def test_a_cards_failure_is_soon_forgotten(home):
 
 def test_a_driver_that_does_not_answer_fails_selfcheck(monkeypatch):
     monkeypatch.setattr(nvidia, "_driver_problem", lambda: "The NVIDIA driver does not answer.")
-    monkeypatch.setattr(probes, "all_names", lambda: ["torch:cuda"])
+    monkeypatch.setattr(probes, "all_backends", lambda: list(map(Backend, ["torch:cuda"])))
     assert [(check.status, check.detail) for check in selfcheck()] == [("fail", "The NVIDIA driver does not answer.")]
 
 
@@ -126,7 +126,7 @@ def test_a_driver_that_does_not_answer_fails_selfcheck(monkeypatch):
 def test_a_card_in_exclusive_mode_is_named_when_a_worker_does_not_start(monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeMode", lambda _: pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
     with Pool() as pool:
-        assert "one process at a time" in pool.usual_worker("torch:cuda").facts().reason
+        assert "one process at a time" in pool.usual_worker(Backend("torch:cuda")).facts().reason
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from kernels.backend import Backend
 from kernels.framework import Peer
 from kernels.frameworks import torch as torch_file
 from kernels.hardware import amd
-from kernels.model.messages import WorkerSetup
 from kernels.records import Notes
 from kernels.request import Request
 from kernels.runner.planning import header
@@ -34,7 +33,7 @@ def test_a_rocm_build_needs_amds_driver_and_does_not_speak_of_nvidia(rocm):
     assert "AMD" in reason
     assert "NVIDIA" not in reason
     rocm.touch()
-    assert Backend("torch").candidates()[0].name == "torch:cuda"
+    assert Backend("torch").candidates()[0] == "torch:cuda"
     assert "NVIDIA" in Backend.parse("taichi:cuda").obstacle()
 
 
@@ -49,7 +48,7 @@ def test_an_intel_gpu_is_tried_only_with_a_torch_that_is_built_for_it(monkeypatc
     monkeypatch.setattr(torch_file, "_build", dict)
     assert "XPU build" in Backend.parse("torch:xpu").obstacle()
     monkeypatch.setattr(torch_file, "_build", lambda: {"xpu": "20250101"})
-    assert "torch:xpu" in [each.name for each in Backend("torch").candidates()]
+    assert "torch:xpu" in Backend("torch").candidates()
 
 
 @pytest.mark.parametrize("message", ["HIP error: invalid device function", "UR_RESULT_ERROR_DEVICE_LOST", "CUDA error"])
@@ -59,7 +58,7 @@ def test_any_makers_gpu_error_replaces_the_worker(message):
 
 
 def test_a_flush_moves_at_least_twice_the_cache():
-    adapter, copied = open_adapter(WorkerSetup("numpy:cpu", 1)), []
+    adapter, copied = open_adapter(Backend("numpy:cpu").worker_setup(1)), []
     adapter.cache_bytes = lambda: 96 * 2**20
     adapter.stream_copier = lambda source, target: lambda: copied.append(source.nbytes + target.nbytes)
     adapter.flush_cache()
@@ -70,7 +69,7 @@ def test_a_peer_that_cannot_run_gives_a_reason_and_no_failure():
     def no_compiler(_):
         raise RuntimeError("Failed to find C compiler.")
 
-    adapter = open_adapter(WorkerSetup("numpy:cpu", 1))
+    adapter = open_adapter(Backend("numpy:cpu").worker_setup(1))
     adapter.peers = lambda: [Peer("broken", no_compiler, "batch"), Peer("sound", lambda _: 1.0, "batch")]
     found = copy_against_peers(adapter, 16)
     assert "C compiler" in found["broken"]

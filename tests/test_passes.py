@@ -3,6 +3,7 @@
 import pytest
 
 from kernels import experiments
+from kernels.backend import Backend
 from kernels.report.frame import frame
 from kernels.request import Request
 from kernels.runner.planning import plan
@@ -74,7 +75,7 @@ def test_every_torch_variant_of_a_differentiable_experiment_has_the_right_gradie
     require(pool, "torch:cpu")
     declined = set()
     for params in small_cases(experiment, 67):
-        found = check_results(pool, "torch:cpu", experiment, params | {"pass": "both"})
+        found = check_results(pool, Backend("torch:cpu"), experiment, params | {"pass": "both"})
         assert None in found.values()
         assert {each.reason for each in found.values() if each and each.outcome != "unsupported"} == set()
         declined |= {name for name, each in found.items() if each}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kernels.analysis.crossovers import crossovers, value_between, values_to_try
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
+from kernels.backend import Backend
 from kernels.records import AddedCase, Measured, MoreSamples
 from kernels.report import exports
 from kernels.report.summary import summary
@@ -66,7 +67,7 @@ def test_the_value_between_is_a_round_one(low, high, middle):
 
 
 def test_an_added_case_takes_its_place_in_order_and_later_samples_join_their_point():
-    a, b = Line("a", "numpy:cpu"), Line("b", "numpy:cpu")
+    a, b = Line("a", Backend("numpy:cpu")), Line("b", Backend("numpy:cpu"))
     added = [Measured(line=line, case=2, samples=samples([time] * 8)) for line, time in ((a, 1), (b, 2))]
     later = MoreSamples(line=a, case=1, samples=[each._replace(block=each.block + 8) for each in samples([4] * 8)])
     result = made_up({"a": [1, 4], "b": [2, 2]}, AddedCase(case=2, value=4), *added, later)

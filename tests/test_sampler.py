@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from kernels.analysis import stats
+from kernels.backend import Backend
 from kernels.request import Line, Request
 from kernels.runner.blocks import Batch, Series
 from kernels.runner.pace import Pace
@@ -48,7 +49,7 @@ class FakeExecutor:
         return [self.batch(line) for line in lines]
 
     def race(self, earlier=(), **settings):
-        all_series = [Series(Line(name, "numpy:cpu"), cost, name[0]) for name, cost in self.costs.items()]
+        all_series = [Series(Line(name, Backend("numpy:cpu")), cost, name[0]) for name, cost in self.costs.items()]
         earlier = {series.line: series.samples for series in earlier}
         sampler, self.spare = Sampler(all_series, Request(**settings), None, self.rng, lambda: self.time, earlier), 0
         while sampler.open_lines:

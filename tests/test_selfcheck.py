@@ -9,11 +9,11 @@ from kernels.selfcheck import Check, check_backend, overall
 from tests.support import ROOT, cli, require
 
 WAITING = """
-from kernels.model.messages import WorkerSetup
-from kernels.worker.device_checks import check_device
+from kernels.backend import Backend
+from kernels.worker.timing.device_checks import check_device
 from kernels.worker.main import open_adapter
 
-adapter = open_adapter(WorkerSetup("taichi:vulkan", 2))
+adapter = open_adapter(Backend("taichi:vulkan").worker_setup(2))
 with_wait = check_device(adapter)["waited"]
 adapter.wait = lambda: None
 print(with_wait, check_device(adapter)["waited"])

@@ -30,7 +30,7 @@ def test_every_variant_is_right_at_awkward_sizes_and_in_every_dtype(pool, backen
     for dtype in experiment.dtypes:
         for length in (1, 257) if dtype == "float32" else (67,):
             for params in small_cases(experiment, length):
-                for variant, failure in check_results(pool, backend, experiment, params, dtype).items():
+                for variant, failure in check_results(pool, Backend(backend), experiment, params, dtype).items():
                     if failure is None:
                         right.add(variant)
                     else:
@@ -45,7 +45,7 @@ def test_every_compiled_variant_is_right_or_says_why_it_is_not_compiled(pool, ba
     require(pool, backend)
     found = {}
     for params in small_cases(experiment, 3):
-        found |= check_results(pool, backend, experiment, params, skip=list(found))
+        found |= check_results(pool, Backend(backend), experiment, params, skip=list(found))
     assert {name for name, each in found.items() if each} <= MAY_DECLINE | NOT_COMPILED
     assert {name: each.reason for name, each in found.items() if each and each.outcome != "unsupported"} == {}
 
@@ -56,7 +56,7 @@ def test_the_filter_kernels_are_right_around_every_block_boundary(pool, backend,
     require(pool, backend)
     experiment = experiments.named("filter")
     for n in SCAN_LENGTHS:
-        found = check_results(pool, backend, experiment, experiment.defaults() | {"n": n, "keep": keep})
+        found = check_results(pool, Backend(backend), experiment, experiment.defaults() | {"n": n, "keep": keep})
         assert "scan" in found
         assert {name: failure.reason for name, failure in found.items() if failure} == {}, n
 
@@ -75,5 +75,5 @@ def test_an_experiment_opens_with_at_most_five_lines_and_has_valid_presets(exper
 
 def test_the_reduce_kernel_is_right_where_it_groups_rows(pool):
     require(pool, "taichi:cpu")
-    found = check_results(pool, "taichi:cpu", experiments.named("reduce"), {"rows": 2**14 + 3, "columns": 37})
+    found = check_results(pool, Backend("taichi:cpu"), experiments.named("reduce"), {"rows": 2**14 + 3, "columns": 37})
     assert found == {"kernel": None}

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..model import units
-from ..request import CLOCK_NAMES
 from . import stats
 from .cautions import cautions
 from .point import Point
@@ -48,7 +47,7 @@ def _setup(result: Result) -> dict[str, str]:
         "backends": ", ".join(sorted({result.backend_label(line.backend) for line in result.lines})),
         "swept axis": ", ".join(sorted(request.sweep)),
         "other axes": units.settings({axis: value for axis, value in sorted(request.fixed.items()) if axis != "dtype"}),
-        "clock": CLOCK_NAMES[request.clock],
+        "clock": request.clock.description,
         "cache": request.cache,
         "threads": str(request.threads),
         "own settings": "; ".join(dict.fromkeys(f"{p.line.variant}: {p.ran_with}" for p in result.timed if p.ran_with)),
@@ -169,7 +168,7 @@ class Compared:
             values = {axis: point.params[axis] for axis in result.request.sweep}
         else:
             values = point.params | {"dtype": result.request.dtype_at(point.params)}
-        return point.line.variant, point.line.backend.partition(":")[0], *sorted(values.items())
+        return point.line.variant, point.line.backend.family, *sorted(values.items())
 
     def _shared_points(self) -> list[tuple[Point, Point]]:
         others = defaultdict(list)

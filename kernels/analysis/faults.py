@@ -18,7 +18,7 @@ def share_of_time(result: Result, point: Point) -> float:
     """A lower bound: each fault at its least cost, with those of helper threads spread evenly over them."""
     backend = result.backends.get(point.line.backend)
     # On a GPU the host's faults may be hidden behind the device's work.
-    if not backend or not backend.fault_s or not backend.name.endswith(":cpu"):
+    if not backend or not backend.fault_s or backend.name.device != "cpu":
         return 0
     threads = max(backend.threads or 1, result.request.threads or 1)
     shares = [

@@ -98,7 +98,7 @@ def _is_missing(result: Result, point: Point) -> bool:
     twins = (
         other
         for other in result.ranked(point.case)
-        if result.request.twin(other.line, point.line.environment) == point.line
+        if result.request.twin(other.line, point.line.backend.python) == point.line
     )
     return bool(facts and not facts.available) or any(twins)
 

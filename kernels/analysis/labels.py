@@ -2,9 +2,7 @@
 
 import re
 
-from ..backend import Backend
 from ..model import units
-from ..model.messages import split_environment
 from ..records import BackendFacts, Header
 
 _OWN = "this Python"
@@ -18,7 +16,7 @@ def _shortened(versions: list[str]) -> list[str]:
 
 def _telling_packages(header: Header, backends: list[BackendFacts], packages: list[str]) -> list[str]:
     """The raced frameworks first, then what the code names, then what everything rests on."""
-    raced = [package for facts in backends for package in Backend.parse(facts.name).traits.packages]
+    raced = [package for facts in backends for package in facts.name.traits.packages]
     code = " ".join([header.inputs_code, *(text for each in header.sources for text in [each.code, *each.support])])
     words = set(re.findall(r"\w+", code.lower()))
     return [*raced, *(name for name in packages if name.replace("-", "_") in words), "numpy", "python"]
@@ -28,7 +26,7 @@ def environment_labels(header: Header, backends: list[BackendFacts]) -> dict[int
     """By number. Empty where every line ran in the environment of Kernel Race itself."""
     if not any(facts.python for facts in backends):
         return {}
-    homes = dict(sorted({split_environment(facts.name)[1]: facts for facts in backends}.items()))
+    homes = dict(sorted({facts.name.python: facts for facts in backends}.items()))
     given = [facts.python or _OWN for facts in homes.values()]
     versions = [facts.versions if facts.python else header.machine.versions for facts in homes.values()]
     for package in _telling_packages(header, backends, list(versions[-1])):

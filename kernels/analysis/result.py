@@ -5,7 +5,7 @@ from collections import defaultdict
 from ..backend import Backend
 from ..model import units
 from ..model.cases import CASE, Grid
-from ..model.messages import TIMED, runs_backward, split_environment
+from ..model.messages import TIMED, runs_backward
 from ..model.units import Params
 from ..model.variables import WITHHELD, shown_settings, without_values
 from ..records import (
@@ -23,7 +23,7 @@ from ..records import (
     Record,
     Run,
 )
-from ..request import CLOCK_NAMES, Line, pick_line
+from ..request import Line, pick_line
 from . import stats
 from .labels import environment_labels
 from .point import Point
@@ -112,8 +112,12 @@ class Result:
         )
         self.environments = environment_labels(self.header, list(self.backends.values()))
         # A baseline that names no environment is one line for all the others.
-        is_paired = self.baseline and self.request.twin(self.baseline) and (not choice or split_environment(choice)[1])
-        self.base_environment = self.baseline.environment if self.baseline and is_paired else 0
+        is_paired = (
+            self.baseline
+            and self.request.twin(self.baseline)
+            and (not choice or Backend(choice.rpartition("@")[2]).python)
+        )
+        self.base_environment = self.baseline.backend.python if self.baseline and is_paired else 0
         """Unless it is 0, each line's ratio is to itself in this environment."""
         for point in self.timed:
             if (base := self.base_point(point)) is point:
@@ -124,7 +128,7 @@ class Result:
 
     def tolerance_of(self, line: Line) -> float | None:
         """The user's, if they gave one."""
-        written, framework = self.request.written(), Backend.parse(line.backend).framework
+        written, framework = self.request.written(), line.backend.framework
         snippets = (each for each in (written.variants if written else ()) if each.framework == framework)
         own = next((each.tolerance for each in snippets if each.name == line.variant), None)
         return self.header.tolerance if own is None else own
@@ -154,7 +158,7 @@ class Result:
         for line in self.lines:
             if not self.request.twin(line):
                 choices["@".join(line)] = self.label(line)
-            elif (whole := f"each line in {self.environments[line.environment]}") not in choices.values():
+            elif (whole := f"each line in {self.environments[line.backend.python]}") not in choices.values():
                 choices["@".join(line)] = whole
         firsts = (line for line in self.lines if self.request.twin(line) == line)
         return choices | {"@".join(line.in_environment(0)): self.label(line) for line in firsts}
@@ -162,7 +166,7 @@ class Result:
     def baseline_choice(self) -> str:
         """The one of those that is in force."""
         if self.base_environment:
-            return "@".join(next(line for line in self.lines if line.environment == self.base_environment))
+            return "@".join(next(line for line in self.lines if line.backend.python == self.base_environment))
         line = self.baseline
         return "@".join(line.in_environment(0) if self.request.twin(line) else line) if line else ""
 
@@ -196,16 +200,14 @@ class Result:
         """The ranked points that can win, which an approximation cannot."""
         return [point for point in self.ranked(case) if not point.is_approximate]
 
-    def is_software(self, backend: str) -> bool:
+    def is_software(self, backend: Backend) -> bool:
         return backend in self.backends and self.backends[backend].software
 
-    def _plain_label(self, backend: str) -> str:
+    def _plain_label(self, backend: Backend) -> str:
         return self.backends[backend].label if backend in self.backends else backend
 
-    def backend_label(self, backend: str) -> str:
-        return " · ".join(
-            filter(None, [self._plain_label(backend), self.environments.get(split_environment(backend)[1])])
-        )
+    def backend_label(self, backend: Backend) -> str:
+        return " · ".join(filter(None, [self._plain_label(backend), self.environments.get(backend.python)]))
 
     def label(self, line: Line) -> str:
         mark = " (approximate)" if line in self.approximate_lines else ""
@@ -213,11 +215,11 @@ class Result:
 
     def name(self, line: Line) -> str:
         """For a sentence: the backend is left out where only one ran."""
-        is_only = {split_environment(name)[0] for name in self._timed_backends} == {line.plain_backend}
+        is_only = {name.plain for name in self._timed_backends} == {line.backend.plain}
         backend = "" if is_only and not self.is_software(line.backend) else f" on {self._plain_label(line.backend)}"
         home = (
-            f" in {self.environments[line.environment]}"
-            if line.environment in self.environments and len(self.environments) > 1
+            f" in {self.environments[line.backend.python]}"
+            if line.backend.python in self.environments and len(self.environments) > 1
             else ""
         )
         return line.variant + backend + home
@@ -289,7 +291,7 @@ class Result:
             parts.append(" or ".join([*map(str, threads[:-1]), units.counted(threads[-1], "thread")]))
         if any(facts.tf32 for facts in used):
             parts.append("TF32")
-        parts += [f"{self.request.cache} cache", CLOCK_NAMES[self.request.clock]]
+        parts += [f"{self.request.cache} cache", self.request.clock.description]
         parts += dict.fromkeys(
             f"{self.name(point.line)} with {point.ran_with}" for point in self.timed if point.ran_with
         )

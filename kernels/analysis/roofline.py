@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..backend import Backend
 from ..model.messages import runs_backward
 from ..records import Ceilings
 from .point import Point
@@ -51,7 +52,7 @@ def best_of(one: Ceilings, other: Ceilings) -> Ceilings:
     )
 
 
-def device_ceilings(result: Result, backend: str) -> list[Ceilings]:
+def device_ceilings(result: Result, backend: Backend) -> list[Ceilings]:
     """The limits belong to the device, so every backend that ran on it contributes its best."""
     devices = {name: facts.device for name, facts in result.backends.items()}
     return [each for name, each in result.ceilings.items() if devices.get(name) == devices.get(backend)]
@@ -112,7 +113,7 @@ def throughput(result: Result, point: Point) -> Throughput:
     return Throughput(*rates, bound, min(1, floors[bound] / seconds), remark)
 
 
-def beaten_limits(result: Result, backend: str) -> set[str]:
+def beaten_limits(result: Result, backend: Backend) -> set[str]:
     """Those of this backend's limits that the run has beaten, and that are therefore not quoted."""
     kin = {each.backend for each in device_ceilings(result, backend)}
     limits = ((point, throughput(result, point)) for point in result.timed if point.line.backend in kin)

@@ -24,7 +24,7 @@ def answers(result: Result) -> list[str]:
     if not (result.base_environment and judged):
         return []
     old = result.environments[result.base_environment]
-    new = " or ".join(dict.fromkeys(result.environments[point.line.environment] for point in judged))
+    new = " or ".join(dict.fromkeys(result.environments[point.line.backend.python] for point in judged))
     groups = [group for kind in ("slower", "faster") if (group := [each for each in judged if each.verdict == kind])]
     open_count = sum(point.verdict == "unresolved" for point in judged)
     doubt = (

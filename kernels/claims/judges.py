@@ -7,6 +7,7 @@ from typing import Literal
 from ..analysis import stats
 from ..analysis.point import Point
 from ..analysis.result import Result
+from ..backend import Backend
 from ..model import units
 from ..model.units import Value
 from .trials import Results
@@ -36,7 +37,7 @@ class CannotTest(Exception):
 def _find(result: Result, variant: str, at: Value | None = None, backend: str = "") -> Point:
     for point in result.points:
         wanted = at is None or at in (point.params[axis] for axis in result.request.sweep)
-        if wanted and point.line.variant == variant and point.line.backend.startswith(backend):
+        if wanted and point.line.variant == variant and (not backend or Backend(backend).covers(point.line.backend)):
             return point
     raise CannotTest(f"The run has no point for {variant}. Test the claims again.")
 
@@ -207,7 +208,7 @@ def atomic_loses_order(results: Results) -> Judgement:
         None: "it was wrong",
     }
     detail = " ".join(f"On {p.line.backend} {outcomes[p.measured.facts.order_kept]}." for p in checked)
-    cases = {point.line.backend: point.measured.facts.order_kept is False for point in checked}
+    cases = {str(point.line.backend): point.measured.facts.order_kept is False for point in checked}
     return _over_cases(cases, "the backend", detail, _filters(results, "atomic", "scan"))
 
 

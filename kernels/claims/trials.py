@@ -13,11 +13,11 @@ Results = dict[str, Result]
 
 _ENDINGS = {"deleted": "was deleted", "stopped": "was stopped", "interrupted": "was interrupted", "failed": "failed"}
 
-_VIEWS = Request(experiment="reshape", backends=["torch"], fixed={"a": 128}, budget=0.8)
-_CONTRACTION = Request(experiment="contraction", backends=["torch"])
+_VIEWS = Request.of(experiment="reshape", backends=["torch"], fixed={"a": 128}, budget=0.8)
+_CONTRACTION = Request.of(experiment="contraction", backends=["torch"])
 _FILTER = Request(experiment="filter", fixed={"n": 33_554_432})
-_BRIDGE = Request(experiment="numpy-bridge", backends=["torch:cpu"], sweep={"n": [2**10, 2**16, 2**22]})
-_PADDLE = Request(backends=["paddle"])
+_BRIDGE = Request.of(experiment="numpy-bridge", backends=["torch:cpu"], sweep={"n": [2**10, 2**16, 2**22]})
+_PADDLE = Request.of(backends=["paddle"])
 
 TRIALS = {
     "views alone": _VIEWS.changed(
@@ -47,7 +47,7 @@ TRIALS = {
     ),
     "from NumPy": _BRIDGE.changed(variants=["from_numpy", "tensor"]),
     "to NumPy": _BRIDGE.changed(variants=["to_numpy", "to_numpy_copy"]),
-    "dtypes to NumPy": Request(experiment="numpy-dtypes", backends=["torch:cpu"], budget=0.05),
+    "dtypes to NumPy": Request.of(experiment="numpy-dtypes", backends=["torch:cpu"], budget=0.05),
 }
 
 

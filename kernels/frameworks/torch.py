@@ -9,7 +9,7 @@ import numpy as np
 from ..experiment import Call, Tensor
 from ..framework import Adapter, Extent, Framework, Loop, Peer, Profile, require_strides
 from ..hardware import cuda
-from ..model.messages import WorkerSetup
+from ..model.messages import Clock, WorkerSetup
 
 # Lengths of the kernel that holds the GPU back, in cycles: from about 2 ms to about 130 ms.
 _HOLD_CYCLES = (2**22, 2**25, 2**28)
@@ -197,7 +197,7 @@ class TorchAdapter(Adapter):
 
         if self.device != "cuda" or self.framework.name != "torch":
             return []
-        return [Peer("torch Timer", timer, "batch"), Peer("triton do_bench", do_bench, "device", cold=True)]
+        return [Peer("torch Timer", timer, Clock.BATCH), Peer("triton do_bench", do_bench, Clock.DEVICE, cold=True)]
 
     def release(self) -> None:
         super().release()

@@ -13,13 +13,13 @@ from .report import Report
 from .steps import STEPS, Acceptance, Step
 
 
-def _wanted(backends: Sequence[str]) -> dict[str, bool]:
+def _wanted(backends: Sequence[str]) -> dict[Backend, bool]:
     named = [Backend.parse(name) for name in backends]
-    if on_cpu := [backend.name for backend in named if backend.device == "cpu"]:
+    if on_cpu := [backend for backend in named if backend.device == "cpu"]:
         raise Refused(f"{on_cpu[0]} is no GPU backend. Check it with selfcheck.")
-    on_gpus = [backend for backend in map(Backend.parse, NAMES) if backend.device != "cpu"]
-    covered = [each.name for each in on_gpus if not named or any(backend.covers(each) for backend in named)]
-    return dict.fromkeys(covered, False) | {backend.name: True for backend in named if backend.device}
+    on_gpus = [backend for backend in NAMES if backend.device != "cpu"]
+    covered = [each for each in on_gpus if not named or any(backend.covers(each) for backend in named)]
+    return dict.fromkeys(covered, False) | {backend: True for backend in named if backend.device}
 
 
 def _checks(step: Step, run: Acceptance, deadline: float) -> Iterator[Check]:

@@ -31,12 +31,12 @@ _SHORT_TRIALS = ("dtypes to NumPy",)
 @dataclass
 class Acceptance:
     pool: Pool
-    wanted: dict[str, bool]
+    wanted: dict[Backend, bool]
     """Each GPU backend, and whether it was asked for."""
     short: bool
     keep: Callable[[Result], object]
     is_late: Callable[[], bool] = lambda: False
-    started: list[str] = field(default_factory=list)
+    started: list[Backend] = field(default_factory=list)
 
     def finish(self, folder: store.RunFolder) -> Result:
         Runner(self.pool, folder, abandoned=self.is_late).run()
@@ -53,9 +53,9 @@ class Acceptance:
         return self.finish(header.open_run(header.describe(request), label=f"GPU check: {label}"))
 
 
-def _judged(backend: str, what: str, met: bool, figure: str, target: str) -> Check:
+def _judged(backend: Backend, what: str, met: bool, figure: str, target: str) -> Check:
     """The targets are set for cards that answer to cuda."""
-    if Backend.parse(backend).device != "cuda":
+    if backend.device != "cuda":
         return Check(backend, what, "measured", f"{figure}.")
     return Check(backend, what, "pass" if met else "missed", f"{figure}. The target is {target}.")
 
@@ -71,26 +71,25 @@ def _failures(result: Result) -> Iterator[Check]:
 def _selfcheck(run: Acceptance, compiled: bool) -> Iterator[Check]:
     with measuring_turn("the GPU check to end", run.is_late):
         run.pool.should_stop = run.is_late
-        for name, asked in run.wanted.items():
-            backend = Backend.parse(name)
+        for backend, asked in run.wanted.items():
             if backend.traits.compiles_calls != compiled:
                 continue
             facts = probes.probe(run.pool, backend, MachineCache())
             if facts.software and not asked:
                 run.pool.dismiss(*run.pool.workers)
                 yield Check(
-                    name, "Available", "skipped", f"{facts.device} is a software renderer. Name it to check it."
+                    backend, "Available", "skipped", f"{facts.device} is a software renderer. Name it to check it."
                 )
                 continue
             if facts.available:
-                run.started.append(name)
+                run.started.append(backend)
                 yield Check(facts.label, "Available", "pass", f"Version {facts.version}, on {facts.device}.")
-            yield from selfcheck.check_backend(run.pool, name, asked)
+            yield from selfcheck.check_backend(run.pool, backend, asked)
 
 
 def _identical_code(run: Acceptance) -> Iterator[Check]:
     # One backend for each kind of device: how well lines pair is the device's doing.
-    for backend in {Backend.parse(name).device: name for name in reversed(run.started)}.values():
+    for backend in {name.device: name for name in reversed(run.started)}.values():
         for isolated, where in ((False, "In one worker"), (True, "In two workers")):
             result = run.race(Request(comparison=selfcheck.twins(backend, isolated), backends=[backend]), where.lower())
             if len(result.timed) < 2 or not (ratio := result.timed[1].ratio):
@@ -107,7 +106,7 @@ def _identical_code(run: Acceptance) -> Iterator[Check]:
 
 
 def _device_clock(run: Acceptance) -> Iterator[Check]:
-    backends = [name for name in run.started if name.startswith("torch:cuda")]
+    backends = [name for name in run.started if (name.family, name.device) == ("torch", "cuda")]
     if not backends:
         yield Check("", "Beside do_bench", "skipped", "It needs torch:cuda.")
     with measuring_turn("the GPU check to end", run.is_late):
@@ -143,7 +142,7 @@ def _filter_targets(result: Result, best: Point) -> Iterator[Check]:
 
 def _filter(run: Acceptance) -> Iterator[Check]:
     # The graphics APIs stand in only where there is no other way to the card.
-    backends = [name for name in run.started if Backend.parse(name).should_work] or run.started[:1]
+    backends = [name for name in run.started if name.should_work] or run.started[:1]
     if not backends:
         return
     variants, size = ["scan", "atomic", "masked_select"], _SHORT_FILTER_SIZE if run.short else _FILTER_SIZE

@@ -2,11 +2,11 @@
 
 import sys
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, Literal
 
 from .units import Params
 
-Clock = Literal["batch", "each", "device"]
 Outcome = Literal[
     "ok", "approximate", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"
 ]
@@ -15,15 +15,23 @@ PASS = "pass"
 PASSES = ("forward", "backward", "both")
 
 
-def split_environment(backend: str) -> tuple[str, int]:
-    """torch:cpu#2 is torch:cpu in a run's second Python environment. 0 is the one that runs Kernel Race."""
-    plain, _, number = backend.rpartition("#")
-    return (plain, int(number)) if plain and number.isdecimal() and len(number) < 4 else (backend, 0)
+class Clock(StrEnum):
+    BATCH = "batch"
+    EACH = "each"
+    DEVICE = "device"
 
+    @property
+    def description(self) -> str:
+        return {
+            Clock.BATCH: "wall time of a batch, then a wait",
+            Clock.EACH: "wall time with a wait after each call",
+            Clock.DEVICE: "device time",
+        }[self]
 
-def in_environment(backend: str, number: int) -> str:
-    plain = split_environment(backend)[0]
-    return f"{plain}#{number}" if number else plain
+    @property
+    def most_gpu_calls(self) -> int:
+        """In one batch. CUDA's queue holds about a thousand launches, and the device clock queues them all first."""
+        return 32 if self is Clock.DEVICE else 1000
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class WorkerSetup:
     """What cannot change during a worker's life. Lines with equal set-ups share a worker."""
 
     backend: str
+    family: str
+    device: str
     threads: int
     tf32: bool = False
     device_clock: bool = False
@@ -38,10 +48,6 @@ class WorkerSetup:
     env: tuple[tuple[str, str], ...] = ()
     only_for: str = ""
     """The variant that has it to itself, if one does."""
-
-    @property
-    def device(self) -> str:
-        return split_environment(self.backend)[0].split(":")[1]
 
 
 @dataclass(frozen=True)

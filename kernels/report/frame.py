@@ -11,7 +11,6 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.stats import Estimate
-from ..model.messages import split_environment
 from ..model.units import Value
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
         "cache": request.cache,
         "device": backend and backend.device,
         "variant": point.line.variant,
-        "backend": point.line.plain_backend,
+        "backend": point.line.backend.plain,
         "software": result.is_software(point.line.backend),
         "outcome": point.outcome,
         "reason": point.reason,
@@ -116,14 +115,14 @@ def frame(result: Result, case: int | None = None) -> "DataFrame":
         homes = [result.backends.get(point.line.backend) for point in points]
         columns["python"] = pd.Series([facts and facts.python for facts in homes], dtype="object")
         columns["environment"] = pd.Series(
-            [result.environments.get(p.line.environment) for p in points], dtype="object"
+            [result.environments.get(p.line.backend.python) for p in points], dtype="object"
         )
     return pd.DataFrame(columns).set_axis(pd.Index([point.case for point in points], dtype="int64"))
 
 
 def backend_labels(result: Result, rows: "DataFrame") -> "Series":
     """As tables show them, each with its environment."""
-    plain = {split_environment(name)[0]: facts.label for name, facts in result.backends.items()}
+    plain = {name.plain: facts.label for name, facts in result.backends.items()}
     labels = rows["backend"].map(lambda name: plain.get(name, name))
     return labels + " · " + rows["environment"].fillna("") if result.environments else labels
 

@@ -42,11 +42,10 @@ def colour(result: Result, line: Line) -> str:
 
 def style(result: Result, line: Line) -> Trace:
     """A variant has a colour, a framework a dash, and a device a marker. A further environment has both of its own."""
-    family, device, *_ = [*line.plain_backend.split(":"), ""]
-    framework = frameworks.registry().get(family)  # A stored run may name one that has since been removed.
-    symbol = _SYMBOLS.get(device, "circle")
+    framework = frameworks.registry().get(line.backend.family)  # A stored run may name one that has since been removed.
+    symbol = _SYMBOLS.get(line.backend.device, "circle")
     dash = framework.dash if framework else "solid"
-    if position := line.environment in result.environments and list(result.environments).index(line.environment):
+    if position := line.backend.python in result.environments and list(result.environments).index(line.backend.python):
         symbol, dash = _LATER_ENVIRONMENTS[(position - 1) % len(_LATER_ENVIRONMENTS)]
     elif framework and framework.open_markers:
         symbol += "-open"

@@ -12,13 +12,12 @@ from typing import Any
 from .. import frameworks
 from ..analysis.point import Point
 from ..analysis.result import Result
-from ..backend import Backend
 from ..hardware.resources import THREAD_VARIABLES
 from ..model import units
 from ..model.errors import Refused
 from ..model.messages import PASS
 from ..model.variables import WITHHELD
-from ..request import CLOCK_NAMES, Line
+from ..request import Line
 from ..storage import store
 from ..storage.sharing import without_home
 from ..subjects import subject_of
@@ -80,7 +79,7 @@ def _lines(result: Result) -> dict[Line, list[Point]]:
 
 
 def _environment(line: Line, threads: int, tf32: bool) -> dict[str, str]:
-    backend = Backend.parse(line.backend)
+    backend = line.backend
     variables = {name: value for name, value in backend.traits.environment.items() if value}
     variables |= dict.fromkeys([*THREAD_VARIABLES, *backend.traits.thread_variables], str(threads))
     if backend.device == "cuda":
@@ -96,7 +95,7 @@ def _variants(result: Result, codes: dict[Line, str]) -> tuple[dict[str, Any], d
     shared: dict[str, str] = {}
     devices: dict[str, str] = {}
     for line, points in _lines(result).items():
-        backend, asked = Backend.parse(line.backend), subject.own_worker(_written(line))
+        backend, asked = line.backend, subject.own_worker(line.written)
         threads, own = asked or (None, {})
         variables = _environment(line, threads or request.threads or 1, request.tf32)
         entry: dict[str, Any] = {"on": (backend.traits.script[-1].__name__, backend.device), "code": codes[line]}
@@ -120,14 +119,10 @@ def _is_reference(result: Result, line: Line, params: units.Params) -> bool:
     return reference is not None and reference.in_environment(0) == line
 
 
-def _written(line: Line) -> tuple[str, str]:
-    return line.variant, Backend.parse(line.backend).framework
-
-
 def _not_repeated(result: Result, is_apart: bool, modules: dict[str, str]) -> Iterator[str]:
     request = result.request
     if request.clock != "batch":
-        yield f"the run's clock, {CLOCK_NAMES[request.clock]}"
+        yield f"the run's clock, {request.clock.description}"
     if request.cache != "warm":
         yield "the run's cold cache"
     if request.tf32:
@@ -159,9 +154,9 @@ def to_script(result: Result) -> str:
     if not any(lines.values()):
         raise Refused("No variant ran, so there is nothing for a script to repeat. Export a run that has timings.")
     parts = subject.script_parts(header)
-    if not set(map(_written, lines)) <= parts.variants.keys():
+    if not {line.written for line in lines} <= parts.variants.keys():
         raise Refused("The run's stored code is damaged, so it cannot become a script.")
-    variants, environment = _variants(result, {line: parts.variants[_written(line)] for line in lines})
+    variants, environment = _variants(result, {line: parts.variants[line.written] for line in lines})
     folder = _local_folder(result)
     modules = _own_modules(result, folder) if folder else {}
     code = "\n".join([parts.inputs, *(entry["code"] for entry in variants.values()), *modules.values()])
@@ -181,7 +176,7 @@ def to_script(result: Result) -> str:
         "VARIANTS": variants,
         **{name: value for name, value in optional.items() if value},
     }
-    backends = [Backend.parse(line.backend) for line in lines]
+    backends = [line.backend for line in lines]
     openers = dict.fromkeys(inspect.getsource(each) for backend in backends for each in backend.traits.script)
     mentioned = set(re.findall(r"\w+", "\n".join([code, *openers])))
     has_home = bool(re.search("[\"']~/", code))

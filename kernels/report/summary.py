@@ -13,7 +13,6 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.why import why
-from ..model.messages import split_environment
 from ..request import Line
 from . import tables
 
@@ -22,7 +21,7 @@ def _line_json(result: Result, line: Line) -> dict[str, Any]:
     """Its interpreter is named only where it has one."""
     facts = result.backends.get(line.backend)
     python = {"python": facts.python} if facts and facts.python else {}
-    return {"variant": line.variant, "backend": line.plain_backend, **python}
+    return {"variant": line.variant, "backend": line.backend.plain, **python}
 
 
 def point_json(result: Result, point: Point) -> dict[str, Any]:
@@ -107,8 +106,7 @@ def summary(result: Result) -> dict[str, Any]:
         "seed": request.seed,
         "machine": header.machine.model_dump(),
         "backends": [
-            facts.model_dump(exclude={"kind"}) | {"name": split_environment(name)[0]}
-            for name, facts in result.backends.items()
+            facts.model_dump(exclude={"kind"}) | {"name": name.plain} for name, facts in result.backends.items()
         ],
         "environments": list(result.environments.values()),
         "gate": {"failures": gate.failures(result), "unconfirmed": gate.unconfirmed(result)}

@@ -166,7 +166,7 @@ def _about_the_reference(result: Result) -> list[str]:
 def remarks(result: Result) -> list[str]:
     """What the plan, the backends and the checks had to say, once each."""
     backends = result.backends.values()
-    found_a_gpu = any(":cpu" not in facts.name and facts.available for facts in backends)
+    found_a_gpu = any(facts.name.device != "cpu" and facts.available for facts in backends)
     said = list(result.header.notes)
     said += _about_the_reference(result)
     if withheld := result.withheld():

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..analysis import stats
-from ..backend import Backend
 from ..hardware import resources
 from ..model.units import Params
 from ..records import Measured, Profile, Sample
@@ -47,7 +46,7 @@ class CaseRun:
         self._warming_seconds = 0.0
 
     def _has_several_workers(self) -> bool:
-        timed = (line for line in self._raced if not Backend.parse(line.backend).why_untimed)
+        timed = (line for line in self._raced if not line.backend.why_untimed)
         return len(set(map(self._workers.setup, timed))) > 1
 
     def _warm_up(self, line: Line) -> None:
@@ -80,7 +79,7 @@ class CaseRun:
     def warm_up(self) -> None:
         start = time.perf_counter()
         for line in self._standing():
-            if reason := Backend.parse(line.backend).why_untimed:
+            if reason := line.backend.why_untimed:
                 state = self.states[line]
                 found = "is right" if state.facts.check in ("passed", "properties") else "was not compared"
                 found = "is approximate" if state.approximate else found
@@ -104,8 +103,7 @@ class CaseRun:
 
     def seconds_to_resume(self) -> float:
         if any(
-            self._isolation.follows_the_case(line) or Backend.parse(line.backend).traits.compiles_calls
-            for line in self._standing()
+            self._isolation.follows_the_case(line) or line.backend.traits.compiles_calls for line in self._standing()
         ):
             return math.inf
         if not self._subject.own_code:
@@ -137,7 +135,7 @@ class CaseRun:
 
     def _needs_rehearsal(self, line: Line) -> bool:
         """Whether its first call after a build may compile, or ask a GPU's driver for memory."""
-        backend = Backend.parse(line.backend)
+        backend = line.backend
         return self._subject.own_code or backend.traits.rehearses or backend.device != "cpu"
 
     def batches(self, lines: list[Line]) -> list[Batch | None]:

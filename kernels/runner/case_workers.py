@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..backend import Backend
 from ..model.messages import Job, WorkerSetup
 from ..model.units import Params
 from ..records import ResultFacts
@@ -113,7 +112,7 @@ class CaseWorkers:
         return self._held[self.setup(line)].worker.last_core()
 
     def _first_call_limit(self, line: Line) -> float:
-        backend = Backend.parse(line.backend)
+        backend = line.backend
         # A GPU library loads its kernels when they are first used.
         return self._request.timeout + max(backend.traits.compile_seconds, 0 if backend.device == "cpu" else 20)
 

@@ -4,7 +4,6 @@ import contextlib
 import time
 from typing import Any
 
-from ..backend import Backend
 from ..model.messages import PASS, runs_backward
 from ..model.units import Params
 from ..records import ResultFacts
@@ -67,7 +66,7 @@ class Checking:
     def qualify(self, line: Line, is_thorough: bool) -> None:
         """Without `is_thorough`, on the first draw alone: it has been through the rest at an earlier visit."""
         workers, state, is_reference = self._workers, self._states[line], line == self.reference
-        is_timed = not Backend.parse(line.backend).why_untimed  # An interpreter is slow, and can win nothing.
+        is_timed = not line.backend.why_untimed  # An interpreter is slow, and can win nothing.
         about = {"is_reference": is_reference, "is_thorough": is_thorough and is_timed}
         for _ in range(3):  # A study is tried once on each draw.
             workers.first_call(line)
@@ -107,7 +106,7 @@ class Checking:
     def probe(self, lines: list[Line], params: Params, probed: Probed) -> None:
         """Another size shows much the same, so a line that has been tried at one is spared unless that is cheap."""
         kind = _kind_of(params)
-        states = {line: self._states[line] for line in lines if not Backend.parse(line.backend).why_untimed}
+        states = {line: self._states[line] for line in lines if not line.backend.why_untimed}
         checked = [line for line, state in states.items() if not state.failure and state.facts.check == "passed"]
         is_cheap = self.seconds < _CHEAP_SECONDS * len(self._seconds)
         due = [line for line in checked if is_cheap or states[line].approximate or (line, kind) not in probed]

@@ -13,12 +13,12 @@ from .processes.remote import Failed
 _CEILINGS_SECONDS = 300
 
 
-def _add_ceilings(context: Context, backend: str, earlier: Ceilings | None = None) -> None:
+def _add_ceilings(context: Context, backend: Backend, earlier: Ceilings | None = None) -> None:
     """With `earlier`, they are measured whatever the cache holds, and the better of each figure stands."""
     request, cache, pool = context.request, MachineCache(), context.pool
     dtypes = sorted(request.dtypes())
     key = "ceilings", backend, dtypes, request.threads, request.tf32
-    is_cached = not Backend.parse(backend).python  # Nothing tells when another environment changes.
+    is_cached = not backend.python  # Nothing tells when another environment changes.
     if is_cached and not earlier and (cached := cache.get(*key)):
         context.folder.append(Ceilings.model_validate(cached))
         return
@@ -38,7 +38,7 @@ def _add_ceilings(context: Context, backend: str, earlier: Ceilings | None = Non
     context.folder.append(best)
 
 
-def _measure_limits(context: Context, backends: list[str]) -> None:
+def _measure_limits(context: Context, backends: list[Backend]) -> None:
     for worker in [context.pool.usual_worker(name) for name in backends]:
         worker.facts()
     context.report("running", "Measuring the limits of each device")

@@ -25,18 +25,18 @@ class Isolation:
         moved = {axis for axis, value in self._params.items() if params.get(axis) != value}
         self._params, self._restarted = params, set()
         for setup in [each for each in self._pool.workers if each.only_for]:
-            if moved & self._subject.setup_reads((setup.only_for, Backend.parse(setup.backend).framework)):
+            if moved & self._subject.setup_reads((setup.only_for, Backend(setup.backend).framework)):
                 self._pool.dismiss(setup)
-                if (line := Line(setup.only_for, setup.backend)) in self._found:
+                if (line := Line(setup.only_for, Backend(setup.backend))) in self._found:
                     self._found[line] = {}
 
     def follows_the_case(self, line: Line) -> bool:
         """Whether coming back to a case may mean starting its worker again."""
-        reads = self._subject.setup_reads((line.variant, Backend.parse(line.backend).framework))
+        reads = self._subject.setup_reads(line.written)
         return bool(self.setup(line).only_for and reads & self._params.keys())
 
     def _asked(self, line: Line) -> tuple[int | None, Mapping[str, str]] | None:
-        return self._subject.own_worker((line.variant, Backend.parse(line.backend).framework))
+        return self._subject.own_worker(line.written)
 
     def setup(self, line: Line) -> WorkerSetup:
         usual, asked = self._pool.usual(line.backend), self._asked(line)

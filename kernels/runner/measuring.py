@@ -3,7 +3,7 @@
 import contextlib
 
 from ..backend import Backend
-from ..model.messages import Outcome, in_environment, runs_backward
+from ..model.messages import Outcome, runs_backward
 from ..records import BackendFacts, Lineup, Measured, Modules, Record
 from ..request import Line, pick_line
 from .context import Context
@@ -14,16 +14,16 @@ from .processes.remote import Failed
 from .visits import HURRIED_BUDGET, Visits
 
 
-def _resolve(context: Context, names: list[str]) -> list[BackendFacts]:
+def _resolve(context: Context, names: list[Backend]) -> list[BackendFacts]:
     """In their order. One that its environment cannot run is not started."""
     known = [environments.inspect(python) for python in environments.pythons(context.request)]
-    homes = {name: known[number - 1] for name in names if (number := Backend.parse(name).python)}
-    blocked = {name: reason for name, home in homes.items() if (reason := home.obstacle(Backend.parse(name)))}
+    homes = {name: known[number - 1] for name in names if (number := name.python)}
+    blocked = {name: reason for name, home in homes.items() if (reason := home.obstacle(name))}
     started = probes.resolve(context.pool, [name for name in names if name not in blocked], context.request.card)
     found = {}
     for name in names:
         if name in blocked:
-            facts = BackendFacts(name=Backend.parse(name).candidates()[-1].name, available=False, reason=blocked[name])
+            facts = BackendFacts(name=name.candidates()[-1], available=False, reason=blocked[name])
         else:
             facts = started[name]
         if name in homes:
@@ -32,7 +32,7 @@ def _resolve(context: Context, names: list[str]) -> list[BackendFacts]:
     return list(found.values())
 
 
-def _start_backends(context: Context) -> dict[str, BackendFacts]:
+def _start_backends(context: Context) -> dict[Backend, BackendFacts]:
     request, pool = context.request, context.pool
     wanted = {line.backend for line in plan.lineup(request)}
     found = _resolve(context, [name for name in plan.asked_backends(request) if name in wanted])
@@ -46,16 +46,16 @@ def _start_backends(context: Context) -> dict[str, BackendFacts]:
     return {facts.name: facts for facts in found}
 
 
-def _reference(context: Context, backends: dict[str, BackendFacts], backward: bool) -> Line | None:
+def _reference(context: Context, backends: dict[Backend, BackendFacts], backward: bool) -> Line | None:
     """The subject's own choice, whichever variants and backends race."""
     if not (written := context.subject.reference(backward)):
         return None
     variant, framework = written
     numbers = environments.numbers_for(context.request, written)
-    started = [Backend.parse(facts.name) for facts in backends.values() if facts.available]
+    started = [facts.name for facts in backends.values() if facts.available]
     able = [backend for backend in started if backend.framework == framework and backend.python in numbers]
     able.sort(key=lambda backend: backend.traits.compiles_calls)
-    return Line(variant, (able or _resolve(context, [in_environment(framework, numbers[0])]))[0].name)
+    return Line(variant, able[0] if able else _resolve(context, [Backend.of(framework, python=numbers[0])])[0].name)
 
 
 def measure(context: Context) -> None:
@@ -83,7 +83,7 @@ def measure(context: Context) -> None:
             if reason := plan.why_not(request, line, params):
                 points[line] = Measured(line=line, case=case, outcome="unsupported", reason=reason)
             elif reason := backends[line.backend].reason:
-                outcome: Outcome = "error" if line.environment else "unsupported"
+                outcome: Outcome = "error" if line.backend.python else "unsupported"
                 points[line] = Measured(line=line, case=case, outcome=outcome, reason=reason)
             elif reason := dropouts.reason(line, case):
                 points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)

@@ -35,7 +35,7 @@ def _check(context: Context, case_run: CaseRun, result: Result, params: Params, 
 
 def _start_workers(context: Context, result: Result, lines: list[Line]) -> None:
     for worker in [context.pool.worker(context.isolation.setup(line)) for line in lines]:
-        now, then = worker.facts(), result.backends[worker.setup.backend]
+        now, then = worker.facts(), result.backends[worker.backend]
         if now.available and now.version != then.version:
             raise Refused(f"{then.label} was {then.version} and is now {now.version}, so nothing was added. Run again.")
 

@@ -25,7 +25,7 @@ def _require_known_lines(run: Run) -> None:
     for name in [*run.header.request.backends, *(line.backend for line in lines)]:
         Backend.parse(name)
     with_python = {record.name for record in run.records if isinstance(record, BackendFacts) and record.python}
-    if any(line.environment and line.backend not in with_python for line in lines):
+    if any(line.backend.python and line.backend not in with_python for line in lines):
         raise Refused("A line's Python environment is not described.")
     for baseline in (run.header.request.baseline, run.notes.baseline):
         if lines and baseline:

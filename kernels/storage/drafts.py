@@ -71,7 +71,7 @@ class Draft(BaseModel):
             variant["env"] = "\n".join(f"{name}={value}" for name, value in variant["env"].items())
         settings = settings or Request(dtype=comparison.dtype, threads=comparison.threads)
         # Bare names were filled in from the variants, and must follow them as they are edited.
-        backends = settings.backends if any(":" in name for name in settings.backends) else []
+        backends = settings.backends if any(backend.device for backend in settings.backends) else []
         # The interpreters of a run may be someone else's choice, so they are picked anew.
         emptied: dict[str, Any] = {
             "comparison": None,

@@ -59,7 +59,7 @@ class ComparisonSubject(Subject):
         return self._comparison.dtype or "float32", self._comparison.threads
 
     def reference(self, backward: bool) -> Written | None:
-        able = (each for each in self.variants() if not backward or Backend.parse(each[1]).traits.differentiates)
+        able = (each for each in self.variants() if not backward or Backend(each[1]).traits.differentiates)
         return next(able, None) if self._comparison.check else None
 
     def _snippet(self, variant: Written) -> Snippet | None:
@@ -105,7 +105,7 @@ class ComparisonSubject(Subject):
 
     def choose(self, request: Request) -> tuple[list[str], list[str]]:
         variants = request.variants or [name for name, _ in self.variants()]
-        return variants, request.backends or [framework for name, framework in self.variants() if name in variants]
+        return variants, [*request.backends] or [framework for name, framework in self.variants() if name in variants]
 
     def sources(self) -> list[Source]:
         return [

@@ -65,7 +65,7 @@ def _arguments(function: str, **special: str) -> str:
 
 
 def _runs_anywhere(framework: str) -> bool:
-    traits = Backend.parse(framework).traits
+    traits = Backend(framework).traits
     return installed(traits.module) and "cpu" in traits.devices and "cpu" not in traits.untimed_on
 
 
@@ -121,12 +121,12 @@ class ExperimentSubject(Subject):
         return {name: shared | preset for name, preset in presets.items()}
 
     def choose(self, request: Request) -> tuple[list[str], list[str]]:
-        experiment, variants, backends = self._experiment, request.variants, request.backends
+        experiment, variants, backends = self._experiment, request.variants, list[str](request.backends)
         usable = [variant for variant in experiment.variants if variant.applies_within(request.grid())]
         if not backends and "forward" not in request.sweep.get(PASS, [request.fixed.get(PASS, "forward")]):
-            usable = [variant for variant in usable if Backend.parse(variant.framework).traits.differentiates]
+            usable = [variant for variant in usable if Backend(variant.framework).traits.differentiates]
         if not variants and backends:
-            frameworks = {Backend.parse(name).framework for name in backends}
+            frameworks = {backend.framework for backend in request.backends}
             variants = [variant.name for variant in usable if variant.framework in frameworks]
             if not variants:
                 written = ", ".join(dict.fromkeys(variant.framework for variant in usable))

@@ -32,8 +32,6 @@ from .workloads.workload import Facts, open_workload
 TURN_FILE = "turn"
 # Under this size the last block's inputs are held, which forces new addresses.
 _HOLD_OLD_BYTES = 2**25
-# Launches that may be queued without a wait. CUDA's queue holds about a thousand kernels.
-_MOST_GPU_CALLS = {"batch": 1000, "each": 1000, "device": 32}
 _EXTRA_SECONDS, _LEAST_EXTRA_CALLS, _MOST_EXTRA_CALLS = 0.008, 3, 1000
 
 
@@ -243,7 +241,9 @@ class Bench:
         if is_first and self.workload.own_code and call_seconds < _EXTRA_SECONDS:
             # A block alone may be too short for a count of calls to show.
             self._time(
-                variant, min(_MOST_EXTRA_CALLS, _LEAST_EXTRA_CALLS + int(_EXTRA_SECONDS / call_seconds / 2)), "batch"
+                variant,
+                min(_MOST_EXTRA_CALLS, _LEAST_EXTRA_CALLS + int(_EXTRA_SECONDS / call_seconds / 2)),
+                Clock.BATCH,
             )
         if restore := self._ready[variant].restore:
             restore()
@@ -262,13 +262,13 @@ class Bench:
 
     def on_fresh_memory(self, variant: str, usual_faults: float) -> float | None:
         def timed_call() -> tuple[float, int]:
-            seconds = self._time(variant, 1, "batch", faults := FaultCount())
+            seconds = self._time(variant, 1, Clock.BATCH, faults := FaultCount())
             return seconds, faults.total[0] if faults.total else 0
 
         return fresh_memory.slowdown(timed_call, usual_faults) if glibc else None
 
     def rehearse(self, variant: str) -> None:
-        self._time(variant, 1, "batch")
+        self._time(variant, 1, Clock.BATCH)
 
     def batches(
         self, turns: list[tuple[str, int, int]], core: int | None
@@ -282,7 +282,7 @@ class Bench:
                 marker.write(b"%d" % position)
                 start, faults = perf_counter(), FaultCount()
                 if lead_in:
-                    self._lead_ins.run(variant, functools.partial(self._time, variant, lead_in, "batch"))
+                    self._lead_ins.run(variant, functools.partial(self._time, variant, lead_in, Clock.BATCH))
                 seconds = self._time(variant, calls, self._job.clock, faults)
                 taken.append((calls, max(seconds, 1e-9), perf_counter() - start, faults.total))
         return taken
@@ -310,8 +310,8 @@ class Bench:
 
     def warm_up(self, variant: str, batch_seconds: float) -> tuple[float, int]:
         """Run until times settle. Returns the wall time that one call takes up, and the most calls for a batch."""
-        most = 10**6 if self._adapter.device == "cpu" else _MOST_GPU_CALLS[self._job.clock]
-        clock = "batch" if self._job.clock == "device" else self._job.clock
+        most = 10**6 if self._adapter.device == "cpu" else self._job.clock.most_gpu_calls
+        clock = Clock.BATCH if self._job.clock == Clock.DEVICE else self._job.clock
         raise_clocks(self._adapter)
         calls, previous, began = 1, 0.0, perf_counter()
         while True:

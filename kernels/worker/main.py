@@ -32,7 +32,7 @@ _MAY_COMPILE = ("load", "build", "first_call", "check", "widen", "probe", "study
 
 
 def open_adapter(setup: WorkerSetup) -> Adapter:
-    framework = frameworks.registry()[setup.backend.partition(":")[0]]
+    framework = frameworks.registry()[setup.family]
     return framework.adapter(framework, setup)
 
 
@@ -49,7 +49,7 @@ class Commands:
 
     def import_framework(self) -> None:
         """The slow part of starting. It opens no device and computes nothing."""
-        framework = frameworks.registry()[self._setup.backend.partition(":")[0]]
+        framework = frameworks.registry()[self._setup.family]
         gc.disable()  # Collections would take a fifth of the time, and find next to nothing.
         try:
             for module in framework.names.values():
@@ -71,7 +71,7 @@ class Commands:
         return {
             "name": self._setup.backend,
             "available": True,
-            "device": adapter.device_name,
+            Clock.DEVICE: adapter.device_name,
             "software": adapter.software,
             "version": adapter.version,
             "threads": adapter.threads,
@@ -82,12 +82,14 @@ class Commands:
 
     def empty_call(self, clock: Clock) -> float:
         nothing = Built(lambda: None, looped(lambda: None))
-        calls = 200 if clock == "batch" else 20
+        calls = 200 if clock == Clock.BATCH else 20
         return min(time_calls(self._adapter, nothing, calls, clock) for _ in range(5)) / calls
 
     def load(self, params: dict[str, Any], **fields: Any) -> None:
         self.unload()
-        job = Job(params={axis: as_value(value) for axis, value in params.items()}, **fields)
+        job = Job(
+            clock=Clock(fields.pop("clock")), params={axis: as_value(value) for axis, value in params.items()}, **fields
+        )
         self.scratch = Path(job.scratch)
         if job.folder:
             own_modules.start_from(job.folder)

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import streamlit as st
 
-from kernels.backend import Backend
 from kernels.hardware import nvidia, resources
-from kernels.request import CLOCK_NAMES, Request
+from kernels.model.messages import Clock
+from kernels.request import Request
 from kernels.runner.processes import probes
 from kernels.storage.cache import MachineCache
 from pages.parts import fields
@@ -25,8 +25,7 @@ class Settings(Protocol):
 
 def backend_control(settings: Settings, frameworks: Sequence[str], key: str) -> None:
     request, cache = settings.request, MachineCache()
-    named = [Backend.parse(name) for name in probes.all_names()]
-    usable = {backend.name: probes.known(backend, cache) for backend in named if backend.framework in frameworks}
+    usable = {str(each): probes.known(each, cache) for each in probes.all_backends() if each.framework in frameworks}
     # A bare name stands for the framework's best real device.
     options = [*dict.fromkeys(frameworks), *(name for name, facts in usable.items() if not facts or facts.available)]
 
@@ -64,7 +63,7 @@ def timing_controls(settings: Settings, dtypes: Sequence[str], key: str) -> None
     if not timing.open:
         return
     with timing:
-        choice(st.selectbox, "Clock", "clock", options=list(CLOCK_NAMES), format_func=CLOCK_NAMES.get)
+        choice(st.selectbox, "Clock", "clock", options=list(Clock), format_func=lambda clock: clock.description)
         choice(st.radio, "Cache", "cache", options=["warm", "cold"], horizontal=True)
         number("CPU threads", "threads", placeholder=f"One per core: {resources.usable_cores()}")
         number("Seconds of sampling per point", "budget")

@@ -34,7 +34,7 @@ class ExperimentSettings:
 
     def choose_variants(self, names: list[str]) -> None:
         """A variant that no chosen backend can run brings its framework along."""
-        backends = list(self.request.backends)
+        backends = list[str](self.request.backends)
         for name in set(names) - set(self.request.variants):
             written_for = [each.framework for each in self.experiment.variants if each.name == name]
             if not any(backend.startswith(tuple(written_for)) for backend in backends):

@@ -28,7 +28,7 @@ def _doubts(seen: Seen) -> list[str]:
 
 def _machine(result: Result) -> str:
     machine = result.header.machine
-    used = (f"{name.partition(':')[0]} {facts.version}" for name, facts in result.backends.items() if facts.version)
+    used = (f"{name.family} {facts.version}" for name, facts in result.backends.items() if facts.version)
     versions = ", ".join(dict.fromkeys(used))
     parts = [*machine.gpus, f"{machine.cpu}, {machine.cores} cores", versions, f"{result.header.created:%Y-%m-%d}"]
     return " · ".join(filter(None, parts))

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
+from ...backend import Backend
 from ...hardware import resources
-from ...model.messages import WorkerSetup
+from ...model.messages import Clock, WorkerSetup
 from ...request import Request
 from ...storage.cache import MachineCache
 from ...subjects import subject_of
@@ -22,7 +23,7 @@ _LEAST_FREE_BYTES = 2**31
 class Expected(BaseModel):
     """As much of a request as decides its workers. It holds no code."""
 
-    backends: list[str]
+    backends: list[Backend]
     card: int
     threads: int
     tf32: bool
@@ -36,7 +37,7 @@ class Expected(BaseModel):
             card=request.card,
             threads=request.threads or resources.usable_cores(),
             tf32=request.tf32,
-            device_clock=request.clock == "device",
+            device_clock=request.clock is Clock.DEVICE,
             own_code=subject_of(request).own_code,
         )
 
@@ -44,10 +45,10 @@ class Expected(BaseModel):
         cache, names = MachineCache(), []
         for name in self.backends:
             for backend in probes.worth_starting(name, self.card, cache):
-                names += [] if backend.obstacle() else [backend.name]
+                names += [] if backend.obstacle() else [backend]
                 if (facts := probes.known(backend, cache)) and facts.available:
                     break
-        return [WorkerSetup(name, self.threads, self.tf32, self.device_clock) for name in dict.fromkeys(names)]
+        return [each.worker_setup(self.threads, self.tf32, self.device_clock) for each in dict.fromkeys(names)]
 
 
 def _top_up(pool: Pool, setups: list[WorkerSetup], count: int) -> None:

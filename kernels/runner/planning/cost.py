@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from ...backend import Backend
 from ...experiment import ITEM_BYTES
 from ...hardware import nvidia, resources
 from ...model import units
@@ -67,7 +66,7 @@ def estimate(request: Request) -> Cost:
         on_cards: dict[int, float] = {}
         largest_call = 0.0
         for name in dict.fromkeys(line.backend for line in lines):
-            backend = Backend.parse(name).candidates(request.card)[0]
+            backend = name.candidates(request.card)[0]
             # Kernels keep an output each, which a filter must size for its whole input.
             outputs = sum(line.backend == name for line in lines) if backend.traits.preallocates else 1
             held = item * (inputs + outputs * max(work.written, work.read if outline.exact else 0))

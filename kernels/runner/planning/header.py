@@ -3,7 +3,6 @@
 import os
 from datetime import UTC, datetime
 
-from ...backend import Backend
 from ...machine import describe_machine
 from ...records import Header, Notes, Run, Source, State
 from ...request import Request
@@ -13,8 +12,7 @@ from . import cost, plan
 
 
 def sources(request: Request) -> list[Source]:
-    backends = [Backend.parse(name) for name in request.backends]
-    frameworks = {name for backend in backends for name in (backend.framework, backend.traits.ported_from)}
+    frameworks = {name for backend in request.backends for name in (backend.framework, backend.traits.ported_from)}
     found = subject_of(request).sources()
     return [source for source in found if source.variant in request.variants and source.framework in frameworks]
 

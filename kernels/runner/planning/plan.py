@@ -7,7 +7,7 @@ from ...hardware import resources
 from ...model import units
 from ...model.cases import CASE, Sweep, is_ordered
 from ...model.errors import Refused, unknown
-from ...model.messages import PASS, in_environment, runs_backward
+from ...model.messages import PASS, Clock, runs_backward
 from ...model.units import Params, Value
 from ...request import MAX_POINTS, MAX_VALUES, Line, Request, pick_line
 from ...subjects import subject_of
@@ -76,10 +76,10 @@ def complete(request: Request, any_size: bool = False) -> Request:
     variants, backends = subject.choose(request)
     request = request.changed(
         variants=list(dict.fromkeys(variants)),
-        backends=list(dict.fromkeys(Backend.parse(name).name for name in backends)),
+        backends=list(dict.fromkeys(Backend.parse(name) for name in backends)),
         threads=request.threads or subject.usual_settings()[1] or resources.usable_cores(),
         # A flush before every call means a wait after every call, and the figures must name the real clock.
-        clock="each" if (request.clock, request.cache) == ("batch", "cold") else request.clock,
+        clock=Clock.EACH if (request.clock, request.cache) == (Clock.BATCH, "cold") else request.clock,
     )
     lines = lineup(request)
     if not any_size:
@@ -91,36 +91,36 @@ def complete(request: Request, any_size: bool = False) -> Request:
     return request
 
 
-def asked_backends(request: Request) -> list[str]:
+def asked_backends(request: Request) -> list[Backend]:
     numbers = range(len(environments.pythons(request)) + 1)
-    return [in_environment(name, number) for name in request.backends for number in numbers]
+    return [backend.in_environment(number) for backend in request.backends for number in numbers]
 
 
-def lineup(request: Request, backends: Sequence[str] = ()) -> list[Line]:
+def lineup(request: Request, backends: Sequence[Backend] = ()) -> list[Line]:
     """On the backends that really started, or else on those that were asked for.
 
     A variant that no chosen backend can run still gets a line, so that it is listed with its reason.
     """
-    subject, parsed = subject_of(request), list(map(Backend.parse, backends or asked_backends(request)))
+    subject, backends = subject_of(request), backends or asked_backends(request)
     written = subject.variants()
     lines = []
     for variant in request.variants:
         homes = {each[1]: environments.numbers_for(request, each) for each in written if each[0] == variant}
-        able = [each for each in parsed if each.python in homes.get(each.framework, ())]
-        stand_ins = [each for each in parsed if any(each.python in numbers for numbers in homes.values())] or parsed
-        lines += [Line(variant, each.name) for each in dict.fromkeys(able or stand_ins[:1])]
+        able = [each for each in backends if each.python in homes.get(each.framework, ())]
+        stand_ins = [each for each in backends if any(each.python in numbers for numbers in homes.values())] or backends
+        lines += [Line(variant, each) for each in dict.fromkeys(able or stand_ins[:1])]
     if subject.own_code:  # In the order written, so that the reference is the baseline too.
         position = {pair: index for index, pair in enumerate(written)}
-        lines.sort(key=lambda line: position.get((line.variant, Backend.parse(line.backend).framework), len(written)))
+        lines.sort(key=lambda line: position.get(line.written, len(written)))
     return lines
 
 
 def why_not(request: Request, line: Line, params: Params) -> str | None:
     """Why this line has nothing to run at this case."""
-    subject, framework = subject_of(request), Backend.parse(line.backend).framework
+    subject, framework = subject_of(request), line.backend.framework
     written_for = [other for name, other in subject.variants() if name == line.variant]
     if framework not in written_for:
         return f"{line.variant} is written for {', '.join(written_for)}. Add that backend."
-    if runs_backward(params) and not Backend.parse(line.backend).traits.differentiates:
+    if runs_backward(params) and not line.backend.traits.differentiates:
         return f"Only torch's backward pass can be raced, and this is {framework}. Choose {PASS} = forward for it."
-    return subject.why_not((line.variant, framework), line.plain_backend, params, request.dtype_at(params))
+    return subject.why_not(line.written, line.backend.plain, params, request.dtype_at(params))

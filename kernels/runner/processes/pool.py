@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from ...backend import Backend
 from ...hardware import resources
-from ...model.messages import WorkerSetup, split_environment
+from ...model.messages import WorkerSetup
 from .remote import Failed, Stopped, Worker, scratch_refusal
 from .spawn import spawn
 
@@ -28,7 +29,7 @@ class Pool:
     """One worker per set-up. Only one runs at a time, because idle thread pools spin."""
 
     def __init__(self) -> None:
-        self._usual = WorkerSetup("", resources.usable_cores())
+        self._settings = resources.usable_cores(), False, False
         self._pythons: dict[int, str] = {}
         self.should_stop: Callable[[], bool] = lambda: False
         self.workers: dict[WorkerSetup, Worker] = {}
@@ -47,12 +48,12 @@ class Pool:
 
     def configure(self, threads: int, tf32: bool, device_clock: bool, pythons: Sequence[str] = ()) -> None:
         """Set what workers usually get, and dismiss those that got something else."""
-        self._usual, self._pythons = WorkerSetup("", threads, tf32, device_clock), dict(enumerate(pythons, 1))
-        self.dismiss(*(setup for setup in self.workers if setup != self.usual(setup.backend)))
+        self._settings, self._pythons = (threads, tf32, device_clock), dict(enumerate(pythons, 1))
+        self.dismiss(*(setup for setup, each in self.workers.items() if setup != self.usual(each.backend)))
 
-    def usual(self, backend: str) -> WorkerSetup:
-        python = self._pythons.get(split_environment(backend)[1], self._usual.python)
-        return dataclasses.replace(self._usual, backend=backend, python=python)
+    def usual(self, backend: Backend) -> WorkerSetup:
+        setup = backend.worker_setup(*self._settings)
+        return dataclasses.replace(setup, python=self._pythons.get(backend.python, setup.python))
 
     def start(self, setup: WorkerSetup) -> Worker:
         try:
@@ -79,7 +80,7 @@ class Pool:
             self.workers[setup].open()
         return self.workers[setup]
 
-    def usual_worker(self, backend: str) -> Worker:
+    def usual_worker(self, backend: Backend) -> Worker:
         return self.worker(self.usual(backend))
 
     def ask(self, worker: Worker, command: str, timeout: float, **arguments: Any) -> Any:

@@ -1,6 +1,6 @@
 """Which backends really work here. A probe is a worker that starts and does a small computation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from ...backend import NAMES, Backend
 from ...hardware import nvidia, resources
@@ -15,48 +15,49 @@ Progress = Callable[[str, float | None], object]
 _FAILURE_KEPT_SECONDS = 600
 
 
-def all_names() -> list[str]:
+def all_backends() -> list[Backend]:
     further_cards = range(1, len(nvidia.visible_entries()))
-    return NAMES + [f"{name}:{card}" for card in further_cards for name in NAMES if name.endswith(":cuda")]
+    return NAMES + [
+        Backend.of(each.family, "cuda", card) for card in further_cards for each in NAMES if each.device == "cuda"
+    ]
 
 
 def known(backend: Backend, cache: MachineCache) -> BackendFacts | None:
     """What can be said without starting a process."""
     if reason := backend.obstacle():
-        return BackendFacts(name=backend.name, available=False, reason=reason)
-    cached = None if backend.python else cache.get("probe", backend.name)
+        return BackendFacts(name=backend, available=False, reason=reason)
+    cached = None if backend.python else cache.get("probe", backend)
     if cached and not cached["available"] and backend.should_work:
-        cached = cache.get("probe", backend.name, kept_seconds=_FAILURE_KEPT_SECONDS)
+        cached = cache.get("probe", backend, kept_seconds=_FAILURE_KEPT_SECONDS)
     return BackendFacts.model_validate(cached) if cached else None
 
 
 def probe(pool: Pool, backend: Backend, cache: MachineCache) -> BackendFacts:
     if reason := backend.obstacle():
-        return BackendFacts(name=backend.name, available=False, reason=reason)
-    facts = pool.usual_worker(backend.name).facts()
+        return BackendFacts(name=backend, available=False, reason=reason)
+    facts = pool.usual_worker(backend).facts()
     if not backend.python:
-        cache.put(facts.model_dump(), "probe", backend.name)
+        cache.put(facts.model_dump(), "probe", backend)
     return facts.model_copy()
 
 
-def probe_all(pool: Pool, names: Iterable[str], on_progress: Progress = lambda *_: None) -> list[BackendFacts]:
+def probe_all(pool: Pool, backends: Sequence[Backend], on_progress: Progress = lambda *_: None) -> list[BackendFacts]:
     cache = MachineCache()
-    backends = [Backend.parse(name) for name in names]
     found = {backend: known(backend, cache) for backend in backends}
     pending = [backend for backend in backends if found[backend] is None]
     for position, backend in enumerate(pending):
-        on_progress(f"Probing {backend.name}", position / len(pending))
+        on_progress(f"Probing {backend}", position / len(pending))
         for upcoming in pending[position + 1 : position + min(4, resources.usable_cores())]:
-            pool.usual_worker(upcoming.name)
+            pool.usual_worker(upcoming)
         found[backend] = probe(pool, backend, cache)
-        pool.dismiss(pool.usual(backend.name))
+        pool.dismiss(pool.usual(backend))
     return [facts for facts in found.values() if facts]
 
 
 def known_machine() -> list[BackendFacts] | None:
     """Every backend, if none needs a probe."""
     cache = MachineCache()
-    found = [known(Backend.parse(name), cache) for name in all_names()]
+    found = [known(backend, cache) for backend in all_backends()]
     return [facts for facts in found if facts] if all(found) else None
 
 
@@ -65,7 +66,7 @@ def probe_machine(on_progress: Progress = lambda *_: None) -> list[BackendFacts]
         return found
     # Importing frameworks would disturb a run.
     with measuring_turn("the backends to be probed", on_wait=lambda told: on_progress(told, None)), Pool() as pool:
-        return probe_all(pool, all_names(), on_progress)
+        return probe_all(pool, all_backends(), on_progress)
 
 
 def _real(facts: BackendFacts) -> bool:
@@ -84,7 +85,7 @@ def _best_of(pool: Pool, candidates: list[Backend], cache: MachineCache) -> Back
         facts = probe(pool, candidate, cache)
         if _real(facts):
             return facts
-        pool.dismiss(pool.usual(candidate.name))
+        pool.dismiss(pool.usual(candidate))
         if candidate.should_work:
             passed_over = facts.reason
     facts = probe(pool, candidates[-1], cache)
@@ -92,24 +93,23 @@ def _best_of(pool: Pool, candidates: list[Backend], cache: MachineCache) -> Back
     return facts
 
 
-def worth_starting(name: str, card: int, cache: MachineCache) -> list[Backend]:
+def worth_starting(asked: Backend, card: int, cache: MachineCache) -> list[Backend]:
     """The backends that a name may turn out to mean, best first."""
-    *preferred, last = Backend.parse(name).candidates(card)
+    *preferred, last = asked.candidates(card)
     return [*(candidate for candidate in preferred if _worth_trying(candidate, cache)), last]
 
 
-def resolve(pool: Pool, names: list[str], card: int) -> dict[str, BackendFacts]:
+def resolve(pool: Pool, names: list[Backend], card: int) -> dict[Backend, BackendFacts]:
     """Start a worker for each name, side by side. A bare framework gets its best real device."""
     cache = MachineCache()
     options = {name: worth_starting(name, card, cache) for name in names}
     for first, *_ in options.values():
         if not first.obstacle():
-            pool.usual_worker(first.name)
+            pool.usual_worker(first)
     # Those that may need a second try go first, while the others are still importing.
     found = {name: _best_of(pool, options[name], cache) for name in sorted(names, key=lambda n: -len(options[n]))}
-    for name, facts in found.items():
-        asked, is_on_cpu = Backend.parse(name), Backend.parse(facts.name).device == "cpu"
-        if not asked.device and len(asked.traits.devices) > 1 and facts.available and is_on_cpu:
+    for asked, facts in found.items():
+        if not asked.device and len(asked.traits.devices) > 1 and facts.available and facts.name.device == "cpu":
             facts.no_gpu_found = not facts.note
             facts.note = (
                 f"{asked.family} ran on the CPU. {facts.note}"

@@ -69,7 +69,7 @@ def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
 
 class Worker:
     def __init__(self, setup: WorkerSetup, should_stop: Callable[[], bool]) -> None:
-        self.backend, self.setup, self._should_stop = Backend.parse(setup.backend), setup, should_stop
+        self.backend, self.setup, self._should_stop = Backend(setup.backend), setup, should_stop
         self.mark = secrets.token_hex(8)
         self._child = spawn(
             "worker.main",
@@ -215,7 +215,7 @@ class Worker:
             except Failed as failure:
                 self.kill()
                 self.start_failure = failure
-                self._facts = BackendFacts(name=self.backend.name, available=False, reason=self._remedied(failure))
+                self._facts = BackendFacts(name=self.backend, available=False, reason=self._remedied(failure))
         return self._facts
 
     def _remedied(self, failure: Failed) -> str:

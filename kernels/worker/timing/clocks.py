@@ -56,7 +56,7 @@ def time_calls(
     adapter: Adapter,
     built: Built,
     calls: int,
-    clock: Clock = "batch",
+    clock: Clock = Clock.BATCH,
     before_each: Sequence[Callable[[], object]] = (),
     faults: FaultCount | None = None,
 ) -> float:
@@ -65,7 +65,7 @@ def time_calls(
     counting = faults or nullcontext()
 
     def each_call(count: int) -> float:
-        if clock == "device":
+        if clock == Clock.DEVICE:
             return adapter.device_seconds(loop, count)
         total = 0.0
         for _ in range(count):
@@ -79,7 +79,7 @@ def time_calls(
         wait()
         if not before_each:
             with counting:
-                if clock != "batch":
+                if clock != Clock.BATCH:
                     return each_call(calls)
                 start = perf_counter()
                 loop(calls)
