@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 # The tests of logic, formats and reports, and a few with real workers. None needs a browser.
 QUICK := accuracy analysis captions cases check claims compare comparison_format dropping equation exports \
-	fresh_memory grid_reports headline plan sampler stats stored_formats workers
+	fresh_memory grid_reports headline plan stats stopping stored_formats workers
 PYTEST := $(BIN)/python -m pytest -n2 --dist loadfile
 
 .PHONY: run gpu-check test quick lint

@@ -7,20 +7,21 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from benchmarks.common import race, report, scratch_store
 from benchmarks.corpus import FAMILIES
 from kernels import experiments
 from kernels.analysis.cautions import warnings
 from kernels.analysis.result import Result
+from kernels.model import messages
+from kernels.model.messages import Answer, Message
 from kernels.request import Request
 from kernels.runner.processes.pool import Pool
 from kernels.runner.processes.remote import Worker
 from kernels.subjects.comparison_file import examples
 
 # All that a worker does for the check. The last call's peak memory is counted with it.
-CHECKING = ("check", "widen", "probe", "study", "resume", "review")
+CHECKING = messages.Check, messages.Widen, messages.Probe, messages.Study, messages.Resume, messages.Review
 MOST_COST, MOST_DOUBTED = 0.25, 2
 
 
@@ -55,12 +56,12 @@ def corpus(names: tuple[str, ...]) -> None:
 class TimedPool(Pool):
     checking_seconds = 0.0
 
-    def ask(self, worker: Worker, command: str, timeout: float, **arguments: Any) -> Any:
+    def ask(self, worker: Worker, message: Message[Answer], timeout: float) -> Answer:
         start = time.perf_counter()
         try:
-            return super().ask(worker, command, timeout, **arguments)
+            return super().ask(worker, message, timeout)
         finally:
-            self.checking_seconds += (time.perf_counter() - start) * (command in CHECKING)
+            self.checking_seconds += (time.perf_counter() - start) * isinstance(message, CHECKING)
 
 
 def cost(names: tuple[str, ...]) -> None:

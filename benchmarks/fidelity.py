@@ -18,10 +18,9 @@ from kernels import links
 from kernels.analysis import stats
 from kernels.analysis.result import Result
 from kernels.hardware import resources
-from kernels.model import units
+from kernels.model import method, units
 from kernels.records import Sample, State
 from kernels.request import Request
-from kernels.runner import visits
 from kernels.runner.planning import plan
 from kernels.runner.processes.pool import Pool
 from kernels.storage import store
@@ -69,7 +68,7 @@ def against_a_tight_loop(size: int, code: str) -> None:
 
         request = Request(comparison=repeated(f"a = rng.random(({size}, {size}))", TRIALS, ("torch", code)))
         # Each trial has all its visits at once, as a run of one case has, so that it stays beside its peer.
-        with mock.patch.object(visits, "RESUMING_SHARE", 0):
+        with mock.patch.object(method, "RESUMING_SHARE", 0):
             ours = [point.timing.value for point in race(request, on_progress=between_trials).timed]
     # The runner reports once before the first trial and once after each.
     report_pairs(f"{code} at {size} × {size}, against a tight loop", ours, looped[1:], 0.10)

@@ -121,7 +121,7 @@ def plain_turns(peers: list["subprocess.Popen[str]"]) -> list[list[Turn]]:
 def to_the_loops_state(point: Point, turns: list[Turn]) -> float:
     """Decided by page faults alone: the loop got fresh memory if it faulted on most of the pages that we reused."""
     more_faults = median(turn.faults for turn in turns) - (faults.per_call(point) or 0)
-    is_fresh = more_faults > (point.peak_bytes or 0) / mmap.PAGESIZE / 2
+    is_fresh = more_faults > (point.measured.peak_bytes or 0) / mmap.PAGESIZE / 2
     return (point.measured.on_fresh_memory or 1) if is_fresh else 1
 
 

@@ -29,7 +29,7 @@ from .request import Request
 from .runner.planning import header
 from .runner.processes import probes
 from .runner.processes.pool import Pool
-from .runner.runner import Runner
+from .runner.runner import carry_out
 from .storage import archive, cache, history, store
 from .subjects.comparison_file import read_comparison_file
 
@@ -257,7 +257,7 @@ def claims(
     with Pool() as pool, terminal.progress_bar() as bar:
         for position, (name, folder) in enumerate(folders.items()):
             bar.show(f"Testing {name}", position / len(folders))
-            Runner(pool, folder).run()
+            carry_out(pool, folder)
             if folder.state().status == "stopped":
                 raise typer.Exit(130)
     outcome = trials.finished_results(), trials.latest_refusals()

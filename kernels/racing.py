@@ -8,7 +8,7 @@ from .records import State
 from .request import Request
 from .runner.planning import header
 from .runner.processes.pool import Pool
-from .runner.runner import Runner
+from .runner.runner import carry_out
 
 
 def race(
@@ -17,5 +17,5 @@ def race(
     """Raises Refused for a request that cannot start. Any other ending is in the run's status."""
     folder = header.open_run(header.describe(request), label=label)
     with contextlib.nullcontext(pool) if pool else Pool() as workers:
-        Runner(workers, folder, on_progress=on_progress).run()
+        carry_out(workers, folder, on_progress=on_progress)
     return Result(folder.read())

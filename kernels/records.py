@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, m
 
 from .backend import Backend
 from .model.cases import CASE
-from .model.messages import TIMED, Outcome
+from .model.messages import TIMED, Clock, Outcome
 from .request import MAX_POINTS, Line, Request
 
 FORMAT = 3
@@ -180,6 +180,8 @@ class Measured(Stored):
     """An index into the request's cases, or the number of an added one."""
     outcome: Outcome = "ok"
     reason: str | None = None
+    clock: Clock | None = None
+    """What timed it."""
     first_call_s: Seconds | None = None
     facts: ResultFacts = ResultFacts()
     error: Amount | None = None

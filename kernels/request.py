@@ -12,6 +12,7 @@ from .model.errors import Refused, first_problem, unknown
 from .model.messages import Clock
 from .model.units import Params
 
+MAX_BUDGET = 600
 MAX_VALUES = 200
 MAX_POINTS = 2000
 MAX_PYTHONS = 8
@@ -81,7 +82,7 @@ class Request(BaseModel):
     tf32: bool = False
     clock: Clock = Clock.BATCH
     cache: Literal["warm", "cold"] = "warm"
-    budget: float = Field(default=0.2, gt=0, le=600)
+    budget: float = Field(default=0.2, gt=0, le=MAX_BUDGET)
     timeout: float = Field(default=30, gt=0, le=86_400)
     margin: float = Field(default=0.03, gt=0, le=1)
     stop_early: bool = True
@@ -115,6 +116,12 @@ class Request(BaseModel):
         """The same line in that environment, where several are raced against each other."""
         count = len(self.pythons)
         return line.in_environment(number) if count > 1 and 0 < line.backend.python <= count >= number > 0 else None
+
+    def base_environment(self, baseline: Line | None, choice: str) -> int:
+        """The one in which each line has its own baseline. 0 where one line is the baseline of all, as it is when the
+        user's `choice` names no environment."""
+        names_one = not choice or Backend(choice.rpartition("@")[2]).python
+        return baseline.backend.python if baseline and names_one and self.twin(baseline) else 0
 
     def written(self) -> Comparison | None:
         """What the user wrote, in a file or as functions."""

@@ -1,6 +1,5 @@
 """Can this machine's figures be trusted? Checks every available backend through the real workers."""
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,14 +11,16 @@ from .backend import Backend
 from .experiment import Choice, Experiment, Size
 from .model import units
 from .model.comparison import Comparison, Snippet
+from .model.messages import CheckDevice
 from .model.units import Params
-from .request import Line, Request
-from .runner.case_run import CaseRun
+from .request import Request
+from .runner.case import Case
 from .runner.planning import plan
 from .runner.processes import probes
 from .runner.processes.pool import Pool
 from .runner.processes.remote import Failed
 from .runner.processes.turns import measuring_turn
+from .runner.scheduler import Scheduler
 from .storage.cache import MachineCache
 
 # Each figure is a ratio: what it means, and the range that passes.
@@ -73,14 +74,13 @@ def check_results(
     request = plan.complete(
         Request(experiment=experiment.name, variants=names, backends=[backend], fixed=params, dtype=dtype)
     )
-    lines = [Line(name, backend) for name in names]
-    with contextlib.closing(CaseRun(pool, request, request.grid().cases[0], lines)) as case_run:
-        case_run.check(reference=None)
-        states = {name: case_run.states[Line(name, backend)] for name in names}
-        return {
-            name: Failed("wrong", each.approximate) if each.approximate else each.failure
-            for name, each in states.items()
-        }
+    scheduler, case = Scheduler(pool, request), Case(request, 0, request.grid().cases[0], plan.lineup(request))
+    with scheduler.crew.at(case):
+        scheduler.checking.check(case)
+    return {
+        line.variant: each.failure or (Failed("wrong", each.point.reason) if each.point.reason else None)
+        for line, each in case.entries.items()
+    }
 
 
 def _every_result(pool: Pool, backend: Backend) -> tuple[Literal["pass", "fail"], str]:
@@ -118,15 +118,9 @@ def twins(backend: Backend, isolated: bool = False) -> Comparison:
 def _against_itself(pool: Pool, backend: Backend) -> tuple[Literal["pass", "fail", "unsure"], str]:
     comparison = twins(backend)
     request = plan.complete(Request(comparison=comparison, backends=[backend], budget=1))
-    with contextlib.closing(
-        CaseRun(pool, request, {}, [Line(twin.name, backend) for twin in comparison.variants])
-    ) as case_run:
-        case_run.check(reference=Line("one", backend))
-        case_run.warm_up()
-        sampler = case_run.sampler(baseline=None)
-        while sampler.open_lines:
-            sampler.visit(case_run)
-        one, other = case_run.points(0, sampler)
+    lines = plan.lineup(request)
+    (case,) = Scheduler(pool, request).race([Case(request, 0, {}, lines, reference=lines[0])])
+    one, other = map(case.measured, lines)
     ratio = stats.paired_ratio(other.samples, one.samples)
     if ratio is None:
         return "fail", one.reason or other.reason or "It gave no samples."
@@ -142,7 +136,7 @@ def _check_started(pool: Pool, backend: Backend, label: str) -> Iterator[Check]:
         return
     yield Check(label, "Identical code ties", *_against_itself(pool, backend))
     try:
-        ratios = pool.ask(pool.usual_worker(backend), "device_checks", 300)
+        ratios = pool.ask(pool.usual_worker(backend), CheckDevice(), 300)
     except Failed as failure:
         yield Check(label, "The clock", "fail", failure.reason)
         return

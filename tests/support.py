@@ -148,7 +148,9 @@ def made_up(times, *records, backend="numpy:cpu", request=None, facts=None):
             else:
                 known = ResultFacts(**{"check": "passed", **(facts or {}).get(variant, {})})
                 taken = samples(entry if isinstance(entry, list) else [entry] * 8)
-                points.append(Measured(line=line, case=size, samples=taken, facts=known, first_call_s=1))
+                points.append(
+                    Measured(line=line, case=size, samples=taken, facts=known, first_call_s=1, clock=request.clock)
+                )
     opening = [
         BackendFacts(name=backend, available=True, device="test"),
         Lineup(lines=[(name, backend) for name in times]),

@@ -132,7 +132,7 @@ def test_error_and_peak_memory_reach_the_table_the_exports_and_the_charts(pool):
     drawn = {name: figures.figure(result, name).data for name in ("memory", "error", "trade-off")}
     points = [point for point in result.points if point.line.variant == "v0"]
     first = {name: next(trace for trace in traces if trace.name == "v0 · torch:cpu") for name, traces in drawn.items()}
-    assert list(first["memory"].y) == [point.peak_bytes for point in points]
+    assert list(first["memory"].y) == [point.measured.peak_bytes for point in points]
     assert list(first["error"].y) == [point.measured.error for point in points]
     assert (*first["trade-off"].x, *first["trade-off"].y) == (points[1].timing.value, points[1].measured.error)
 
@@ -142,7 +142,7 @@ def test_an_experiments_points_have_both_figures_too(pool):
         pool, experiment="softmax", variants=["library", "composed"], backends=["torch:cpu"], fixed={"rows": 8}
     )
     assert all(0 < point.measured.error < 1e-6 for point in result.timed)
-    assert [point.peak_bytes // (8 * 1024 * 4) for point in result.timed] == [1, 2]
+    assert [point.measured.peak_bytes // (8 * 1024 * 4) for point in result.timed] == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from kernels.report import exports
 from kernels.report.summary import summary
 from kernels.request import Line, Request
 from kernels.runner.planning import header
-from kernels.runner.runner import Runner
+from kernels.runner.runner import carry_out
 from kernels.storage import archive, store
 from tests.support import cli, cli_json, comparison, comparison_file, made_up, outcomes, race, samples, taking
 
@@ -122,7 +122,7 @@ def open_run(pool, tmp_path, code="a + 1"):
 
 def test_more_samples_add_to_the_same_run(pool, tmp_path):
     before, folder = open_run(pool, tmp_path)
-    Runner(pool, folder, "more").run()
+    carry_out(pool, folder, "more")
     assert folder.state("more").status == "done"
     assert store.run_ids() == [folder.id]
     for old, new in zip(before.points, Result(folder.read()).points, strict=True):
@@ -137,7 +137,7 @@ def test_nothing_is_added_or_lost_once_the_code_has_changed(pool, tmp_path, modu
         (tmp_path / "mine.py").write_text(module)
     else:
         (tmp_path / "mine.py").unlink()
-    Runner(pool, folder, "more").run()
+    carry_out(pool, folder, "more")
     assert cause in folder.state("more").message
     assert folder.read() == before.run
 
@@ -151,7 +151,7 @@ def test_cheap_cases_are_visited_in_turn(pool):
 def test_a_watched_run_stores_its_first_case_after_one_visit_though_it_is_slow_to_come_back_to(pool):
     asked = comparison("a + 1", inputs="import time\ntime.sleep(0.1)\na = rng.random(n)", axes={"n": [8, 16]})
     folder = header.open_run(header.describe(Request(comparison=asked, budget=0.5, stop_early=False)))
-    Runner(pool, folder, watched=True).run()
+    carry_out(pool, folder, watched=True)
     first_stored = [each for each in folder.read().records if isinstance(each, Measured)]
     assert [{sample.visit for sample in each.samples} for each in first_stored] == [{0}, {0, 1, 2, 3}]
     assert {sample.visit for sample in Result(folder.read()).points[0].measured.samples} == {0, 1, 2, 3}
@@ -171,5 +171,5 @@ def test_peak_memory_is_traced_once_for_a_point_however_often_it_is_visited(pool
     asked = comparison(variant, inputs="a = rng.random(n)", axes={"n": [20_000, 40_000]})
     result = race(pool, comparison=asked, budget=1, stop_early=False)
     assert [each.case for each in result.conditions] == [0, 1] * 4
-    assert [point.peak_bytes for point in result.timed] == pytest.approx([80_000, 160_000], rel=0.1)
+    assert [point.measured.peak_bytes for point in result.timed] == pytest.approx([80_000, 160_000], rel=0.1)
     assert traced.read_text() == ".."

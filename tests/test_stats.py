@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,11 +13,18 @@ from tests.support import samples
 times = st.lists(st.floats(1e-8, 10), min_size=6, max_size=40)
 
 
-@given(st.integers(1, 3000), st.sampled_from([0.95, 0.99]))
-def test_the_interval_is_the_narrowest_that_has_its_coverage(count, confidence):
-    cut = stats.trimmed(count, confidence)
-    cut = -1 if cut is None else cut
-    assert 2 * binom.cdf(cut, count, 0.5) <= 1 - confidence < 2 * binom.cdf(cut + 1, count, 0.5)
+@pytest.mark.parametrize("risk", [0.05, 0.005])
+def test_the_chance_that_any_interval_ever_misses_is_within_the_risk_and_not_far_under_it(risk):
+    below = np.cumsum(np.random.default_rng(0).random((40_000, 300)) < 0.5, axis=1, dtype=np.int16)
+    counts = np.arange(1, 301)
+    cuts = np.array([-1 if (cut := stats.trimmed(int(count), risk)) is None else cut for count in counts])
+    missed = ((below <= cuts) | (counts - below <= cuts)).any(axis=1).mean()
+    assert 0.7 * risk < missed < 1.1 * risk
+
+
+@given(st.integers(6, 3000))
+def test_six_blocks_give_an_interval_which_is_never_narrower_than_one_looks(count):
+    assert 2 * binom.cdf(stats.trimmed(count), count, 0.5) <= 0.05
 
 
 def test_five_blocks_give_no_interval_however_many_rounds_they_hold():
@@ -81,12 +89,21 @@ def test_turns_at_the_start_of_a_block_pair_with_their_own_rounds_only():
     assert stats.paired_ratio(slow, fast) == pytest.approx([5] * 3)
 
 
-def test_an_interval_holds_with_any_one_visit_left_out():
-    taken = [Sample(block, 0, 1, 2 if block >= 36 else 1, visit=block // 12) for block in range(48)]
-    assert stats.latency(taken) == pytest.approx((1, 1, 2))
-    assert stats.latency([sample._replace(visit=0) for sample in taken]) == pytest.approx((1, 1, 1))
+@pytest.mark.parametrize("blocks_a_visit", [3, 12, 60])
+def test_visits_that_disagree_widen_the_interval_however_many_blocks_they_have(blocks_a_visit):
+    times = [1, 1.1, 1.2, 2]
+    taken = [
+        Sample(block, 0, 1, times[block // blocks_a_visit] + block * 1e-9, visit=block // blocks_a_visit)
+        for block in range(4 * blocks_a_visit)
+    ]
+    assert stats.latency(taken) == pytest.approx((1.15, 1, 2), rel=0.01)
 
 
 def test_further_visits_outweigh_one_that_disagrees():
     taken = [Sample(block, 0, 1, 2 if block < 12 else 1, visit=block // 12) for block in range(96)]
     assert stats.latency(taken) == pytest.approx((1, 1, 1))
+
+
+def test_two_lines_are_ranked_by_their_own_blocks_where_the_anchor_has_few():
+    anchor, one, other = samples([9] * 6), samples([1] * 60), samples([1.1] * 6 + [0.8] * 54)
+    assert stats.ranking([anchor, one, other], 0) == [2, 1, 0]

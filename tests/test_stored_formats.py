@@ -10,7 +10,7 @@ import pytest
 from kernels.analysis.result import Result
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
-from kernels.runner.runner import Runner
+from kernels.runner.runner import carry_out
 from kernels.storage import archive, drafts, history, store
 from tests.support import DATA
 
@@ -69,7 +69,7 @@ def test_the_csv_keeps_the_columns_of_format_1_in_their_places(home):
 def test_a_run_of_format_1_can_be_explained_and_still_opens(home, pool):
     folder = stored(COMPARISON, home)
     before = (folder.path / "run.json").read_bytes()
-    Runner(pool, folder, "explain").run()
+    carry_out(pool, folder, "explain")
     result = Result(folder.read())
     assert [point.profile.failure for point in result.timed] == [None] * 4
     assert (result.run.unreadable_lines, result.header.inputs_code) == (0, "a = rng.random((n, c))")

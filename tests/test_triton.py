@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from kernels.backend import installed
+from kernels.model.errors import Refused
 from kernels.request import Request
 from kernels.runner.planning import plan
 from kernels.subjects.comparison_file import examples
@@ -107,9 +108,11 @@ def test_the_shipped_kernel_is_right(pool):
     assert reasons(result)[-1].startswith("It ran, and its result is right.")
 
 
-def test_an_axis_may_still_have_the_name_of_tritons_module(pool):
+def test_an_axis_may_have_the_name_of_a_module_only_if_no_variant_sees_that(pool):
     result = race(pool, comparison=comparison("a * tl", axes={"n": [10], "tl": [2]}))
     assert outcomes(result) == ["ok"]
+    with pytest.raises(Refused, match="An axis cannot be named 'tl'"):
+        plan.complete(Request(comparison=comparison({"framework": "triton", "code": "a"}, axes={"tl": [2]})))
 
 
 def test_naming_a_variant_does_not_bring_in_the_interpreter():

@@ -14,7 +14,7 @@ from kernels.records import BackendFacts, Ceilings, NoCeilings
 from kernels.report import tables
 from kernels.report.summary import summary
 from kernels.request import Request
-from kernels.runner.runner import Runner
+from kernels.runner.runner import carry_out
 from kernels.storage import store
 from kernels.storage.cache import MachineCache
 from tests.support import comparison, made_up, on_torch, race, require
@@ -78,7 +78,7 @@ def test_a_cached_limit_that_the_run_beats_is_measured_again(pool):
     spoilt = CEILINGS.model_copy(update={"copy_rates": [(2**19, 1e7), (2**28, 1e7)]})
     MachineCache().put(spoilt.model_dump(), "ceilings", "numpy:cpu", ["float32"], before.request.threads, False)
     folder = store.folder(before.header.run)
-    Runner(pool, folder, "explain").run()
+    carry_out(pool, folder, "explain")
     assert spoilt in folder.read().records
     assert min(rate for _, rate in Result(folder.read()).ceilings["numpy:cpu"].copy_rates) > 1e8
 

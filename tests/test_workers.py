@@ -13,7 +13,7 @@ import pytest
 from kernels.request import Request
 from kernels.runner.planning import header
 from kernels.runner.processes import probes
-from kernels.runner.runner import Runner
+from kernels.runner.runner import carry_out
 from kernels.storage import store
 from tests.support import ROOT, cli_json, comparison, comparison_file, outcomes, race
 
@@ -99,7 +99,7 @@ def test_an_error_in_a_variant_leaves_its_traceback_in_the_runs_log(pool):
 def test_an_unexpected_error_in_the_runner_fails_the_run_and_names_its_log(pool, monkeypatch):
     monkeypatch.setattr(probes, "resolve", lambda *_: {}["missing"])
     folder = header.open_run(header.describe(Request(experiment="add", fixed={"n": 8})))
-    Runner(pool, folder).run()
+    carry_out(pool, folder)
     assert (folder.state().status, str(folder.log_path) in folder.state().message) == ("failed", True)
     assert "in _start_backends" in folder.log_path.read_text()
 

@@ -47,7 +47,7 @@ def _setup(result: Result) -> dict[str, str]:
         "backends": ", ".join(sorted({result.backend_label(line.backend) for line in result.lines})),
         "swept axis": ", ".join(sorted(request.sweep)),
         "other axes": units.settings({axis: value for axis, value in sorted(request.fixed.items()) if axis != "dtype"}),
-        "clock": request.clock.description,
+        "clock": ", or ".join(clock.description for clock in result.clocks()),
         "cache": request.cache,
         "threads": str(request.threads),
         "own settings": "; ".join(dict.fromkeys(f"{p.line.variant}: {p.ran_with}" for p in result.timed if p.ran_with)),
@@ -146,21 +146,26 @@ class Compared:
         )
         self.same_axes = first.request.sweep.keys() == second.request.sweep.keys()
         self.unlike = [each.what for each in self.differences if each.what in _TIMING + _WORK]
-        self.same_timing = not set(self.unlike) & set(_TIMING)
         self.unsteady = any(each.kind in _UNSTEADY for run in (first, second) for each in cautions(run))
         self.allowance = BETWEEN_UNSTEADY_RUNS if self.unsteady else BETWEEN_RUNS
         shared = self._shared_points()
         self.stopped_working = [pair for pair in shared if _was_lost(*pair)]
         self.started_working = [pair for pair in shared if _was_lost(*reversed(pair))]
-        pairs_of_points = [pair for pair in shared if pair[0].latency and pair[1].latency and self.same_timing]
+        timed = [(one, other) for one, other in shared if one.latency and other.latency]
+        pairs_of_points = [
+            (one, other)
+            for one, other in timed
+            if one.measured.clock == other.measured.clock and "cache" not in self.unlike
+        ]
+        self.same_timing = bool(pairs_of_points) or not set(self.unlike) & set(_TIMING)
         if pairs_of_points:  # What the points were matched on is equal in them, whatever else each run covers.
             self.unlike = [what for what in self.unlike if what not in self._matched_on()]
         self.matches = [self._match(*pair) for pair in pairs_of_points]
 
     def _matched_on(self) -> list[str]:
         if not self.same_axes:
-            return ["swept axis", "other axes", "dtype", "named cases"]
-        return ["dtype"] if "dtype" in self.first.request.sweep else []
+            return ["clock", "swept axis", "other axes", "dtype", "named cases"]
+        return ["clock", "dtype"] if "dtype" in self.first.request.sweep else ["clock"]
 
     def _place(self, result: Result, point: Point) -> tuple:
         """Runs that sweep other axes, such as a grid and one of its rows, meet only where every value agrees."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..request import Line
 from .result import Result
-from .standing import lead_over, standing, standings
+from .standing import lead_over, standings
 
 NARROW = 1.5
 # A round value may lie this far from the middle, as a share of the gap.
@@ -76,17 +76,11 @@ def values_to_try(result: Result) -> list[float]:
     return list(dict.fromkeys(value for value in values if value is not None))
 
 
-def close_calls(result: Result) -> dict[int, list[Line]]:
-    """The unresolved cases that keep a crossover wide, with the lines that need more samples there."""
-    due = {}
+def cases_within(result: Result) -> list[int]:
+    """Those between the two ends of a crossover that is still wide. Only ties and close calls lie there."""
+    cases: list[int] = []
     for each in crossovers(result):
         axis: list = result.grid.axes[each.axis]
-        is_wide = value_between(axis[each.low], axis[each.high]) is not None
-        for case in range(each.low + 1, each.high):
-            if is_wide and (lead := standing(result, case)) and lead.kind == "unresolved":
-                due[case] = [
-                    point.line
-                    for point in result.at(case)
-                    if point.latency and point.line in (*lead.front, result.baseline)
-                ]
-    return due
+        if value_between(axis[each.low], axis[each.high]) is not None:
+            cases += range(each.low + 1, each.high)
+    return cases

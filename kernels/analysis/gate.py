@@ -1,65 +1,72 @@
 """Whether a run should fail a CI step.
 
 A point that seems slower is only a suspect: among many, some will by chance. It is judged on new samples alone, from
-fresh workers, and at a confidence that allows for the number of suspects.
+fresh workers, and by the stopping rule at a risk that allows for the number of suspects.
 """
 
 import itertools
+import math
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from ..model import units
-from ..records import Retrial, Sample
+from ..model import method, units
+from ..records import Retrial
 from ..request import Failure
 from . import stats
 from .compare import Compared
 from .point import Point
 from .result import Result
+from .stopping import Question, need
 
-MOST_RETRIALS = 4
-# No single pair of processes can fail a run.
-_LEAST_AGREEING = 2
-_FALSE_ALARMS = 0.05
+Status = Literal["clear", "suspect", "slower"]
 
 
-def _between(samples: Sequence[Sample], first: int, end: float) -> list[Sample]:
-    return [sample for sample in samples if first <= sample.block < end]
+def _retrials(result: Result) -> dict[Point, list[int]]:
+    """For each point that was timed again in fresh workers, the block at which each such trial began."""
+    points, found = {(point.line, point.measured.case): point for point in result.timed}, defaultdict(list)
+    for record in result.run.records:
+        if isinstance(record, Retrial) and (point := points.get((record.line, record.case))):
+            found[point].append(record.first_block)
+    return dict(found)
 
 
-class _Trials:
-    def __init__(self, result: Result) -> None:
-        self._result, self._margin = result, result.request.margin
-        self._marks: dict[tuple, list[int]] = {}
-        for record in result.run.records:
-            if isinstance(record, Retrial):
-                self._marks.setdefault((record.line, record.case), []).append(record.first_block)
+def _status(result: Result, point: Point, retrials: dict[Point, list[int]]) -> tuple[Status, stats.Estimate | None]:
+    """With the ratio that it rests on."""
+    margin = result.request.margin
+    if not point.ratio or not (base := result.base_point(point)):
+        return "clear", None
+    if not (starts := retrials.get(point)):
+        # From half the margin, since the first samples are few.
+        seems_slower = point.verdict in ("slower", "unresolved") and point.ratio.value > 1 + margin / 2
+        return "suspect" if seems_slower else "clear", point.ratio
+    # A trial counts as one visit, so no single pair of processes can settle the question.
+    fresh = [
+        each._replace(visit=bisect(starts, each.block)) for each in point.measured.samples if each.block >= starts[0]
+    ]
+    question = Question(margin, precision=math.inf, risk=method.RISK / len(retrials))
+    blocks = stats.paired(fresh, base.measured.samples)
+    ratio = stats.estimate(blocks, question.risk)
+    if not need(blocks, question):
+        return "slower" if stats.verdict(ratio, margin) == "slower" else "clear", ratio
+    middle = stats.paired_median(fresh, base.measured.samples)
+    return "clear" if middle and middle <= 1 + margin else "suspect", ratio or point.ratio
 
-    def count(self, point: Point) -> int:
-        return len(self._marks.get((point.line, point.measured.case), ()))
 
-    def status(self, point: Point) -> tuple[Literal["clear", "suspect", "slower"], stats.Estimate | None]:
-        """With the ratio that it rests on."""
-        if not point.ratio or not (base := self._result.base_point(point)):
-            return "clear", None
-        if not (marks := self._marks.get((point.line, point.measured.case))):
-            # From half the margin, since the first samples are few.
-            seems_slower = point.verdict in ("slower", "unresolved") and point.ratio.value > 1 + self._margin / 2
-            return "suspect" if seems_slower else "clear", point.ratio
-        own, other, ends = point.measured.samples, base.measured.samples, [*marks[1:], float("inf")]
-        each = [stats.paired_median(_between(own, *span), other) or 0 for span in zip(marks, ends, strict=True)]
-        fresh = _between(own, marks[0], ends[-1])
-        strict = stats.paired_ratio(fresh, other, 1 - _FALSE_ALARMS / len(self._marks))
-        agreeing = sum(ratio > 1 + self._margin for ratio in each)
-        if stats.verdict(strict, self._margin) == "slower" and agreeing >= _LEAST_AGREEING:
-            return "slower", strict
-        middle = stats.paired_median(fresh, other)
-        return "clear" if middle and middle <= 1 + self._margin else "suspect", strict or point.ratio
+Judged = list[tuple[Point, stats.Estimate]]
+
+
+def _with_status(result: Result, wanted: Status) -> Judged:
+    retrials = _retrials(result)
+    found = ((point, *_status(result, point, retrials)) for point in result.timed)
+    return [(point, ratio) for point, status, ratio in found if status == wanted and ratio]
 
 
 def to_retry(result: Result) -> list[Point]:
-    trials = _Trials(result)
+    retrials = _retrials(result)
     return [
-        point for point in result.timed if trials.status(point)[0] == "suspect" and trials.count(point) < MOST_RETRIALS
+        point for point, _ in _with_status(result, "suspect") if len(retrials.get(point, ())) < method.MOST_RETRIALS
     ]
 
 
@@ -69,15 +76,6 @@ def _at(result: Result, point: Point) -> str:
 
 def _times_as_long(ratio: stats.Estimate) -> str:
     return "{} times as long ({} to {})".format(*map(units.three_digits, ratio))
-
-
-Judged = list[tuple[Point, stats.Estimate]]
-
-
-def _with_status(result: Result, wanted: str) -> Judged:
-    trials = _Trials(result)
-    found = ((point, *trials.status(point)) for point in result.timed)
-    return [(point, ratio) for point, status, ratio in found if status == wanted and ratio]
 
 
 def confirmed(result: Result) -> Judged:

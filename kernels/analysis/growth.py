@@ -14,10 +14,10 @@ _LEAST_BYTES = 2**20
 
 def _power(result: Result, points: list[Point], axis: str) -> int | None:
     """From the two largest sizes, if the one before them does not contradict it."""
-    if len(points) < 3 or not all(point.peak_bytes for point in points[-3:]):
+    if len(points) < 3 or not all(point.measured.peak_bytes for point in points[-3:]):
         return None
     sizes = [float(result.cases[point.case][axis]) for point in points[-3:]]  # type: ignore[arg-type]
-    peaks = [point.peak_bytes or 0 for point in points[-3:]]
+    peaks = [point.measured.peak_bytes or 0 for point in points[-3:]]
     if sizes[0] <= 0 or sizes[2] < 1.5 * sizes[1]:
         return None
     last, wider = (math.log(peaks[2] / peaks[start]) / math.log(sizes[2] / sizes[start]) for start in (1, 0))
@@ -27,7 +27,7 @@ def _power(result: Result, points: list[Point], axis: str) -> int | None:
 
 def memory_growth(result: Result) -> str:
     axis = result.grid.numeric_axis
-    if not axis or max((point.peak_bytes or 0 for point in result.timed), default=0) < _LEAST_BYTES:
+    if not axis or max((point.measured.peak_bytes or 0 for point in result.timed), default=0) < _LEAST_BYTES:
         return ""
     names: dict[int, list[str]] = {}
     for line in result.lines:

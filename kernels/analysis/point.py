@@ -67,13 +67,6 @@ class Point:
         return self.latency
 
     @property
-    def peak_bytes(self) -> int | None:
-        """A run of format 1 has it only from its profile."""
-        return (
-            self.profile.peak_bytes if self.measured.peak_bytes is None and self.profile else self.measured.peak_bytes
-        )
-
-    @property
     def ran_with(self) -> str:
         return ", ".join(f"{name} = {value}" for name, value in self.measured.ran_with.items())
 

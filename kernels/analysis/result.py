@@ -5,7 +5,7 @@ from collections import defaultdict
 from ..backend import Backend
 from ..model import units
 from ..model.cases import CASE, Grid
-from ..model.messages import TIMED, runs_backward
+from ..model.messages import TIMED, Clock, runs_backward
 from ..model.units import Params
 from ..model.variables import WITHHELD, shown_settings, without_values
 from ..records import (
@@ -89,7 +89,9 @@ class Result:
             for record in (_discreet(each, self.request.variables()) for each in _points(records))
             if record.case in places
         ]
-        self.points.sort(key=lambda point: point.case)
+        lineup = next((each for each in reversed(records) if isinstance(each, Lineup)), Lineup(lines=[]))
+        self.lines = list(dict.fromkeys([*lineup.lines, *(point.line for point in self.points)]))
+        self.points.sort(key=lambda point: (point.case, self.lines.index(point.line)))
         self._ranked: dict[int, list[Point]] = {}
         self.timed = [point for point in self.points if point.latency]
         self.approximate_lines = {point.line for point in self.timed if point.is_approximate}
@@ -97,9 +99,6 @@ class Result:
         for point in self.points:
             self._at[point.case].append(point)
         self._timed_backends = {point.line.backend for point in self.timed}
-        listed = [line for record in records if isinstance(record, Lineup) for line in record.lines]
-        self.lines = list(dict.fromkeys([*listed, *(point.line for point in self.points)]))
-        lineup = next((record for record in records if isinstance(record, Lineup)), Lineup(lines=[]))
         self.reference, self.backward_reference = lineup.reference, lineup.backward_reference
         self.modules = {
             name: digest for each in records if isinstance(each, Modules) for name, digest in each.hashes.items()
@@ -111,13 +110,7 @@ class Result:
             else next((p.line for p in sorted(self.timed, key=lambda p: p.is_approximate)), None)
         )
         self.environments = environment_labels(self.header, list(self.backends.values()))
-        # A baseline that names no environment is one line for all the others.
-        is_paired = (
-            self.baseline
-            and self.request.twin(self.baseline)
-            and (not choice or Backend(choice.rpartition("@")[2]).python)
-        )
-        self.base_environment = self.baseline.backend.python if self.baseline and is_paired else 0
+        self.base_environment = self.request.base_environment(self.baseline, choice)
         """Unless it is 0, each line's ratio is to itself in this environment."""
         for point in self.timed:
             if (base := self.base_point(point)) is point:
@@ -283,6 +276,11 @@ class Result:
             parts += [f"{name}: {units.settings(self.grid.named[str(name)])}" for name in self.grid.axes[CASE]]
         return " · ".join(filter(None, parts))
 
+    def clocks(self) -> list[Clock]:
+        """Those that timed its points. All lines at one case share one, but cases may differ."""
+        used = {point.measured.clock for point in self.timed}
+        return [clock for clock in Clock if clock in used] or [self.request.clock]
+
     def how_it_ran(self) -> str:
         used = [facts for facts in self.backends.values() if facts.name in self._timed_backends]
         devices = (f"{facts.device}, a software renderer" if facts.software else str(facts.device) for facts in used)
@@ -291,7 +289,7 @@ class Result:
             parts.append(" or ".join([*map(str, threads[:-1]), units.counted(threads[-1], "thread")]))
         if any(facts.tf32 for facts in used):
             parts.append("TF32")
-        parts += [f"{self.request.cache} cache", self.request.clock.description]
+        parts += [f"{self.request.cache} cache", ", or ".join(clock.description for clock in self.clocks())]
         parts += dict.fromkeys(
             f"{self.name(point.line)} with {point.ran_with}" for point in self.timed if point.ran_with
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backend import Backend
-from ..model.messages import runs_backward
+from ..model.messages import Clock, runs_backward
 from ..records import Ceilings
 from .point import Point
 from .result import Result
@@ -98,7 +98,7 @@ def throughput(result: Result, point: Point) -> Throughput:
     peak = flop_rate(ceilings, result.request.dtype_at(point.params))
     floors = {
         # The device clock leaves launching out.
-        "launch": 0 if result.request.clock == "device" else result.ceilings[point.line.backend].launch_s,
+        "launch": 0 if point.measured.clock is Clock.DEVICE else result.ceilings[point.line.backend].launch_s,
         "memory": moved / bandwidth,
         "compute": flops / peak if peak else 0,
     }

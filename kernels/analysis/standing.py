@@ -1,12 +1,13 @@
 """Who leads at one case. The headline, the finding, the strip and the map all read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..request import Line
 from . import stats
 from .point import Point
 from .result import Result
+from .stopping import Question, open_pairs
 
 Kind = Literal["win", "tie", "unresolved", "alone"]
 _CLOSE = 1.25
@@ -73,19 +74,17 @@ def is_close(result: Result, lead: Standing) -> bool:
     return all((ratio := result.ratio(point, first)) and ratio.value <= _CLOSE for point in rest)
 
 
+def open_at(result: Result, case: int, question: Question) -> list[Line]:
+    samples = {point.line: point.measured.samples for point in result.at(case) if point.latency}
+    contenders = [] if result.base_environment else [point.line for point in result.contenders(case)]
+    pairs = open_pairs(samples, {line: result.base_of(line) for line in samples}, contenders, question)
+    return [line for line in samples if any(line in pair for pair in pairs)]
+
+
 def open_lines(result: Result) -> dict[int, list[Line]]:
-    """Where more samples would tell most: at the unresolved verdicts, or if there are none, at the wide intervals.
-    With each come the baseline and the lines in front, since it is judged against those."""
-    unresolved, wide = {}, {}
-    for lead in standings(result):
-        points = result.ranked(lead.case)
-        needed = {*lead.front, *(result.base_of(point.line) for point in points)}
-        doubtful = {point.line for point in points if point.verdict == "unresolved"}
-        if doubtful or lead.kind == "unresolved":
-            unresolved[lead.case] = [
-                line for line in result.lines if line in (doubtful | needed) & {p.line for p in points}
-            ]
-        figures = {point.line: point.ratio if point.ratio and len(points) > 1 else point.timing for point in points}
-        if loose := {line for line, figure in figures.items() if figure.spread > result.request.margin}:
-            wide[lead.case] = [line for line in result.lines if line in (loose | needed) & figures.keys()]
-    return unresolved or wide
+    """Where more samples would tell most: at the unresolved verdicts, or if there are none, at the wide intervals."""
+    verdicts = Question.verdict_only(result.request.margin)
+    for question in (verdicts, replace(verdicts, precision=result.request.margin)):
+        if due := {case: lines for case in result.measured_cases if (lines := open_at(result, case, question))}:
+            return due
+    return {}

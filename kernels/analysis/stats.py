@@ -1,8 +1,8 @@
 """Medians, paired ratios and verdicts.
 
-The unit of evidence is the block: rounds within one block share their buffers, so they are not
-independent. Intervals come from the order of the blocks' medians and assume no distribution. Blocks of one visit may
-share a state of the machine, so an interval must also hold with any one visit left out.
+The unit of evidence is the block: rounds within one block share their buffers, so they are not independent. An
+interval comes from the order of the blocks' medians and assumes no distribution. It is one of a confidence sequence
+for a median: the risk is that any interval of a pair ever misses, so looking again costs nothing.
 """
 
 import bisect
@@ -14,13 +14,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
+from ..model.method import MIN_BLOCKS, RISK
 from ..records import Sample
 
 Verdict = Literal["faster", "slower", "tie", "unresolved"]
-# The fewest values whose range is a 95% interval for their median.
-MIN_BLOCKS = 6
-
-Figures = Iterable[tuple[Sample, float]]
+Blocks = list[list[float]]
+"""For each visit, the median of each of its blocks. In logs, so that swapping a pair inverts its ratio exactly."""
+# The range of the first six blocks misses once in 32 times, which leaves this share of a 5% risk for all later counts.
+_RISK_LEFT_AFTER_SIX = 3 / 8
 
 
 class Estimate(NamedTuple):
@@ -38,40 +39,58 @@ class Estimate(NamedTuple):
 
 
 @functools.cache
-def trimmed(count: int, confidence: float) -> int | None:
-    """How many values may be cut from each end while the rest still cover the median (the sign test)."""
-    cut, tail, term = None, 0, 1
-    for below in range(count // 2):
-        tail += term
-        if 2 * tail / 2**count > 1 - confidence:
-            break
-        cut, term = below, term * (count - below) // (below + 1)
-    return cut
+def _cuts(most: int, risk: float) -> list[int]:
+    """For each count up to `most`, the number of values to cut from each end. -1 where even their range is too narrow.
+
+    Each value lies below the true median by the toss of a coin. `chances` holds the chance of each number of such
+    values, over the runs in which no interval has missed yet. A cut is made when the misses that it adds fit in the
+    risk that may be spent by then.
+    """
+    chances, cuts, spent = [1.0], [-1], 0.0
+    for count in range(1, most + 1):
+        chances = [(one + other) / 2 for one, other in itertools.pairwise([0, *chances, 0])]
+        allowed = risk * (1 - _RISK_LEFT_AFTER_SIX * math.sqrt(MIN_BLOCKS / count)) if count >= MIN_BLOCKS else 0
+        cut = cuts[-1]
+        while spent + 2 * chances[0] <= allowed:
+            spent, chances, cut = spent + 2 * chances[0], chances[1:-1], cut + 1
+        cuts.append(cut)
+    return cuts
 
 
-def _block_medians(figures: Figures) -> dict[int, list[float]]:
-    """By visit. In logs, so that swapping a pair inverts its ratio exactly."""
+def trimmed(count: int, risk: float = RISK) -> int | None:
+    """How many of so many values may be cut from each end, so that the rest still hold their true median."""
+    cut = _cuts(1 << count.bit_length(), risk)[count]
+    return cut if cut >= 0 else None
+
+
+def _independent_count(blocks: Blocks, middle: float) -> int:
+    """Blocks of one visit may share a state of the machine. Where visits disagree, their blocks count as fewer."""
+    count = sum(map(len, blocks))
+    leanings = (sum((each > middle) - (each < middle) for each in visit) ** 2 / len(visit) for visit in blocks)
+    # About 1 for independent blocks. With so few visits, chance alone often makes it 2.
+    disagreement = sum(leanings) / max(1, len(blocks) - 1)
+    return max(min(count, MIN_BLOCKS), round(count / max(1, disagreement - 1)))
+
+
+def estimate(blocks: Blocks, risk: float = RISK) -> Estimate | None:
+    """None when there are too few blocks for this risk."""
+    if not (ordered := sorted(itertools.chain(*blocks))):
+        return None
+    middle = median(ordered)
+    independent = _independent_count(blocks, middle)
+    if trimmed(len(ordered), risk) is None:
+        return None
+    cut = (trimmed(independent, risk) or 0) * len(ordered) // independent
+    return Estimate(*map(math.exp, (middle, ordered[cut], ordered[-1 - cut])))
+
+
+def _blocks(figures: Iterable[tuple[Sample, float]]) -> Blocks:
     blocks, visits = defaultdict(list), defaultdict(list)
     for sample, value in figures:
         blocks[sample.visit, sample.block].append(math.log(value))
     for (visit, _), values in blocks.items():
         visits[visit].append(median(values))
-    return visits
-
-
-def _sign_interval(values: list[float], confidence: float) -> list[float]:
-    cut, ordered = trimmed(len(values), confidence), sorted(values)
-    return [] if cut is None else [ordered[cut], ordered[-1 - cut]]
-
-
-def _over_blocks(figures: Figures, confidence: float) -> Estimate | None:
-    visits = _block_medians(figures)
-    medians = list(itertools.chain(*visits.values()))
-    if not (ends := _sign_interval(medians, confidence)):
-        return None
-    for left_out in visits:
-        ends += _sign_interval([each for visit in visits if visit != left_out for each in visits[visit]], confidence)
-    return Estimate(*map(math.exp, (median(medians), min(ends), max(ends))))
+    return list(visits.values())
 
 
 def faults_per_call(samples: Sequence[Sample]) -> float | None:
@@ -83,9 +102,12 @@ def per_call(sample: Sample) -> float:
     return sample.seconds / sample.calls
 
 
-def latency(samples: Sequence[Sample], confidence: float = 0.95) -> Estimate | None:
-    """None when there are too few blocks for this confidence."""
-    return _over_blocks(((sample, per_call(sample)) for sample in samples), confidence)
+def alone(samples: Sequence[Sample]) -> Blocks:
+    return _blocks((sample, per_call(sample)) for sample in samples)
+
+
+def latency(samples: Sequence[Sample]) -> Estimate | None:
+    return estimate(alone(samples))
 
 
 def _by_block(samples: Sequence[Sample]) -> dict[int, list[Sample]]:
@@ -120,14 +142,18 @@ def _ratios(samples: Sequence[Sample], baseline: Sequence[Sample]) -> Iterator[t
             yield from ((ours[0], ratio) for ratio in _block_ratios(ours, theirs[block]))
 
 
-def paired_ratio(samples: Sequence[Sample], baseline: Sequence[Sample], confidence: float = 0.95) -> Estimate | None:
-    """Time over the baseline's, from the blocks in which both ran."""
-    return _over_blocks(_ratios(samples, baseline), confidence)
+def paired(samples: Sequence[Sample], baseline: Sequence[Sample]) -> Blocks:
+    """Time over the baseline's, in the blocks in which both ran."""
+    return _blocks(_ratios(samples, baseline))
+
+
+def paired_ratio(samples: Sequence[Sample], baseline: Sequence[Sample]) -> Estimate | None:
+    return estimate(paired(samples, baseline))
 
 
 def paired_median(samples: Sequence[Sample], baseline: Sequence[Sample]) -> float | None:
     """The same without an interval, from however few blocks."""
-    medians = list(itertools.chain(*_block_medians(_ratios(samples, baseline)).values()))
+    medians = list(itertools.chain(*paired(samples, baseline)))
     return math.exp(median(medians)) if medians else None
 
 
@@ -150,4 +176,13 @@ def ranking(samples: Sequence[Sequence[Sample]], anchor: int) -> list[int]:
         own, other = samples[position], samples[anchor]
         return paired_median(own, other) or median(map(per_call, own)) / median(map(per_call, other))
 
-    return sorted(range(len(samples)), key=relative_time)
+    order = sorted(range(len(samples)), key=relative_time)
+    # Two close lines may share many blocks that the anchor lacks, and those can show the second to be the faster.
+    for position in order[1:]:
+        if (
+            order[0] != anchor != position
+            and (direct := paired_ratio(samples[position], samples[order[0]]))
+            and direct.high < 1
+        ):
+            order = [position, *(other for other in order if other != position)]
+    return order

@@ -73,7 +73,7 @@ def _remarks(result: Result, ranked: list[Point]) -> Iterator[str]:
             yield f"{units.joined(names)} {(many if len(names) > 1 else one).format(value)}"
 
     def peak(point: Point) -> int:
-        return point.peak_bytes or 0
+        return point.measured.peak_bytes or 0
 
     yield from grouped(lambda p: p.is_view, "returns a view and moves no data", "return views and move no data")
     yield from _copies(result, ranked)

@@ -11,13 +11,14 @@ from ..backend import Backend
 from ..claims import catalogue, trials
 from ..model import units
 from ..model.errors import Refused
+from ..model.messages import CopyBesidePeers
 from ..request import Request
 from ..runner.planning import header
 from ..runner.processes import probes
 from ..runner.processes.pool import Pool
 from ..runner.processes.remote import Failed, Stopped
 from ..runner.processes.turns import measuring_turn
-from ..runner.runner import Runner
+from ..runner.runner import carry_out
 from ..selfcheck import Check
 from ..storage import store
 from ..storage.cache import MachineCache
@@ -39,7 +40,7 @@ class Acceptance:
     started: list[Backend] = field(default_factory=list)
 
     def finish(self, folder: store.RunFolder) -> Result:
-        Runner(self.pool, folder, abandoned=self.is_late).run()
+        carry_out(self.pool, folder, abandoned=self.is_late)
         result = Result(folder.read())
         self.keep(result)
         if result.run.state.status == "stopped":
@@ -114,7 +115,7 @@ def _device_clock(run: Acceptance) -> Iterator[Check]:
         for backend, size in ((backend, size) for backend in backends for size in _COPY_SIZES):
             what = f"A copy of {units.memory(4 * size)}, cold cache"
             try:
-                found = run.pool.ask(run.pool.usual_worker(backend), "against_peers", 60, size=size)["triton do_bench"]
+                found = run.pool.ask(run.pool.usual_worker(backend), CopyBesidePeers(size), 60)["triton do_bench"]
             except Failed as failure:
                 yield Check(backend, what, "fail", failure.reason)
                 continue

@@ -1,9 +1,9 @@
 """What a runner and a worker tell each other. Plain types, since a worker has no pydantic."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from .units import Params
 
@@ -13,6 +13,11 @@ Outcome = Literal[
 TIMED = ("ok", "approximate")
 PASS = "pass"
 PASSES = ("forward", "backward", "both")
+TURN_FILE = "turn"
+"""In a case's folder. It says which turn is running, so that a crash or a hang is put down to the right variant."""
+Facts = dict[str, Any]
+"""Some fields of records.ResultFacts, which validates them."""
+Answer = TypeVar("Answer")
 
 
 class Clock(StrEnum):
@@ -63,7 +68,6 @@ class Job:
     seed: int
     folder: str
     """Where the user's paths and imports start. Empty for code that is not the user's."""
-    clock: Clock
     cache: str
     scratch: str
     """A folder that all the workers of this case share."""
@@ -71,3 +75,220 @@ class Job:
 
 def runs_backward(params: Params) -> bool:
     return params.get(PASS) in ("backward", "both")
+
+
+# What a worker sends back: one Done or Failure for each message, after any number of StillWorking.
+
+
+@dataclass
+class Done:
+    answer: Any
+
+
+@dataclass
+class Failure:
+    outcome: Outcome
+    reason: str
+    trace: str
+    error: float | None
+    """How far off a wrong result was."""
+    lost_scratch: bool
+    spoils_worker: bool
+
+
+@dataclass
+class StillWorking:
+    """Starts the time limit anew."""
+
+    is_compiling: bool = False
+    new_limit: float | None = None
+
+
+Reply = Done | Failure | StillWorking
+
+
+@dataclass
+class Changes:
+    """What a user's code has done to its process."""
+
+    could_affect_others: bool
+    variables: dict[str, str]
+    ran_with: dict[str, str]
+    """All that differs from the worker's start."""
+    replaced_in_the_harness: str | None
+    modules: dict[str, str]
+
+
+@dataclass
+class Found:
+    """By one step of the check."""
+
+    facts: Facts = field(default_factory=dict)
+    error: float | None = None
+    peak_bytes: int | None = None
+    approximate: str | None = None
+    """Why the result is, if it is."""
+    notes: list[str] = field(default_factory=list)
+    study_first: str | None = None
+    """The step is not over. Send Study with this trial to the reference's worker, and then Resume to this one."""
+
+
+class Turn(NamedTuple):
+    variant: str
+    clock: Clock
+    calls: int
+    lead_in: int
+    """Untimed calls before those."""
+
+
+class Batch(NamedTuple):
+    calls: int
+    seconds: float
+    cost: float
+    """The wall time of the whole turn, with its untimed parts."""
+    faults: tuple[int, int] | None = None
+
+
+# What a runner asks, in the order of a worker's life. Each names the type of its answer.
+
+
+class Message(Generic[Answer]):
+    may_compile: ClassVar[bool] = False
+    """Time in a compiler does not count against its limit."""
+
+
+class MayCompile(Message[Answer]):
+    may_compile = True
+
+
+class ImportFramework(Message[None]):
+    """The slow part of starting. It opens no device."""
+
+
+class OpenDevice(Message[dict[str, Any]]):
+    """Gives the fields of records.BackendFacts."""
+
+
+@dataclass
+class TimeEmptyCall(Message[float]):
+    clock: Clock
+
+
+@dataclass
+class Load(MayCompile[None]):
+    job: Job
+
+
+@dataclass
+class Place(Message[None]):
+    """The inputs in new buffers, which start this far into a page. Every variant must then be built again."""
+
+    offset: int
+
+
+@dataclass
+class FirstCall(MayCompile[float]):
+    variant: str
+    limit: float
+    """For the call itself, from when its setup has ended."""
+
+
+class ReportChanges(Message[Changes]):
+    pass
+
+
+@dataclass
+class Check(MayCompile[Found]):
+    variant: str
+    is_reference: bool
+    is_thorough: bool
+
+
+class Widen(MayCompile[Found]):
+    """Runs the reference in float64."""
+
+
+@dataclass
+class Probe(MayCompile[Found]):
+    variant: str
+    facts: Facts
+
+
+@dataclass
+class Study(MayCompile[None]):
+    trial: str
+
+
+class Resume(MayCompile[Found]):
+    pass
+
+
+class FreeReference(Message[None]):
+    pass
+
+
+@dataclass
+class Build(MayCompile[None]):
+    variant: str
+    needs: Facts
+
+
+@dataclass
+class Rehearse(MayCompile[None]):
+    variant: str
+
+
+@dataclass
+class WarmUp(Message[tuple[float, int]]):
+    """Gives the wall time that one call takes up, and the most calls for a batch."""
+
+    variant: str
+    clock: Clock
+    batch_seconds: float
+
+
+@dataclass
+class Time(Message[list[Batch]]):
+    turns: list[Turn]
+    core: int | None
+
+
+@dataclass
+class Review(Message[Found]):
+    variant: str
+    facts: Facts
+    call_seconds: float
+    is_first: bool
+
+
+@dataclass
+class TimeOnFreshMemory(Message[float | None]):
+    variant: str
+    usual_faults: float
+
+
+@dataclass
+class Profile(Message[dict[str, Any]]):
+    """Gives the fields of records.Profile."""
+
+    variant: str
+
+
+class Unload(Message[None]):
+    pass
+
+
+@dataclass
+class MeasureCeilings(Message[dict[str, Any]]):
+    """Gives the fields of records.Ceilings."""
+
+    dtypes: list[str]
+
+
+class CheckDevice(Message[dict[str, float | str]]):
+    """Gives each check's ratio, or why it has none."""
+
+
+@dataclass
+class CopyBesidePeers(Message[dict[str, float | str]]):
+    size: int

@@ -95,7 +95,7 @@ def _plain_figures(
 
 def peak_memory(result: Result, case: int | None = None) -> Chart:
     scale = Scale("peak memory", units.memory, binary=True)
-    return _plain_figures(result, "peak memory of one call", scale, lambda point: point.peak_bytes, case)
+    return _plain_figures(result, "peak memory of one call", scale, lambda point: point.measured.peak_bytes, case)
 
 
 def error(result: Result, case: int | None = None) -> Chart:
@@ -216,7 +216,7 @@ def views(result: Result) -> dict[str, Callable[[int], Chart]]:
         found["Latency"] = functools.partial(latency, result)
     found["Speed-up"] = functools.partial(speed_up, result)
     found["Samples"] = functools.partial(distribution, result)
-    if any(point.peak_bytes is not None for point in result.timed):
+    if any(point.measured.peak_bytes is not None for point in result.timed):
         found["Memory"] = functools.partial(peak_memory, result)
     if any(point.measured.error for point in result.points):
         found["Error"] = functools.partial(error, result)

@@ -68,7 +68,7 @@ def _row(result: Result, point: Point) -> dict[str, Any]:
         "samples": len(measured.samples),
         "verdict": point.verdict,
         "error": measured.error,
-        "peak_bytes": point.peak_bytes,
+        "peak_bytes": point.measured.peak_bytes,
         "on_fresh_memory": measured.on_fresh_memory,
         "tolerance": result.tolerance_of(point.line),
         "error_against": measured.facts.error_against,

@@ -47,7 +47,7 @@ def point_json(result: Result, point: Point) -> dict[str, Any]:
         "error_against": facts.error_against,
         "tolerance": result.tolerance_of(point.line),
         "least_tolerance": facts.least_tolerance,
-        "peak_bytes": point.peak_bytes,
+        "peak_bytes": point.measured.peak_bytes,
         "page_faults": faults.per_call(point),
         "on_fresh_memory": point.measured.on_fresh_memory,
         "ran_with": point.measured.ran_with,

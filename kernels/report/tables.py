@@ -230,7 +230,7 @@ def explanations(result: Result, case: int) -> list[Row]:
                 "Bandwidth": units.bandwidth(limit.bytes_per_s) if limit.bytes_per_s else "",
                 "Arithmetic": units.flop_rate(limit.flops_per_s) if limit.flops_per_s else "",
                 "Share of limit": "; ".join(filter(None, [reached, limit.remark])),
-                "Peak memory": "" if point.peak_bytes is None else units.memory(point.peak_bytes),
+                "Peak memory": "" if point.measured.peak_bytes is None else units.memory(point.measured.peak_bytes),
                 "Page faults a call": _page_faults(result, point),
                 "On fresh memory": _on_fresh_memory(point),
                 "Hidden copies": _copies(profile.hidden_copies) if profile else "",

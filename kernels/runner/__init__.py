@@ -1,1 +1,1 @@
-"""From a request to samples: planning, the pool of workers, sampling and the dashboard's launcher."""
+"""From a request to samples. Start at scheduler.py; runner.py gives it a stored run's tasks."""

@@ -1,24 +1,22 @@
-"""Takes the lines of one case through the check, and has the reference studied whenever a worker asks for that."""
+"""Takes the lines of a case through the check, and has the reference studied whenever a worker asks for that."""
 
 import contextlib
 import time
-from typing import Any
 
-from ..model.messages import PASS, runs_backward
+from ..model import messages
+from ..model.messages import PASS, Found, Message, runs_backward
 from ..model.units import Params
 from ..records import ResultFacts
 from ..request import Line
 from ..worker.check.trials import PROBES
-from .case_workers import CaseWorkers
+from .case import Case, Entry
+from .crew import Crew
 from .processes.remote import Failed
 
-Probed = set[tuple[Line, tuple]]
-"""Each line with the kinds of case at which it has been tried on further inputs."""
-# At another size a line is tried again only if its check took less than this.
+# At another size a line is tried on further inputs again only if its check took less than this.
 _CHEAP_SECONDS = 0.02
-_BLOCK = 8
-# A call may take so many times as long there.
-_IN_FLOAT64 = 3
+_SMALLEST_KERNEL_BLOCK = 8
+_FLOAT64_SLOWDOWN = 3
 # Code may never end on values that it was not written for. It gets this many times its check's time, and some more.
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 20, 10
 
@@ -26,103 +24,127 @@ _PATIENCE, _LEAST_PATIENCE_SECONDS = 20, 10
 def _kind_of(params: Params) -> tuple:
     """Sizes are alike, except that a kernel may drop the tail of one that its blocks do not divide."""
     others = (value for axis, value in params.items() if axis != PASS)
-    return runs_backward(params), *(value % _BLOCK == 0 if type(value) is int else value for value in others)
+    return runs_backward(params), *(
+        each % _SMALLEST_KERNEL_BLOCK == 0 if type(each) is int else each for each in others
+    )
+
+
+def _patience(entry: Entry) -> float:
+    return _LEAST_PATIENCE_SECONDS + _PATIENCE * (entry.check_seconds + (entry.point.first_call_s or 0))
+
+
+def _take(entry: Entry, found: Found) -> None:
+    point, facts = entry.point, dict(found.facts)
+    point.error = point.error if found.error is None else found.error
+    point.peak_bytes = point.peak_bytes if found.peak_bytes is None else found.peak_bytes
+    point.notes += found.notes
+    if found.approximate and facts["least_tolerance"] > (point.facts.least_tolerance or 0):
+        point.outcome, point.reason = "approximate", found.approximate
+    else:
+        facts.pop("least_tolerance", None)
+    point.facts = ResultFacts(**point.facts.model_dump() | facts)
 
 
 class Checking:
-    def __init__(self, workers: CaseWorkers, reference: Line | None) -> None:
-        self._workers, self._states, self.reference = workers, workers.states, reference
-        self._seconds: dict[Line, float] = {}
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self._probed: set[tuple[Line, tuple]] = set()
+        """Each line with the kinds of case at which it has been tried on further inputs."""
 
-    @property
-    def seconds(self) -> float:
-        return sum(self._seconds.values())
+    def check(self, case: Case) -> None:
+        """The reference goes first, even if it does not race. Then one worker after another, so that one expected
+        result is held at a time."""
+        entries = case.standing(dict.fromkeys(filter(None, [case.reference, *case.due])))
+        for backend in dict.fromkeys(entry.line.backend for entry in entries):
+            due = [entry for entry in entries if entry.line.backend == backend]
+            for entry in due:
+                with self._crew.attempt(entry):
+                    self._qualify(case, entry)
+            if not case.is_checked and not backend.why_untimed:
+                self._probe_where_due(case, due)
+            self._crew.free_references(backend)
+        case.is_checked = True
 
-    def _take(self, line: Line, found: dict[str, Any]) -> None:
-        state = self._states[line]
-        state.error = found.pop("error", state.error)
-        state.peak_bytes = found.pop("peak_bytes", state.peak_bytes)
-        if (reason := found.pop("approximate", None)) and found["least_tolerance"] > (state.facts.least_tolerance or 0):
-            state.approximate = reason
-        else:
-            found.pop("least_tolerance", None)
-        state.facts = ResultFacts(**state.facts.model_dump() | found)
+    def review(self, case: Case, lines: list[Line]) -> None:
+        """After a stay's samples, while each line is as its last batch left it."""
+        for entry in case.standing(lines):
+            if not entry.later_failure:
+                with self._crew.attempt(entry):
+                    self._review(case, entry)
+        if not (case.reference and case.entries[case.reference].point.facts.answer_changes):
+            for entry in case.entries.values():
+                entry.failure = entry.failure or entry.later_failure
 
-    def _ask(self, line: Line, command: str, limit: float, **arguments: Any) -> bool:
+    def _ask(self, case: Case, entry: Entry, message: Message[Found], limit: float) -> bool:
         """False if studying the reference has ended this line's worker, and with it the step."""
-        workers, reference = self._workers, self.reference or line
-        worker = workers.holds(line)
-        found = workers.ask(line, command, limit, variant=line.variant, **arguments)
-        while trial := found.get("study"):
-            patience = self._limit(reference) if trial in PROBES else _IN_FLOAT64 * workers.check_limit(reference)
+        crew, reference = self._crew, case.entries[case.reference or entry.line]
+        worker, found = crew.holds(entry.line), crew.ask(entry.line, message, limit)
+        while trial := found.study_first:
+            patience = _patience(reference) if trial in PROBES else _FLOAT64_SLOWDOWN * crew.check_limit(reference.line)
             with contextlib.suppress(Failed):  # The line is then judged on what is known.
-                workers.ask_afresh(reference, "study", patience, trial=trial)
-            if workers.holds(line) is not worker:
+                crew.study(reference.line, trial, patience)
+            if crew.holds(entry.line) is not worker:
                 return False
-            found = workers.ask(line, "resume", limit)
-        self._take(line, found)
+            found = crew.ask(entry.line, messages.Resume(), limit)
+        _take(entry, found)
         return True
 
-    def qualify(self, line: Line, is_thorough: bool) -> None:
-        """Without `is_thorough`, on the first draw alone: it has been through the rest at an earlier visit."""
-        workers, state, is_reference = self._workers, self._states[line], line == self.reference
-        is_timed = not line.backend.why_untimed  # An interpreter is slow, and can win nothing.
-        about = {"is_reference": is_reference, "is_thorough": is_thorough and is_timed}
+    def _qualify(self, case: Case, entry: Entry) -> None:
+        crew, line, known = self._crew, entry.line, entry.point.facts
+        # An interpreter is slow, and can win nothing.
+        check = messages.Check(line.variant, line == case.reference, not (case.is_checked or line.backend.why_untimed))
         for _ in range(3):  # A study is tried once on each draw.
-            workers.first_call(line)
+            crew.first_call(entry)
             start = time.perf_counter()
-            if self._ask(line, "check", workers.check_limit(line), **about):
+            if self._ask(case, entry, check, crew.check_limit(line)):
                 break
         else:
             raise Failed("crashed", "Its worker ended during the check. Use a smaller size.")
-        self._seconds[line] = time.perf_counter() - start
-        state.notes = workers.ask(line, "notes")
-        if state.facts.changes_inputs or state.facts.setup_changes_inputs or state.facts.returns_early:
-            workers.place_afresh(line)
-        if is_reference and is_thorough:
+        entry.check_seconds, facts = time.perf_counter() - start, entry.point.facts
+        if facts.changes_inputs or facts.setup_changes_inputs or facts.returns_early:
+            crew.place_afresh(line)
+        if case.is_checked:  # Only the whole check can tell these.
+            facts.follows_inputs, facts.unchecked = known.follows_inputs, known.unchecked
+        elif check.is_reference:
             with contextlib.suppress(Failed):  # Not all code runs in float64.
-                self._take(line, workers.ask(line, "widen", _IN_FLOAT64 * workers.check_limit(line)))
+                _take(entry, crew.ask(line, messages.Widen(), _FLOAT64_SLOWDOWN * crew.check_limit(line)))
 
-    def _limit(self, line: Line) -> float:
-        return _LEAST_PATIENCE_SECONDS + _PATIENCE * (
-            self._seconds.get(line, 0) + (self._states[line].first_call_s or 0)
-        )
+    def _probe_where_due(self, case: Case, entries: list[Entry]) -> None:
+        """Another size shows much the same, so a line that has been tried at one is spared unless that is cheap."""
+        seconds = [entry.check_seconds for entry in case.entries.values() if entry.check_seconds]
+        is_cheap, kind = sum(seconds) < _CHEAP_SECONDS * len(seconds), _kind_of(case.params)
+        for entry in entries:
+            is_due = is_cheap or entry.outcome == "approximate" or (entry.line, kind) not in self._probed
+            if is_due and not entry.failure and entry.point.facts.check == "passed":
+                self._probed.add((entry.line, kind))
+                with self._crew.attempt(entry):
+                    self._probe(case, entry)
 
-    def _probe(self, line: Line) -> None:
-        workers, state = self._workers, self._states[line]
+    def _probe(self, case: Case, entry: Entry) -> None:
+        point = entry.point
         try:
             for _ in PROBES:  # The reference is asked about each once.
-                workers.load(line)
-                if self._ask(line, "probe", self._limit(line), facts=state.facts.model_dump() | {"error": state.error}):
-                    state.notes += workers.ask(line, "notes")
+                self._crew.load(entry.line)
+                probe = messages.Probe(entry.line.variant, point.facts.model_dump() | {"error": point.error})
+                if self._ask(case, entry, probe, _patience(entry)):
                     break
         except Failed as failure:
-            if failure.outcome == "wrong" or not self.reference:
+            if failure.outcome == "wrong" or not case.reference:
                 raise
-            state.facts.fails_on = [f"negated or scaled inputs, where its outcome was {failure.outcome}"]
+            point.facts.fails_on = [f"negated or scaled inputs, where its outcome was {failure.outcome}"]
         finally:
-            workers.place_afresh(line)
+            self._crew.place_afresh(entry.line)
 
-    def probe(self, lines: list[Line], params: Params, probed: Probed) -> None:
-        """Another size shows much the same, so a line that has been tried at one is spared unless that is cheap."""
-        kind = _kind_of(params)
-        states = {line: self._states[line] for line in lines if not line.backend.why_untimed}
-        checked = [line for line, state in states.items() if not state.failure and state.facts.check == "passed"]
-        is_cheap = self.seconds < _CHEAP_SECONDS * len(self._seconds)
-        due = [line for line in checked if is_cheap or states[line].approximate or (line, kind) not in probed]
-        probed |= {(line, kind) for line in due}
-        for line in due:
-            self._workers.attempt(line, self._probe)
-
-    def review(self, line: Line, is_first: bool) -> None:
-        """After a visit, while it is as its last batch left it."""
-        workers, state = self._workers, self._states[line]
-        workers.build(line, warm=True)
-        about = {"facts": state.facts.model_dump(), "call_seconds": state.pace.call_seconds, "is_first": is_first}
+    def _review(self, case: Case, entry: Entry) -> None:
+        crew, line = self._crew, entry.line
+        crew.build(entry, rehearsed=True)
+        facts, call_seconds = entry.point.facts.model_dump(), entry.series.pace.call_seconds
         try:
-            self._ask(line, "review", workers.check_limit(line), **about)
+            self._ask(
+                case, entry, messages.Review(line.variant, facts, call_seconds, not case.stays), crew.check_limit(line)
+            )
         except Failed as failure:
             if failure.outcome != "wrong":
                 raise
-            workers.place_afresh(line)
-            state.later_failure, state.facts.answer_changes = failure, True
+            crew.place_afresh(line)
+            entry.later_failure, entry.point.facts.answer_changes = failure, True

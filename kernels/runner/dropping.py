@@ -4,16 +4,13 @@ import math
 from collections import defaultdict
 
 from ..analysis import stats
-from ..model import units
+from ..model import method, units
 from ..records import Header, Measured
 from ..request import Line
 
-# A line drops out when its next call would take this many budgets, and it is well behind the leader.
-_SLOW_BUDGETS = 5
-_SLOW_BEHIND = 3
 # A time is taken to grow with the bytes once it is beyond any launch cost, and has grown with them to this power.
 _BEYOND_LAUNCH_SECONDS = 0.001
-_PROPORTIONAL = 0.7
+_LEAST_POWER_OF_BYTES = 0.7
 
 
 class Dropouts:
@@ -32,7 +29,7 @@ class Dropouts:
         if not self._work or line not in medians or seconds < _BEYOND_LAUNCH_SECONDS:
             return 1
         before, now, after = (max(self._work[each].bytes_moved, 1) for each in (smaller, case, larger))
-        return max(1, after / now) if seconds / medians[line] > (now / before) ** _PROPORTIONAL > 1 else 1
+        return max(1, after / now) if seconds / medians[line] > (now / before) ** _LEAST_POWER_OF_BYTES > 1 else 1
 
     def judge(self, case: int, points: list[Measured], needed: list[Line | None]) -> None:
         """Decide for the next larger case. The lines that others are compared with are `needed`, and never drop out."""
@@ -47,8 +44,8 @@ class Dropouts:
             if point.outcome == "timeout":
                 dropped[point.line] = f"Dropped out as too slow: it timed out at {where}."
             elif (
-                seconds * self._growth(point.line, case, larger, seconds) > _SLOW_BUDGETS * self._budget
-                and seconds > _SLOW_BEHIND * best
+                seconds * self._growth(point.line, case, larger, seconds) > method.DROP_AT_BUDGETS_A_CALL * self._budget
+                and seconds > method.DROP_AT_TIMES_THE_LEADER * best
             ):
                 remedy = "Raise the budget, or race this size alone."
                 dropped[point.line] = f"Dropped out as too slow: {units.duration(seconds)} a call at {where}. {remedy}"

@@ -1,104 +1,130 @@
-"""A run's points: every line at every case."""
+"""A run's first task: start its backends, and race every line at every case."""
 
 import contextlib
+from collections.abc import Iterator, Sequence
 
 from ..backend import Backend
-from ..model.messages import Outcome, runs_backward
-from ..records import BackendFacts, Lineup, Measured, Modules, Record
+from ..model.messages import TimeEmptyCall, runs_backward
+from ..records import BackendFacts, Lineup
 from ..request import Line, pick_line
-from .context import Context
+from .case import Case
 from .dropping import Dropouts
+from .journal import Journal
 from .planning import environments, plan
 from .processes import probes
 from .processes.remote import Failed
-from .visits import HURRIED_BUDGET, Visits
+from .scheduler import Scheduler
+
+Started = dict[Backend, BackendFacts]
+_PREVIEW_BUDGET = 0.01
+# A larger case takes longer to load twice than a backend takes to start.
+_MOST_PREVIEW_BYTES = 2**22
 
 
-def _resolve(context: Context, names: list[Backend]) -> list[BackendFacts]:
+def _resolve(scheduler: Scheduler, asked: Sequence[Backend]) -> list[BackendFacts]:
     """In their order. One that its environment cannot run is not started."""
-    known = [environments.inspect(python) for python in environments.pythons(context.request)]
-    homes = {name: known[number - 1] for name in names if (number := name.python)}
-    blocked = {name: reason for name, home in homes.items() if (reason := home.obstacle(name))}
-    started = probes.resolve(context.pool, [name for name in names if name not in blocked], context.request.card)
+    known = [environments.inspect(python) for python in environments.pythons(scheduler.request)]
+    homes = {backend: known[backend.python - 1] for backend in asked if backend.python}
+    blocked = {backend: reason for backend, home in homes.items() if (reason := home.obstacle(backend))}
+    started = probes.resolve(scheduler.pool, [each for each in asked if each not in blocked], scheduler.request.card)
     found = {}
-    for name in names:
-        if name in blocked:
-            facts = BackendFacts(name=name.candidates()[-1], available=False, reason=blocked[name])
+    for backend in asked:
+        if backend in blocked:
+            facts = BackendFacts(name=backend.candidates()[-1], available=False, reason=blocked[backend])
         else:
-            facts = started[name]
-        if name in homes:
-            facts.python, facts.versions = homes[name].python.given, environments.telling_versions(homes[name], known)
+            facts = started[backend]
+        if home := homes.get(backend):
+            facts.python, facts.versions = home.python.given, environments.telling_versions(home, known)
         found[facts.name] = facts
     return list(found.values())
 
 
-def _start_backends(context: Context) -> dict[Backend, BackendFacts]:
-    request, pool = context.request, context.pool
-    wanted = {line.backend for line in plan.lineup(request)}
-    found = _resolve(context, [name for name in plan.asked_backends(request) if name in wanted])
+def _start(scheduler: Scheduler, journal: Journal, asked: Sequence[Backend]) -> Started:
+    pool, found = scheduler.pool, _resolve(scheduler, asked)
     for facts in found:
         if worker := pool.workers.get(pool.usual(facts.name)):
-            context.log(f"{facts.name} did not start", worker.start_failure)
+            journal.log(f"{facts.name} did not start", worker.start_failure)
         if facts.available:
             with contextlib.suppress(Failed):
-                seconds = pool.ask(pool.usual_worker(facts.name), "empty_call", 60, clock=request.clock)
+                seconds = pool.ask(pool.usual_worker(facts.name), TimeEmptyCall(scheduler.request.clock), 60)
                 facts.empty_call_s = max(seconds, 1e-12)
     return {facts.name: facts for facts in found}
 
 
-def _reference(context: Context, backends: dict[Backend, BackendFacts], backward: bool) -> Line | None:
+def _reference(scheduler: Scheduler, backends: Started, backward: bool) -> Line | None:
     """The subject's own choice, whichever variants and backends race."""
-    if not (written := context.subject.reference(backward)):
+    if not (written := scheduler.subject.reference(backward)):
         return None
     variant, framework = written
-    numbers = environments.numbers_for(context.request, written)
-    started = [facts.name for facts in backends.values() if facts.available]
+    numbers = environments.numbers_for(scheduler.request, written)
+    started = [backend for backend, facts in backends.items() if facts.available]
     able = [backend for backend in started if backend.framework == framework and backend.python in numbers]
     able.sort(key=lambda backend: backend.traits.compiles_calls)
-    return Line(variant, able[0] if able else _resolve(context, [Backend.of(framework, python=numbers[0])])[0].name)
+    return Line(variant, able[0] if able else _resolve(scheduler, [Backend.of(framework, python=numbers[0])])[0].name)
 
 
-def measure(context: Context) -> None:
-    request, grid = context.request, context.grid
-    backends = _start_backends(context)
-    lines = plan.lineup(request, list(backends))
-    passes = {False, *map(runs_backward, grid.cases)}
-    references = {backward: _reference(context, backends, backward) for backward in passes}
+def _rule_out(case: Case, backends: Started, dropouts: Dropouts) -> None:
+    for line in case.lines:
+        entry = case.entries[line]
+        if reason := plan.why_not(case.request, line, case.params):
+            entry.failure = Failed("unsupported", reason)
+        elif reason := backends[line.backend].reason:
+            entry.failure = Failed("error" if line.backend.python else "unsupported", reason)
+        elif reason := dropouts.reason(line, case.number):
+            entry.failure = Failed("skipped", reason)
+
+
+def _preview(scheduler: Scheduler, journal: Journal, asked: list[Backend]) -> None:
+    """A quick race at the first case, so that a page has points while other backends open a device and compile.
+
+    The race of all lines then takes its place.
+    """
+    request, work = scheduler.request, journal.header.work
+    opened = {worker.backend.family for worker in scheduler.pool.workers.values() if worker.opened}
+    quick = [each for each in asked if not each.traits.compile_seconds or each.family in opened]
+    is_small = work and work[0].bytes_moved < _MOST_PREVIEW_BYTES
+    if not (scheduler.watched and is_small and 0 < len(quick) < len(asked)) or request.baseline or request.pythons:
+        return
+    backends = _start(scheduler, journal, quick)
+    lines = [line for line in plan.lineup(request, list(backends)) if line.written in scheduler.subject.variants()]
+    if lines:
+        case = Case(request.changed(budget=_PREVIEW_BUDGET), 0, journal.grid.cases[0], lines)
+        case.opening = [*backends.values(), Lineup(lines=lines)]
+        _rule_out(case, backends, Dropouts(journal.header))
+        journal.follow(scheduler.race([case]))
+
+
+def _cases(scheduler: Scheduler, journal: Journal, backends: Started) -> Iterator[Case]:
+    """Each is made once the one before it has its first points, which may show a line to be too slow for it."""
+    request, lines = scheduler.request, plan.lineup(scheduler.request, list(backends))
+    passes = {False, *map(runs_backward, journal.grid.cases)}
+    references = {backward: _reference(scheduler, backends, backward) for backward in passes}
     for line in lines:  # Those that have workers of their own start side by side.
         if backends[line.backend].available:
-            context.pool.worker(context.isolation.setup(line))
-    # Stored with the first points, so that no page is redrawn while those are timed.
-    opening: list[Record] = [
-        *backends.values(),
-        Lineup(lines=lines, reference=references[False], backward_reference=references.get(True)),
-    ]
-    baseline = pick_line(lines, request.baseline) if request.baseline else None
-    modules: dict[str, str] = {}
-    dropouts, visits = Dropouts(context.header), Visits(context, grid.count)
-    for case, params in enumerate(grid.cases):
-        if case:
-            context.report("running", f"Measuring {context.name(params)}")
-        points, reference = {}, references[runs_backward(params)]
-        for line in lines:
-            if reason := plan.why_not(request, line, params):
-                points[line] = Measured(line=line, case=case, outcome="unsupported", reason=reason)
-            elif reason := backends[line.backend].reason:
-                outcome: Outcome = "error" if line.backend.python else "unsupported"
-                points[line] = Measured(line=line, case=case, outcome=outcome, reason=reason)
-            elif reason := dropouts.reason(line, case):
-                points[line] = Measured(line=line, case=case, outcome="skipped", reason=reason)
-        with context.case_run(params, [line for line in lines if line not in points]) as case_run:
-            case_run.check(reference, context.probed)
-            watch = context.warm_up(case_run, after_drawing=case > 0 or request.budget > HURRIED_BUDGET)
-            measured = visits.begin(case_run, case, params, reference, case_run.sampler(baseline))
-        points |= {point.line: point for point in measured}
-        if not case_run.modules.items() <= modules.items():
-            modules |= case_run.modules
-            opening.append(Modules(hashes=modules))
-        context.folder.append(*opening, watch.conditions(case), *(points[line] for line in lines))
-        opening = []
-        baseline = baseline or next((line for line in lines if points[line].outcome == "ok"), None)
-        # A slow line is the very answer where versions are raced, or a gate is to judge it.
-        kept = lines if request.fail_if or len(request.pythons) > 1 else []
-        dropouts.judge(case, list(points.values()), needed=[baseline, *references.values(), *kept])
-    visits.finish()
+            scheduler.pool.worker(scheduler.crew.setup(line))
+    baseline, dropouts = pick_line(lines, request.baseline) if request.baseline else None, Dropouts(journal.header)
+    # A slow line is the very answer where versions are raced, or a gate is to judge it.
+    kept = lines if request.fail_if or len(request.pythons) > 1 else []
+    for number, params in enumerate(journal.grid.cases):
+        case = Case(request, number, params, lines, references[runs_backward(params)])
+        case.baseline, case.base_environment = (
+            baseline,
+            request.base_environment(baseline or lines[0], request.baseline),
+        )
+        _rule_out(case, backends, dropouts)
+        if number:
+            journal.report("running", f"Measuring {journal.name(params)}")
+        else:  # Stored with the first points, so that no page is redrawn while those are timed.
+            lineup = Lineup(lines=lines, reference=references[False], backward_reference=references.get(True))
+            case.opening = [*backends.values(), lineup]
+        yield case
+        baseline = baseline or next(iter(case.exact_lines()), None)
+        dropouts.judge(number, list(map(case.measured, lines)), needed=[baseline, *references.values(), *kept])
+
+
+def measure(scheduler: Scheduler, journal: Journal) -> None:
+    wanted = {line.backend for line in plan.lineup(scheduler.request)}
+    asked = [backend for backend in plan.asked_backends(scheduler.request) if backend in wanted]
+    _preview(scheduler, journal, asked)
+    count = journal.grid.count
+    journal.follow(scheduler.race(_cases(scheduler, journal, _start(scheduler, journal, asked)), count), count)

@@ -1,126 +1,126 @@
 """Adds to a run that has its points: more samples where it is open or suspect, and sizes where its lead changes."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..analysis import gate
-from ..analysis.crossovers import close_calls, values_to_try
+from ..analysis.crossovers import cases_within, values_to_try
 from ..analysis.result import Result
-from ..analysis.standing import open_lines
-from ..model import units
+from ..analysis.standing import open_at, open_lines
+from ..analysis.stopping import Question
+from ..model import method, units
 from ..model.errors import Refused
-from ..model.messages import TIMED
 from ..model.units import Params
-from ..records import AddedCase, MoreSamples, Retrial
-from ..request import Line, Request
-from .case_run import CaseRun
-from .context import Context
+from ..records import AddedCase, Retrial
+from ..request import MAX_BUDGET, Line, Request
+from .case import Case
+from .journal import Journal
 from .planning import cost
-from .processes.conditions import Watch
-from .visits import Visits
+from .scheduler import Scheduler
 
-_MORE_BUDGETS = 4
 # Enough to narrow two changes of lead from a thousandfold gap each.
 _MOST_ADDED_CASES = 16
-# A quick run, as Live makes, is refined as an ordinary one would be.
-_USUAL_BUDGET = Request().budget
 
 
-def _check(context: Context, case_run: CaseRun, result: Result, params: Params, is_new: bool) -> Watch:
-    """Code that has changed since the run began would mix two things in one line."""
-    case_run.check(result.reference_at(params), context.probed, is_thorough=is_new)
-    if changed := [name for name, digest in case_run.modules.items() if result.modules.get(name, digest) != digest]:
-        raise Refused(f"{units.joined(changed)} changed since this run, so nothing was added to it. Run it again.")
-    return context.warm_up(case_run)
+def _case(result: Result, number: int, params: Params, lines: Iterable[Line], budgets: int) -> Case:
+    # A quick run, as Live makes, is refined as an ordinary one would be.
+    request = result.request.changed(budget=min(MAX_BUDGET, budgets * max(result.request.budget, Request().budget)))
+    earlier = [point.measured for point in result.timed if point.measured.case == number]
+    case = Case(request, number, params, lines, result.reference_at(params), earlier)
+    case.baseline, case.base_environment = result.baseline, result.base_environment
+    return case
 
 
-def _start_workers(context: Context, result: Result, lines: list[Line]) -> None:
-    for worker in [context.pool.worker(context.isolation.setup(line)) for line in lines]:
+def _race(scheduler: Scheduler, journal: Journal, result: Result, cases: list[Case], doing: str) -> None:
+    """Nothing is stored from code or a library that has changed since the run, which would mix two things in a line."""
+    lines = [line for case in cases for line in case.lines]
+    for worker in [scheduler.pool.worker(scheduler.crew.setup(line)) for line in lines]:
         now, then = worker.facts(), result.backends[worker.backend]
         if now.available and now.version != then.version:
             raise Refused(f"{then.label} was {then.version} and is now {now.version}, so nothing was added. Run again.")
 
+    timed = {(point.line, point.measured.case) for point in result.timed}
 
-def _add_samples(context: Context, result: Result, due: dict[int, list[Line]]) -> None:
-    _start_workers(context, result, [line for lines in due.values() for line in lines])
-    budget = min(600, _MORE_BUDGETS * max(context.request.budget, _USUAL_BUDGET))
-    visits = Visits(context, len(due), keeps_points=True)
-    for case, lines in due.items():
-        params, number = result.cases[case], result.at(case)[0].measured.case
-        context.report("running", f"Adding samples at {context.name(params)}")
-        earlier = {point.line: point.measured.samples for point in result.ranked(case)}
-        with context.case_run(params, lines, budget) as case_run:
-            watch = _check(context, case_run, result, params, is_new=False)
-            sampler = case_run.sampler(result.baseline, earlier)
-            points = visits.begin(case_run, number, params, result.reference_at(params), sampler)
-        if failed := next((point for point in points if point.outcome not in TIMED), None):
-            where = f"{result.name(failed.line)} at {context.name(params)}"
-            raise Refused(f"{where} no longer works, so it keeps the samples that it had. {failed.reason}")
-        added = [MoreSamples(line=p.line, case=number, samples=p.samples[len(earlier[p.line]) :]) for p in points]
-        context.folder.append(watch.conditions(number), *added)
-    visits.finish()
+    def announced() -> Iterator[Case]:
+        for case in cases:
+            journal.report("running", f"{doing} at {journal.name(case.params)}")
+            yield case
 
+    def unchanged(case: Case) -> Case:
+        if changed := [name for name, digest in case.modules.items() if result.modules.get(name, digest) != digest]:
+            raise Refused(f"{units.joined(changed)} changed since this run, so nothing was added to it. Run it again.")
+        for entry in (case.entries[line] for line in case.lines):
+            if entry.failure and (entry.line, case.number) in timed:
+                journal.log_failures(case)
+                where = f"{result.name(entry.line)} at {journal.name(case.params)}"
+                raise Refused(f"{where} no longer works, so it keeps the samples that it had. {entry.failure.reason}")
+        return case
 
-def add_samples(context: Context) -> None:
-    result = Result(context.folder.read())
-    _add_samples(context, result, open_lines(result))
+    journal.follow(map(unchanged, scheduler.race(announced(), len(cases))), len(cases))
 
 
-def retry_suspects(context: Context) -> None:
+def _add_samples(scheduler: Scheduler, journal: Journal, result: Result, due: Mapping[int, list[Line]]) -> None:
+    numbers = {point.case: point.measured.case for point in result.points}
+    cases = [_case(result, numbers[at], result.cases[at], lines, method.MORE_BUDGETS) for at, lines in due.items()]
+    for case in cases:  # The user may be asking about an interval that is only wider than the margin.
+        case.question = Question(result.request.margin, min(result.request.margin, method.PRECISION))
+    _race(scheduler, journal, result, cases, "Adding samples")
+
+
+def add_samples(scheduler: Scheduler, journal: Journal) -> None:
+    result = Result(journal.folder.read())
+    _add_samples(scheduler, journal, result, open_lines(result))
+
+
+def retry_suspects(scheduler: Scheduler, journal: Journal) -> None:
     """Each time in fresh workers, since a process can be slow by the luck of its memory's layout."""
-    while suspects := gate.to_retry(result := Result(context.folder.read())):
-        context.pool.dismiss(*context.pool.workers)
+    while suspects := gate.to_retry(result := Result(journal.folder.read())):
+        scheduler.pool.dismiss(*scheduler.pool.workers)
         wanted: dict[int, set[Line | None]] = defaultdict(set)
         for point in suspects:
             wanted[point.case] |= {point.line, result.base_of(point.line)}
-        for point in suspects:
-            timed = (other for other in result.at(point.case) if other.line in wanted[point.case])
-            first = 1 + max(sample.block for other in timed for sample in other.measured.samples)
-            context.folder.append(Retrial(line=point.line, case=point.measured.case, first_block=first))
-        _add_samples(
-            context, result, {case: [line for line in result.lines if line in wanted[case]] for case in wanted}
-        )
+            first = 1 + max(sample.block for other in result.ranked(point.case) for sample in other.measured.samples)
+            journal.folder.append(Retrial(line=point.line, case=point.measured.case, first_block=first))
+        due = {case: [line for line in result.lines if line in lines] for case, lines in wanted.items()}
+        _add_samples(scheduler, journal, result, due)
 
 
-def _accepts(context: Context, axis: str, value: float) -> bool:
+def _accepts(scheduler: Scheduler, axis: str, value: float) -> bool:
     try:
-        context.subject.axis(axis).accept(value)
+        scheduler.subject.axis(axis).accept(value)
     except Refused:  # An axis that takes only the values it lists.
         return False
     return True
 
 
-def _add_case(context: Context, result: Result, axis: str, value: float) -> None:
+def _case_at(result: Result, axis: str, value: float) -> Case:
+    """With the lines that were timed on either side, unless they were too slow at the larger."""
     above = next(case for case, params in enumerate(result.cases) if params[axis] > value)  # type: ignore[operator]
-    params = result.cases[above] | {axis: value}
     too_slow = {p.line for p in result.at(above) if p.outcome in ("skipped", "timeout", "out_of_memory")}
     timed = {point.line for case in (above - 1, above) for point in result.ranked(case)}
+    added = [each.case for each in result.run.records if isinstance(each, AddedCase)]
+    number = 1 + max([result.request.grid().count - 1, *added])
     lines = [line for line in result.lines if line in timed - too_slow]
-    number = 1 + max(
-        [context.grid.count - 1, *(each.case for each in result.run.records if isinstance(each, AddedCase))]
-    )
-    _start_workers(context, result, lines)
-    context.report("running", f"Looking for the crossover at {context.name(params)}")
-    with context.case_run(params, lines, max(context.request.budget, _USUAL_BUDGET)) as case_run:
-        watch = _check(context, case_run, result, params, is_new=True)
-        sampler = case_run.sampler(result.baseline)
-        points = Visits(context, 1).begin(case_run, number, params, result.reference_at(params), sampler)
-    work = cost.work_of_cases(context.request.changed(sweep=context.request.sweep | {axis: [value]}))
-    added = AddedCase(case=number, value=value, work=work[0] if work else None)
-    context.folder.append(added, watch.conditions(number), *points)
+    case = _case(result, number, result.cases[above] | {axis: value}, lines, budgets=1)
+    work = cost.work_of_cases(result.request.changed(sweep=result.request.sweep | {axis: [value]}))
+    case.opening = [AddedCase(case=number, value=value, work=work[0] if work else None)]
+    return case
 
 
-def _narrow(context: Context, axis: str) -> None:
+def _narrow(scheduler: Scheduler, journal: Journal, axis: str) -> None:
     for step in range(_MOST_ADDED_CASES):
-        result = Result(context.folder.read())
-        if not (values := [value for value in values_to_try(result) if _accepts(context, axis, value)]):
+        result = Result(journal.folder.read())
+        if not (values := [value for value in values_to_try(result) if _accepts(scheduler, axis, value)]):
             return
-        context.progress = max(context.progress, step / (step + len(values) + 1))
-        _add_case(context, result, axis, values[0])
+        journal.progress = max(journal.progress, step / (step + len(values) + 1))
+        _race(scheduler, journal, result, [_case_at(result, axis, values[0])], "Looking for the crossover")
 
 
-def find_crossovers(context: Context) -> None:
-    if axis := context.grid.numeric_axis:
-        _narrow(context, axis)
-        result = Result(context.folder.read())
-        _add_samples(context, result, close_calls(result))
-        _narrow(context, axis)
+def find_crossovers(scheduler: Scheduler, journal: Journal) -> None:
+    if axis := journal.grid.numeric_axis:
+        _narrow(scheduler, journal, axis)
+        result = Result(journal.folder.read())
+        question = Question.verdict_only(result.request.margin)
+        due = {case: lines for case in cases_within(result) if (lines := open_at(result, case, question))}
+        _add_samples(scheduler, journal, result, due)
+        _narrow(scheduler, journal, axis)

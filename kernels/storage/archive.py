@@ -33,16 +33,20 @@ def _require_known_lines(run: Run) -> None:
 
 
 def _require_sound_points(run: Run) -> None:
-    """The only point that may come twice is one that was timed, and failed on a later visit."""
+    """A point may come twice only if it was timed and a later visit changed its outcome, or it was a preview."""
     cases = {
         *range(run.header.request.grid().count),
         *(each.case for each in run.records if isinstance(each, AddedCase)),
     }
     outcomes: dict[object, str] = {}
-    for point in (record for record in run.records if isinstance(record, Measured)):
+    for point in run.records:
+        if isinstance(point, Lineup):
+            outcomes.clear()
+        if not isinstance(point, Measured):
+            continue
         if point.case not in cases and not run.unreadable_lines:
             raise Refused(f"{point.line.variant!r} has a point at a case that the run lacks.")
-        if (earlier := outcomes.get((point.line, point.case))) and (earlier not in TIMED or point.outcome in TIMED):
+        if (earlier := outcomes.get((point.line, point.case))) and (earlier not in TIMED or point.outcome == earlier):
             raise Refused(f"{point.line.variant!r} has two points at one case.")
         outcomes[point.line, point.case] = point.outcome
 
@@ -65,7 +69,7 @@ def _parse(data: bytes) -> Run:
     if document["kernelrace"] > FORMAT:
         raise Refused(f"The file is from a newer Kernel Race (format {document['kernelrace']}). Upgrade to import it.")
     try:
-        run = Run.model_validate(migrations.run(document["stored"], document["kernelrace"]))
+        run = migrations.run(document["stored"], document["kernelrace"])
         run.model_dump_json()  # JSON can spell strings that UTF-8 cannot hold.
         _require_known_lines(run)
         _require_sound_points(run)

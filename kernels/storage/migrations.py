@@ -7,7 +7,8 @@ Damaged data raises one of DAMAGE, or fails validation later.
 
 from typing import Any
 
-from ..records import FORMAT
+from ..model.messages import TIMED, Clock, runs_backward
+from ..records import FORMAT, Explained, Measured, Run
 
 Fields = dict[str, Any]
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
@@ -37,9 +38,29 @@ def record(fields: Fields, stored_in: int) -> Fields:
     return fields
 
 
-def run(fields: Fields, stored_in: int) -> Fields:
+def _clock(run: Run, point: Measured) -> Clock:
+    """The run's, except that a line was timed call by call if anything had to be done between its calls."""
+    request, grid = run.header.request, run.header.request.grid()
+    params = grid.cases[min(point.case, grid.count - 1)]  # An added case differs in a number alone.
+    was_restored = request.written() and point.facts.changes_inputs and point.line.backend.device == "cpu"
+    return Clock.EACH if request.clock is Clock.BATCH and (was_restored or runs_backward(params)) else request.clock
+
+
+def filled_in(run: Run, stored_in: int) -> Run:
+    """Before format 3 a point did not name its clock, and its peak memory could be in its profile alone."""
+    if stored_in < 3:
+        profiles = {(each.line, each.case): each.profile for each in run.records if isinstance(each, Explained)}
+        for point in (each for each in run.records if isinstance(each, Measured) and each.outcome in TIMED):
+            point.clock = point.clock or _clock(run, point)
+            if point.peak_bytes is None and (profile := profiles.get((point.line, point.case))):
+                point.peak_bytes = profile.peak_bytes
+    return run
+
+
+def run(fields: Fields, stored_in: int) -> Run:
     records = [record(each, stored_in) for each in fields["records"]]
-    return fields | {"header": header(fields["header"], stored_in), "records": records}
+    fields = fields | {"header": header(fields["header"], stored_in), "records": records}
+    return filled_in(Run.model_validate(fields), stored_in)
 
 
 def draft(fields: Fields) -> Fields:

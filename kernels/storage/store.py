@@ -211,7 +211,8 @@ class RunFolder:
                 still_being_written = not line.endswith(b"\n") and (state.active or self.active_task())
                 if not still_being_written:
                     unreadable += 1
-        return Run(header=header, state=state, notes=self.notes(), records=records, unreadable_lines=unreadable)
+        run = Run(header=header, state=state, notes=self.notes(), records=records, unreadable_lines=unreadable)
+        return migrations.filled_in(run, stored_in)
 
     def ask_to_stop(self) -> None:
         with writing():

@@ -12,8 +12,6 @@ from ..model.messages import PASS, PASSES
 from ..model.units import Value
 
 FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if not each.variants_of)
-# Not every module: an axis may go on being called tl, and then hides that module.
-_RESERVED = {"np", "rng", "torch", "ti", "paddle"}
 
 
 def _require_variants(comparison: Comparison) -> None:
@@ -33,8 +31,11 @@ def _require_variants(comparison: Comparison) -> None:
         seen.add((snippet.name, snippet.framework))
 
 
-def _require_axis(name: str, values: list[Value]) -> None:
-    if not name.isidentifier() or (keyword.iskeyword(name) and name != PASS) or name in _RESERVED:
+def _require_axis(comparison: Comparison, name: str, values: list[Value]) -> None:
+    used = {snippet.framework for snippet in comparison.variants}
+    modules = (module for each in frameworks.registry().values() if each.name in used for module in each.names)
+    taken = {"np", "rng", *modules} - {"xp"}  # Only experiments see xp.
+    if not name.isidentifier() or (keyword.iskeyword(name) and name != PASS) or name in taken:
         raise Refused(f"An axis cannot be named {name!r}. Use a free Python name, such as n or rows.")
     if not values:
         raise Refused(f"Axis {name} has no values. List at least one, such as {name} = [1024].")
@@ -67,7 +68,7 @@ def _require_cases(comparison: Comparison) -> None:
             raise Refused(f"{axis} is both an axis and a value of the cases. Keep it in one place only.")
         if axis in comparison.sweep:
             raise Refused(f'{axis} gets its values from the cases, so it cannot be swept itself. Sweep "{CASE}".')
-        _require_axis(axis, [case[axis] for case in comparison.cases])
+        _require_axis(comparison, axis, [case[axis] for case in comparison.cases])
 
 
 def require_sound(comparison: Comparison) -> None:
@@ -81,7 +82,7 @@ def require_sound(comparison: Comparison) -> None:
 
 def require_sound_axes(comparison: Comparison) -> None:
     for name, values in comparison.axes.items():
-        _require_axis(name, values)
+        _require_axis(comparison, name, values)
     axes = list(comparison.axes)
     if comparison.cases:
         _require_cases(comparison)

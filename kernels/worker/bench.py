@@ -12,7 +12,7 @@ from typing import Any
 from .. import frameworks
 from ..experiment import Inputs
 from ..framework import Adapter
-from ..model.messages import Clock, Job
+from ..model.messages import TURN_FILE, Batch, Clock, Facts, Found, Job, Turn
 from .check import waiting
 from .check.checker import Checker
 from .check.references import FirstVariant
@@ -21,15 +21,13 @@ from .check.trying import Steps
 from .timing import cores, fresh_memory
 from .timing.ceilings import raise_clocks
 from .timing.clocks import Built, time_calls
-from .timing.faults import FaultCount, Faults
+from .timing.faults import FaultCount
 from .timing.heap import SIZES, glibc, heap
 from .timing.lead_in import LeadIns
 from .values import placement, trees
 from .values.answers import Called
-from .workloads.workload import Facts, open_workload
+from .workloads.workload import open_workload
 
-# Says which turn is running, so that a crash or a hang is put down to the right variant.
-TURN_FILE = "turn"
 # Under this size the last block's inputs are held, which forces new addresses.
 _HOLD_OLD_BYTES = 2**25
 _EXTRA_SECONDS, _LEAST_EXTRA_CALLS, _MOST_EXTRA_CALLS = 0.008, 3, 1000
@@ -65,7 +63,6 @@ class Bench:
         self._lead_ins = LeadIns()
 
     def place(self, offset: int) -> None:
-        """Draw new buffers with the same values. Every variant must then be built again."""
         self._old_inputs = self._shared if self._input_bytes < _HOLD_OLD_BYTES else {}
         self._shared, self._ready = {}, {}
         heap.move_to(offset)
@@ -146,6 +143,7 @@ class Bench:
     def first_call(self, variant: str, on_built: Callable[[], None]) -> float:
         """Build it and time one call. The variants that were built before may have to be built again."""
         adapter, before = self._adapter, self.workload.originals
+        adapter.notes.clear()  # They are about another variant.
         with ExitStack() as watching:
             for library in frameworks.loaded().values():
                 watching.enter_context(library.compiling_strictly(adapter.notes))
@@ -185,23 +183,26 @@ class Bench:
         ready = self._ready[variant]
         return Staged(self.workload, ready.built, ready.inputs, self.workload.originals, needs)
 
-    def _begin(self, steps: Steps[Facts], facts: Facts) -> Facts:
+    def _begin(self, steps: Steps[Facts], facts: Facts) -> Found:
         def with_facts() -> Steps[Facts]:
             return facts | (yield from steps)
 
         self._steps = with_facts()
         return self.resume()
 
-    def resume(self) -> Facts:
-        """Gives what the check found, or under `study` the trial on which the reference must first be studied."""
+    def resume(self) -> Found:
         assert self._steps
         try:
-            return {"study": next(self._steps)}
+            return Found(study_first=next(self._steps))
         except StopIteration as end:
-            found: Facts = end.value
-            return found
+            return self._found(end.value)
 
-    def check(self, variant: str, is_reference: bool, is_thorough: bool) -> Facts:
+    def _found(self, facts: Facts) -> Found:
+        notes, self._adapter.notes = self._adapter.notes, []
+        apart = {name: facts.pop(name, None) for name in ("error", "peak_bytes", "approximate")}
+        return Found(facts, **apart, notes=notes)
+
+    def check(self, variant: str, is_reference: bool, is_thorough: bool) -> Found:
         assert self._first
         (first, before), self._first = self._first, None
         changed = self._changed(variant, before)
@@ -222,22 +223,24 @@ class Bench:
         staged.called = first
         return self._begin(self._checker.check(variant, staged, is_reference, is_thorough), facts)
 
-    def widen(self) -> Facts:
+    def widen(self) -> Found:
         reference = self._checker.reference
-        return reference.widen() if isinstance(reference, FirstVariant) else {}
+        return self._found(reference.widen() if isinstance(reference, FirstVariant) else {})
 
     def study(self, trial: str) -> None:
         self._checker.reference.study(trial)
 
-    def probe(self, variant: str, facts: Facts) -> Facts:
+    def probe(self, variant: str, facts: Facts) -> Found:
+        self._adapter.notes.clear()
         return self._begin(self._checker.probe(variant, facts), {})
 
     def free_reference(self) -> None:
         self._checker.reference.release()
         self._first = self._steps = None
 
-    def review(self, variant: str, facts: Facts, call_seconds: float, is_first: bool) -> Facts:
+    def review(self, variant: str, facts: Facts, call_seconds: float, is_first: bool) -> Found:
         """After a visit, whether its answer is still right. The first also gives its peak memory."""
+        self._adapter.notes.clear()
         if is_first and self.workload.own_code and call_seconds < _EXTRA_SECONDS:
             # A block alone may be too short for a count of calls to show.
             self._time(
@@ -270,21 +273,18 @@ class Bench:
     def rehearse(self, variant: str) -> None:
         self._time(variant, 1, Clock.BATCH)
 
-    def batches(
-        self, turns: list[tuple[str, int, int]], core: int | None
-    ) -> list[tuple[int, float, float, Faults | None]]:
-        """A turn is a variant, its timed calls, and those of its lead-in."""
+    def batches(self, turns: list[Turn], core: int | None) -> list[Batch]:
         taken = []
         cores.move_to_core(core)
         with (self._folder / TURN_FILE).open("r+b", buffering=0) as marker:
-            for position, (variant, calls, lead_in) in enumerate(turns):
+            for position, (variant, clock, calls, lead_in) in enumerate(turns):
                 marker.seek(0)
                 marker.write(b"%d" % position)
                 start, faults = perf_counter(), FaultCount()
                 if lead_in:
                     self._lead_ins.run(variant, functools.partial(self._time, variant, lead_in, Clock.BATCH))
-                seconds = self._time(variant, calls, self._job.clock, faults)
-                taken.append((calls, max(seconds, 1e-9), perf_counter() - start, faults.total))
+                seconds = self._time(variant, calls, clock, faults)
+                taken.append(Batch(calls, max(seconds, 1e-9), perf_counter() - start, faults.total))
         return taken
 
     def _time(self, variant: str, calls: int, clock: Clock, faults: FaultCount | None = None) -> float:
@@ -308,10 +308,10 @@ class Bench:
             before_each.append(self._adapter.flush_cache)
         return time_calls(self._adapter, ready.built, calls, clock, before_each, faults)
 
-    def warm_up(self, variant: str, batch_seconds: float) -> tuple[float, int]:
-        """Run until times settle. Returns the wall time that one call takes up, and the most calls for a batch."""
-        most = 10**6 if self._adapter.device == "cpu" else self._job.clock.most_gpu_calls
-        clock = Clock.BATCH if self._job.clock == Clock.DEVICE else self._job.clock
+    def warm_up(self, variant: str, clock: Clock, batch_seconds: float) -> tuple[float, int]:
+        """Until times settle."""
+        most = 10**6 if self._adapter.device == "cpu" else clock.most_gpu_calls
+        clock = Clock.BATCH if clock is Clock.DEVICE else clock
         raise_clocks(self._adapter)
         calls, previous, began = 1, 0.0, perf_counter()
         while True:

@@ -1,10 +1,12 @@
 """A worker process: one backend, and one answer to each message from its runner."""
 
 import contextlib
+import dataclasses
 import gc
 import importlib
 import json
 import os
+import pickle
 import sys
 import time
 import traceback
@@ -16,19 +18,17 @@ import numpy as np
 
 from .. import frameworks
 from ..framework import Adapter
-from ..model.cases import as_value
-from ..model.messages import Clock, Job, WorkerSetup
+from ..model import messages
+from ..model.messages import Clock, Done, Failure, Job, Message, Reply, StillWorking, WorkerSetup
 from . import failures
 from .bench import Bench
 from .timing.ceilings import measure_ceilings
-from .timing.clocks import Built, looped, time_calls
+from .timing.clocks import empty_call_seconds
 from .timing.device_checks import check_device, copy_against_peers
 from .timing.faults import fault_seconds
 from .watching import compiling, own_modules
 from .watching.process_state import ProcessWatch
 from .workloads.workload import WrongResult
-
-_MAY_COMPILE = ("load", "build", "first_call", "check", "widen", "probe", "study", "resume", "rehearse")
 
 
 def open_adapter(setup: WorkerSetup) -> Adapter:
@@ -36,19 +36,76 @@ def open_adapter(setup: WorkerSetup) -> Adapter:
     return framework.adapter(framework, setup)
 
 
-class Commands:
-    """The runner names a method of this class or of the loaded Bench."""
-
-    def __init__(self, setup: WorkerSetup, send: Callable[..., None]) -> None:
+class Server:
+    def __init__(self, setup: WorkerSetup, send: Callable[[Reply], None]) -> None:
         self._setup, self._send = setup, send
         self._adapter: Adapter
-        self.bench: Bench | None = None
-        self.scratch: Path | None = None
+        self._bench: Bench | None = None
+        self._scratch: Path | None = None
         self._watch: ProcessWatch | None = None
         self._told_at = 0.0
 
-    def import_framework(self) -> None:
-        """The slow part of starting. It opens no device and computes nothing."""
+    def _answer(self, message: Message) -> object:
+        match message:
+            case messages.ImportFramework():
+                self._import_framework()
+            case messages.OpenDevice():
+                return self._open_device()
+            case messages.TimeEmptyCall(clock):
+                return empty_call_seconds(self._adapter, clock)
+            case messages.Load(job):
+                self._load(job)
+            case messages.ReportChanges():
+                assert self._watch
+                return self._watch.report()
+            case messages.Unload():
+                self._unload()
+            case messages.MeasureCeilings(dtypes):
+                return measure_ceilings(self._adapter, dtypes)
+            case messages.CheckDevice():
+                return check_device(self._adapter)
+            case messages.CopyBesidePeers(size):
+                return copy_against_peers(self._adapter, size)
+            case _:
+                assert self._bench
+                return self._answer_about_the_case(message, self._bench)
+        return None
+
+    def _answer_about_the_case(self, message: Message, bench: Bench) -> object:
+        match message:
+            case messages.Place(offset):
+                bench.place(offset)
+            case messages.FirstCall(variant, limit):
+                return bench.first_call(variant, lambda: self._send(StillWorking(new_limit=limit)))
+            case messages.Check(variant, is_reference, is_thorough):
+                return bench.check(variant, is_reference, is_thorough)
+            case messages.Widen():
+                return bench.widen()
+            case messages.Probe(variant, facts):
+                return bench.probe(variant, facts)
+            case messages.Study(trial):
+                bench.study(trial)
+            case messages.Resume():
+                return bench.resume()
+            case messages.FreeReference():
+                bench.free_reference()
+            case messages.Build(variant, needs):
+                bench.build(variant, needs)
+            case messages.Rehearse(variant):
+                bench.rehearse(variant)
+            case messages.WarmUp(variant, clock, batch_seconds):
+                return bench.warm_up(variant, clock, batch_seconds)
+            case messages.Time(turns, core):
+                return bench.batches(turns, core)
+            case messages.Review(variant, facts, call_seconds, is_first):
+                return bench.review(variant, facts, call_seconds, is_first)
+            case messages.TimeOnFreshMemory(variant, usual_faults):
+                return bench.on_fresh_memory(variant, usual_faults)
+            case messages.Profile(variant):
+                return bench.profile(variant)
+        return None
+
+    def _import_framework(self) -> None:
         framework = frameworks.registry()[self._setup.family]
         gc.disable()  # Collections would take a fifth of the time, and find next to nothing.
         try:
@@ -58,8 +115,8 @@ class Commands:
             gc.freeze()
             gc.enable()
 
-    def hello(self) -> dict[str, Any]:
-        """Open the backend, and prove it with a small real computation."""
+    def _open_device(self) -> dict[str, Any]:
+        """A small real computation proves that it works."""
         self._adapter = adapter = open_adapter(self._setup)
         source, target = adapter.upload(np.arange(64, dtype=np.float32), "float32"), adapter.full((64,), 0, "float32")
         copied = adapter.copier(source, target)()
@@ -80,75 +137,48 @@ class Commands:
             "fault_s": fault_seconds(),
         }
 
-    def empty_call(self, clock: Clock) -> float:
-        nothing = Built(lambda: None, looped(lambda: None))
-        calls = 200 if clock == Clock.BATCH else 20
-        return min(time_calls(self._adapter, nothing, calls, clock) for _ in range(5)) / calls
-
-    def load(self, params: dict[str, Any], **fields: Any) -> None:
-        self.unload()
-        job = Job(
-            clock=Clock(fields.pop("clock")), params={axis: as_value(value) for axis, value in params.items()}, **fields
-        )
-        self.scratch = Path(job.scratch)
+    def _load(self, job: Job) -> None:
+        self._unload()
+        self._scratch = Path(job.scratch)
         if job.folder:
             own_modules.start_from(job.folder)
-            self._watch = self._watch or ProcessWatch(str(self.scratch.parent))
+            self._watch = self._watch or ProcessWatch(str(self._scratch.parent))
         with self._watch.accepting() if self._watch else contextlib.nullcontext():
-            self.bench = Bench(self._adapter, job, self._tell_progress)
+            self._bench = Bench(self._adapter, job, self._tell_progress)
 
     def _tell_progress(self) -> None:
         """Not at every short call, since the runner wakes for each message."""
         if time.monotonic() > self._told_at + compiling.LOOK_SECONDS:
             self._told_at = time.monotonic()
-            self._send(working=True)
+            self._send(StillWorking())
 
-    def first_call(self, variant: str, limit: float) -> float:
-        """The call has a limit of its own, which starts when the setup has ended."""
-        assert self.bench
-        return self.bench.first_call(variant, lambda: self._send(time_left=limit))
-
-    def changes(self) -> dict[str, Any]:
-        assert self._watch
-        return self._watch.report() | {"modules": own_modules.recorded()}
-
-    def unload(self) -> None:
-        self.bench = None
-        self._adapter.notes.clear()
+    def _unload(self) -> None:
+        self._bench = None
         for library in frameworks.loaded().values():
             library.forget_compiled()
         gc.collect()
         self._adapter.release()
 
-    def notes(self) -> list[str]:
-        notes, self._adapter.notes = self._adapter.notes, []
-        return list(dict.fromkeys(notes))
-
-    def ceilings(self, dtypes: list[str]) -> dict[str, Any]:
-        return measure_ceilings(self._adapter, dtypes)
-
-    def device_checks(self) -> dict[str, float | str]:
-        return check_device(self._adapter)
-
-    def against_peers(self, size: int) -> dict[str, float | str]:
-        return copy_against_peers(self._adapter, size)
-
-    def answer(self, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    def reply(self, message: Message) -> Reply:
+        watching = compiling.reported(lambda: self._send(StillWorking(is_compiling=True)))
         try:
-            return {"value": getattr(self if hasattr(self, command) else self.bench, command)(**arguments)}
+            with watching if message.may_compile else contextlib.nullcontext():
+                return Done(self._answer(message))
         except BaseException as error:  # A user's code may raise SystemExit or KeyboardInterrupt.
-            refusals = self.bench.workload.refusals if self.bench else {}
-            outcome, reason = failures.classify(error, self.scratch, refusals, getattr(self, "_adapter", None))
-            trace = traceback.format_exc()[-20_000:]
-            size = error.error if isinstance(error, WrongResult) else None
-            return {
-                "outcome": outcome,
-                "reason": reason,
-                "error": size,
-                "lost_scratch": failures.lost_scratch(error, self.scratch),
-                "spoilt": failures.spoils_worker(error),
-                "trace": trace,
-            }
+            refusals = self._bench.workload.refusals if self._bench else {}
+            return Failure(
+                *failures.classify(error, self._scratch, refusals, getattr(self, "_adapter", None)),
+                trace=traceback.format_exc()[-20_000:],
+                error=error.error if isinstance(error, WrongResult) else None,
+                lost_scratch=failures.lost_scratch(error, self._scratch),
+                spoils_worker=failures.spoils_worker(error),
+            )
+
+
+class _MessageReader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """The runner has this package under another name."""
+        return getattr(messages, name) if module.endswith(".model.messages") else super().find_class(module, name)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -165,14 +195,14 @@ def main() -> None:
     with contextlib.suppress(OSError):  # If Linux runs out of memory, it should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
 
-    def send(**message: Any) -> None:
-        outgoing.write(b"\n" + json.dumps({"answer": message}).encode() + b"\n")
+    def send(reply: Reply) -> None:
+        """As JSON, since a runner must not unpickle what a user's code could have written."""
+        encoded = json.dumps({"reply": type(reply).__name__, **dataclasses.asdict(reply)})
+        outgoing.write(b"\n" + encoded.encode() + b"\n")
         outgoing.flush()
 
-    commands = Commands(WorkerSetup(**json.loads(sys.argv[1])), send)
-    for line in incoming:
-        command, arguments = json.loads(line)
-        with compiling.reported(lambda: send(compiling=True)) if command in _MAY_COMPILE else contextlib.nullcontext():
-            answer = commands.answer(command, arguments)
-        send(**answer)
+    server = Server(WorkerSetup(**json.loads(sys.argv[1])), send)
+    with contextlib.suppress(EOFError):
+        while True:
+            send(server.reply(_MessageReader(incoming).load()))
     os._exit(0)  # Some drivers hang or crash in their exit handlers.

@@ -11,7 +11,7 @@ from typing import Any
 from ...model.errors import Refused
 from ...storage import store
 from ..processes.pool import Pool
-from ..runner import Runner
+from ..runner import carry_out
 from .standby import Expected, stand_by
 
 
@@ -23,7 +23,7 @@ def _carry_out(job: dict[str, Any], pool: Pool, abandoned: Callable[[], bool]) -
             replaced.delete()
     if folder := store.find(job["run"]):
         try:
-            Runner(pool, folder, job["task"], abandoned=abandoned, watched=True).run()
+            carry_out(pool, folder, job["task"], abandoned=abandoned, watched=True)
         except Refused:
             return not folder.path.exists()
     return True

@@ -7,11 +7,11 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from ...backend import Backend
 from ...hardware import resources
-from ...model.messages import WorkerSetup
+from ...model.messages import Answer, Message, Unload, WorkerSetup
 from .remote import Failed, Stopped, Worker, scratch_refusal
 from .spawn import spawn
 
@@ -83,13 +83,13 @@ class Pool:
     def usual_worker(self, backend: Backend) -> Worker:
         return self.worker(self.usual(backend))
 
-    def ask(self, worker: Worker, command: str, timeout: float, **arguments: Any) -> Any:
+    def ask(self, worker: Worker, message: Message[Answer], timeout: float) -> Answer:
         if self.should_stop():
             raise Stopped
         for other in [*self.workers.values(), *self.spares]:
             if other is not worker:
                 other.pause()
-        return worker.ask(command, timeout, **arguments)
+        return worker.ask(message, timeout)
 
     def dismiss(self, *setups: WorkerSetup) -> None:
         for setup in setups:
@@ -103,7 +103,7 @@ class Pool:
             worker.resume()
             if worker.alive and worker.opened:
                 with contextlib.suppress(Failed):
-                    worker.ask("unload", 10)
+                    worker.ask(Unload(), 10)
 
     def __enter__(self) -> Self:
         return self

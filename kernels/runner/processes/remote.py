@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
+import pickle
 import queue
 import secrets
 import signal
@@ -13,16 +15,17 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import psutil
+from pydantic import TypeAdapter
 
 from ... import frameworks
 from ...backend import Backend
 from ...hardware import nvidia, resources
-from ...model import units
+from ...model import messages, units
 from ...model.errors import Refused
-from ...model.messages import WorkerSetup
+from ...model.messages import Answer, Done, Failure, Message, Reply, StillWorking, WorkerSetup
 from ...records import BackendFacts, Outcome
 from .reaper import MARK, kill_family
 from .spawn import spawn
@@ -37,6 +40,9 @@ _LOW_MEMORY_BYTES = 2**29
 _LONGEST_COMPILE_SECONDS = 600
 # Each would change the speed of any framework's CUDA calls in silence.
 _REMOVED_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE")
+# Every Python that can be a worker reads it.
+_PICKLE_PROTOCOL = 5
+_REPLIES = {kind.__name__: kind for kind in get_args(Reply)}
 
 
 class Stopped(Exception):
@@ -67,6 +73,12 @@ def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
     return {name: value for name, value in variables.items() if value is not None}
 
 
+@functools.cache
+def _validator(base: Any) -> TypeAdapter:
+    """For the answer of a message whose base class is, for example, Message[float]."""
+    return TypeAdapter(get_args(base)[0])
+
+
 class Worker:
     def __init__(self, setup: WorkerSetup, should_stop: Callable[[], bool]) -> None:
         self.backend, self.setup, self._should_stop = Backend(setup.backend), setup, should_stop
@@ -80,22 +92,22 @@ class Worker:
             stderr=subprocess.PIPE,
         )
         self.process = psutil.Process(self._child.pid)
-        self._answers: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[Reply | None] = queue.SimpleQueue()
         self._last_words = b""
         self._facts: BackendFacts | None = None
         self.start_failure: Failed | None = None
         self._paused: list[psutil.Process] = []
         self._family = [self.process]
-        for reader in (self._read_answers, self._read_errors):
+        for reader in (self._read_replies, self._read_errors):
             threading.Thread(target=reader, daemon=True).start()
         self.imported = self._is_opening = False
-        self._send("import_framework", {})
+        self._send(messages.ImportFramework())
 
     def open(self) -> None:
         """Let it open its device, and do not wait for that."""
         if not self._is_opening:
             self._is_opening = True
-            self._send("hello", {})
+            self._send(messages.OpenDevice())
 
     def wait_for_import(self) -> None:
         if not self.imported:
@@ -103,13 +115,14 @@ class Worker:
             self._receive(_START_SECONDS, starting=True)
             self.imported = True
 
-    def _read_answers(self) -> None:
+    def _read_replies(self) -> None:
         assert self._child.stdout
         with self._child.stdout as pipe:
             for line in pipe:
-                if line.startswith(b'{"answer"') and line.endswith(b"\n"):  # Python's own start-up may print.
-                    self._answers.put(json.loads(line)["answer"])
-        self._answers.put(None)
+                if line.startswith(b'{"reply"') and line.endswith(b"\n"):  # Python's own start-up may print.
+                    fields = json.loads(line)
+                    self._replies.put(_REPLIES[fields.pop("reply")](**fields))
+        self._replies.put(None)
 
     def _read_errors(self) -> None:
         assert self._child.stderr
@@ -117,10 +130,10 @@ class Worker:
             while chunk := os.read(pipe.fileno(), 2**16):
                 self._last_words = (self._last_words + chunk)[-2000:]
 
-    def _send(self, command: str, arguments: dict[str, Any]) -> None:
+    def _send(self, message: Message) -> None:
         assert self._child.stdin
         with contextlib.suppress(OSError, ValueError):  # A dead worker shows when its answer is read.
-            self._child.stdin.write(json.dumps([command, arguments]).encode() + b"\n")
+            self._child.stdin.write(pickle.dumps(message, _PICKLE_PROTOCOL))
             self._child.stdin.flush()
 
     @property
@@ -163,16 +176,19 @@ class Worker:
     def _receive(self, timeout: float, starting: bool = False) -> Any:
         now, polled_at, deadline, give_up = 0.0, time.monotonic(), timeout, None
         while True:
-            report = None
+            reply = None
             with contextlib.suppress(queue.Empty):
-                report = answer = self._answers.get(timeout=_POLL_SECONDS)
-                if answer is None or not answer.keys() & {"compiling", "time_left", "working"}:
-                    break
+                if (reply := self._replies.get(timeout=_POLL_SECONDS)) is None:
+                    raise self._death()
+            if isinstance(reply, Done):
+                return reply.answer
+            if isinstance(reply, Failure):
+                raise self._failed(reply)
             now += min(time.monotonic() - polled_at, _LONGEST_POLL_SECONDS)
             polled_at = time.monotonic()
-            if report:
-                timeout = report.get("time_left", timeout)
-                start = min(now + _GRACE_SECONDS, _LONGEST_COMPILE_SECONDS) if "compiling" in report else now
+            if isinstance(reply, StillWorking):
+                timeout = reply.new_limit or timeout
+                start = min(now + _GRACE_SECONDS, _LONGEST_COMPILE_SECONDS) if reply.is_compiling else now
                 deadline = start + timeout
             if give_up is None and self._should_stop():
                 if starting:
@@ -181,9 +197,9 @@ class Worker:
             if give_up is not None and now > give_up:
                 self.kill()
                 raise Stopped
-            if not self.alive and self._answers.empty():
+            if not self.alive and self._replies.empty():
                 raise self._death()
-            if now > deadline and self._answers.empty():
+            if now > deadline and self._replies.empty():
                 self.kill()
                 raise Failed(
                     "timeout",
@@ -192,15 +208,13 @@ class Worker:
             if self._exhausts_memory():
                 self.kill()
                 raise Failed("out_of_memory", "It was about to use all of the machine's memory. Use a smaller size.")
-        if answer is None:
-            raise self._death()
-        if "outcome" in answer:
-            if answer["lost_scratch"]:
-                raise scratch_refusal(answer["reason"])
-            if answer["spoilt"]:
-                self.kill()
-            raise Failed(answer["outcome"], answer["reason"], answer["trace"], answer["error"])
-        return answer["value"]
+
+    def _failed(self, failure: Failure) -> Exception:
+        if failure.lost_scratch:
+            return scratch_refusal(failure.reason)
+        if failure.spoils_worker:
+            self.kill()
+        return Failed(failure.outcome, failure.reason, failure.trace, failure.error)
 
     def facts(self) -> BackendFacts:
         """Waits until the backend has opened."""
@@ -232,12 +246,13 @@ class Worker:
         driver = "" if api == "cpu" else f"install the {api} driver or "
         return f"It did not start, so {driver}reinstall {self.backend.framework}. {failure.reason}"
 
-    def ask(self, command: str, timeout: float, **arguments: Any) -> Any:
+    def ask(self, message: Message[Answer], timeout: float) -> Answer:
         if not (facts := self.facts()).available:
             raise Failed("unsupported", facts.reason or "")
         self.resume()
-        self._send(command, arguments)
-        return self._receive(timeout)
+        self._send(message)
+        answer: Answer = _validator(vars(type(message))["__orig_bases__"][0]).validate_python(self._receive(timeout))
+        return answer
 
     def pause(self) -> None:
         if not self._paused:

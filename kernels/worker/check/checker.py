@@ -3,8 +3,9 @@
 Each gives what it found, or raises WrongResult.
 """
 
+from ...model.messages import Facts
 from ..values.answers import Answer
-from ..workloads.workload import Facts, Workload
+from ..workloads.workload import Workload
 from . import draws, probing, reviewing, trials
 from .judging import Judgement
 from .references import FirstVariant, Formula, Reference

@@ -3,9 +3,10 @@
 import threading
 import time
 
+from ...model.messages import Facts
 from ..values.answers import Answer
 from ..workloads import drawing
-from ..workloads.workload import Facts, WrongResult
+from ..workloads.workload import WrongResult
 from . import judging, trials
 from .judging import Expected, Judgement, judge, resembles
 from .references import IN_OTHER_BUFFERS, FirstVariant

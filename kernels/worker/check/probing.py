@@ -1,8 +1,9 @@
 """Tries a variant that has passed on further inputs, which the user did not ask for."""
 
+from ...model.messages import Facts
 from .. import failures
 from ..values.answers import Answer
-from ..workloads.workload import Facts, WrongResult
+from ..workloads.workload import WrongResult
 from . import judging, trials
 from .references import FirstVariant
 from .trying import PLAINLY_OFF, Steps, Trying

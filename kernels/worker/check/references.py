@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ...experiment import Inputs
+from ...model.messages import Facts
 from ..values import placement, trees
 from ..values.answers import Answer
 from ..values.exchange import Exchange
 from ..values.precision import NARROW, Precision, precision_of
 from ..workloads import drawing
-from ..workloads.workload import Facts, Workload, WrongResult
+from ..workloads.workload import Workload, WrongResult
 from . import trials, values
 from .judging import Expected, Rules, judge, resembles
 from .staging import Script, Staged, stage, stage_in_float64

@@ -3,8 +3,9 @@
 import time
 from statistics import median
 
+from ...model.messages import Facts
 from ..values.answers import Answer
-from ..workloads.workload import Facts, WrongResult
+from ..workloads.workload import WrongResult
 from . import reuse, trials
 from .judging import resembles
 from .staging import Staged

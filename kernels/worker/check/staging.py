@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...experiment import Inputs
+from ...model.messages import Facts
 from .. import failures
 from ..timing.clocks import Built, no_garbage_collection
 from ..values import placement, trees
 from ..values.answers import Answer, Called, key_of
-from ..workloads.workload import Facts, Workload
+from ..workloads.workload import Workload
 from . import state, trials, waiting
 
 

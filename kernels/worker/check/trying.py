@@ -7,8 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from ...model import units
+from ...model.messages import Facts
 from ..values.answers import Answer
-from ..workloads.workload import Facts, Workload, WrongResult
+from ..workloads.workload import Workload, WrongResult
 from .judging import Judgement, Rules, judge
 from .references import About, Reference
 from .staging import Staged, stage

@@ -60,7 +60,8 @@ def time_calls(
     before_each: Sequence[Callable[[], object]] = (),
     faults: FaultCount | None = None,
 ) -> float:
-    """`before_each` runs before every call, outside the timed region and the count of page faults."""
+    """`before_each` runs before every call, outside the timed region and the count of page faults. It leaves no
+    batch to time, so where a line has such steps the scheduler gives every line another clock."""
     wait, once, loop = adapter.wait, built.once, built.loop
     counting = faults or nullcontext()
 
@@ -93,3 +94,8 @@ def time_calls(
             with counting:
                 total += each_call(1)
         return total
+
+
+def empty_call_seconds(adapter: Adapter, clock: Clock) -> float:
+    nothing, calls = Built(lambda: None, looped(lambda: None)), 200 if clock is Clock.BATCH else 20
+    return min(time_calls(adapter, nothing, calls, clock) for _ in range(5)) / calls

@@ -12,6 +12,7 @@ import numpy as np
 
 from ... import frameworks
 from ...frameworks.numpy import blas_threads
+from ...model.messages import Changes
 from . import own_modules, tampering
 
 State = dict[str, dict[str, str]]
@@ -94,9 +95,7 @@ class ProcessWatch:
         }
         return changes | {_ENVIRONMENT: variables} if variables else changes
 
-    def report(self) -> dict[str, Any]:
-        """Whether others could be affected, the variables that were set, all that differs from the start, and any
-        function of the harness that was replaced."""
+    def report(self) -> Changes:
         now = self._state()
         unexpected = self._without_library_variables(_differences(self._accepted, now))
         ran_with = {}
@@ -107,4 +106,4 @@ class ProcessWatch:
                 ran_with |= changed
         variables = {name: os.environ[name] for name in unexpected.get(_ENVIRONMENT, {}) if name in os.environ}
         tampered = next(filter(tampering.is_of_the_harness, unexpected.get(_FUNCTIONS, {})), None)
-        return {"changed": bool(unexpected), "env": variables, "ran_with": ran_with, "tampered": tampered}
+        return Changes(bool(unexpected), variables, ran_with, tampered, own_modules.recorded())

@@ -11,7 +11,7 @@ import numpy as np
 from ... import frameworks
 from ...experiment import Call, Inputs
 from ...framework import Adapter
-from ...model.messages import Job
+from ...model.messages import Facts, Job
 from ..timing.clocks import Built
 from ..values import answers, placement, trees
 from ..values.answers import Answer, Called
@@ -19,7 +19,7 @@ from ..values.exchange import Exchange
 from ..values.precision import poison
 from . import closures, drawing
 from .snippets import CompiledSnippet, Snippet, compile_part, read_names
-from .workload import SECOND_SEED, Facts, Workload
+from .workload import SECOND_SEED, Workload
 
 
 def _widened_array(value: Any) -> Any:

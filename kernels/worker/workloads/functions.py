@@ -13,12 +13,12 @@ import numpy as np
 
 from ...experiment import Inputs
 from ...framework import Adapter
-from ...model.messages import Job
+from ...model.messages import Facts, Job
 from ..values import trees
 from ..values.answers import library_of
 from .comparison import ComparisonWorkload
 from .snippets import Snippet, Wait
-from .workload import CannotRun, Facts
+from .workload import CannotRun
 
 FOLDER, ABOUT, INPUTS, COMPARE = "functions", "about.json", "inputs", "compare"
 _IN_THE_CALLER = "kernelrace.kernels."

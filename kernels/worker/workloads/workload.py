@@ -12,14 +12,12 @@ import numpy as np
 
 from ...experiment import Inputs
 from ...framework import Adapter
-from ...model.messages import PASS, Job
+from ...model.messages import PASS, Facts, Job
 from ..timing.clocks import Built, looped
 from ..values import placement
 from ..values.answers import Answer, Called
 from .passes import Passes
 
-Facts = dict[str, Any]
-"""The fields of records.ResultFacts, `error`, and for an approximation its reason as `approximate`."""
 # Far from the seeds of a setup and of calls, which follow the inputs' own.
 SECOND_SEED = 1_000_003
 

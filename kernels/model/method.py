@@ -1,0 +1,53 @@
+"""The numbers of the timing method. docs/method.md explains it, and tests/test_stopping.py simulates it."""
+
+# What counts as an answer
+
+RISK = 0.05
+"""The chance that a pair's interval ever misses its true ratio, however often it is looked at."""
+MIN_BLOCKS = 6
+"""The fewest whose range holds their median at that risk."""
+PRECISION = 0.05
+"""A reported figure is sampled until its interval is this narrow on each side, or the budget ends."""
+LEAST_VISITS = 2
+"""A machine keeps one state for seconds, so no figure is settled by one visit alone."""
+
+# How a budget is spent
+
+VISITS = 4
+"""The parts into which a case's budget is cut."""
+BLOCKS_IN_A_LATER_VISIT = 2
+"""At least."""
+OVERTIME_BUDGETS = 25
+"""The most that a line gets while one of its verdicts is within reach. Slow calls need it to get enough blocks."""
+BLOCKS_WITHIN_REACH = 100
+"""A verdict is within reach if this many blocks could give it."""
+MORE_BUDGETS = 4
+"""What More samples, a close call at a crossover and a retrial of the gate each add."""
+HURRIED_BUDGET = 0.05
+"""With so small a budget, as in Live, the user wants each point at once and for good."""
+RESUMING_SHARE = 0.5
+"""A case waits for its later visits only if coming back costs under this share of its sampling time."""
+
+# Blocks and batches
+
+BLOCKS_PER_SECOND = 300
+MOST_BLOCKS_IN_A_VISIT = 64
+MOST_ROUNDS_IN_A_BLOCK = 100
+# The shorter a batch, the less the machine changes between it and its pair. But it must hide a thread pool's
+# wake-up after another worker's turn, and on a GPU the wait.
+BATCH_SECONDS_IN_ONE_WORKER = 0.0005
+BATCH_SECONDS_IN_SEVERAL_WORKERS = 0.002
+BATCH_SECONDS_ON_A_GPU = 0.004
+MOST_BATCHES_IN_A_BUDGET = 4000
+"""A large budget gets longer batches, so that its samples stay quick to store and to read."""
+LONG_CALL_SECONDS = 0.02
+"""A longer call is not changed by what the caches held before it, so it needs no lead-in."""
+
+# Lines that are too slow for the larger sizes
+
+DROP_AT_BUDGETS_A_CALL = 5
+DROP_AT_TIMES_THE_LEADER = 3
+
+# The gate
+
+MOST_RETRIALS = 4

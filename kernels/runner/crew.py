@@ -1,0 +1,283 @@
+"""A run's workers as the scheduler uses them: which one holds each line, and what it has loaded and built.
+
+A worker may crash or be replaced at any time, so each step first does whatever its worker still lacks.
+"""
+
+import contextlib
+import dataclasses
+import os
+import random
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..hardware import resources
+from ..model import messages
+from ..model.messages import TURN_FILE, Answer, Batch, Job, Message, Turn, WorkerSetup
+from ..model.units import Params
+from ..model.variables import shown_settings
+from ..request import Line, Request
+from ..subjects import subject_of
+from ..worker.timing.heap import PAGE, STEP
+from .case import Case, Entry
+from .processes.pool import Pool, in_scratch
+from .processes.remote import Failed, Worker
+from .sampling import Series
+
+# Time limits. The harness's own work, such as drawing and placing inputs, gets the first.
+_HOUSEKEEPING_SECONDS = 600
+_SETUP_SECONDS = 5
+_COMPARING_SECONDS = 20
+_GPU_LIBRARY_LOADING_SECONDS = 20
+_NEEDED_TO_BUILD = {"changes_inputs", "setup_changes_inputs", "returns_early", "output_bytes"}
+
+
+@dataclass
+class _Held:
+    """What one worker holds at the moment."""
+
+    worker: Worker
+    block: int | None = None
+    built: set[str] = field(default_factory=set)
+
+
+class Crew:
+    def __init__(self, pool: Pool, request: Request) -> None:
+        self._pool, self._request, self._subject = pool, request, subject_of(request)
+        self._isolated: dict[Line, Mapping[str, str]] = {}
+        """Lines whose code changed its process, with the variables that it set. Each has a worker of its own."""
+        self._setups: dict[Line, WorkerSetup] = {}
+        self._params: Params = {}
+
+    @contextlib.contextmanager
+    def at(self, case: Case) -> Iterator[None]:
+        """Each worker loads the case when one of its lines first needs it."""
+        self._forget_setups_that_read({axis for axis, value in self._params.items() if case.params.get(axis) != value})
+        self._case, self._params = case, case.params
+        self._held: dict[WorkerSetup, _Held] = {}
+        self._load_failures: dict[WorkerSetup, Failed] = {}
+        self._restarted: set[Line] = set()
+        self._core: int | None = None
+        self._block, self.load_seconds = -1, 0.0
+        with in_scratch():
+            self._pool.scratch.mkdir(0o700, exist_ok=True)  # A cleaner may have removed it since the pool's last run.
+            self._scratch = Path(tempfile.mkdtemp(dir=self._pool.scratch))
+            (self._scratch / TURN_FILE).write_bytes(b"0")
+        try:
+            yield
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def attempt(self, entry: Entry) -> Iterator[None]:
+        """A failure inside costs only this line."""
+        try:
+            yield
+        except Failed as failure:
+            self._fail(entry, failure)
+
+    def _fail(self, entry: Entry, failure: Failed) -> None:
+        entry.failure = failure
+        self.place_afresh(entry.line)  # It may have written to the shared inputs before it failed.
+
+    # Which worker
+
+    def setup(self, line: Line) -> WorkerSetup:
+        if line not in self._setups:
+            self._setups[line] = usual = self._pool.usual(line.backend)
+            if (asked := self._subject.own_worker(line.written)) is not None or line in self._isolated:
+                threads, env = asked or (None, {})
+                env = {**env, **self._isolated.get(line, {})}
+                # An adapter sets its framework's threads itself, which would override such a variable.
+                counts = (int(env[name]) for name in resources.THREAD_VARIABLES if env.get(name, "").isdecimal())
+                threads = threads or min(filter(None, counts), default=usual.threads)
+                own = dataclasses.replace(usual, threads=threads, env=tuple(env.items()), only_for=line.variant)
+                self._setups[line] = own
+        return self._setups[line]
+
+    def restarts_with_the_case(self, line: Line) -> bool:
+        """A setup that reads an axis may ask for other settings at each case, so its worker must forget the last."""
+        return bool(self.setup(line).only_for and self._subject.setup_reads(line.written) & self._params.keys())
+
+    def _forget_setups_that_read(self, axes: set[str]) -> None:
+        for line, setup in list(self._setups.items()):
+            if setup.only_for and axes & self._subject.setup_reads(line.written):
+                self._pool.dismiss(self._setups.pop(line))
+                if line in self._isolated:
+                    self._isolated[line] = {}
+
+    def _moves_out(self, entry: Entry) -> bool:
+        """After its setup and first call: if they changed the process, it starts again in a worker of its own."""
+        line, setup = entry.line, self.setup(entry.line)
+        changes = self.ask(line, messages.ReportChanges()) if self._subject.own_code and self.holds(line) else None
+        threads = {"threads": str(setup.threads)} if setup.threads != self._pool.usual(line.backend).threads else {}
+        settings = shown_settings(threads | dict(setup.env) | (changes.ran_with if changes else {}), dict(setup.env))
+        entry.point.ran_with = {name: value[:200] for name, value in settings.items()}
+        entry.point.own_worker = bool(setup.only_for)
+        if not changes:
+            return False
+        self._case.modules |= changes.modules
+        if name := changes.replaced_in_the_harness:
+            self._pool.dismiss(setup)
+            raise Failed("wrong", f"It replaces {name}, which the check or the timing relies on. Leave that as it is.")
+        # Once a case is enough, or a variable that holds the time would restart it for ever.
+        if line in self._restarted or not (changes.variables if setup.only_for else changes.could_affect_others):
+            return False
+        self._pool.dismiss(self._setups.pop(line))
+        # Most variables count only if they are there from the start.
+        self._isolated[line] = {**self._isolated.get(line, {}), **changes.variables}
+        self._restarted.add(line)
+        return True
+
+    # Time limits
+
+    def _first_call_limit(self, line: Line) -> float:
+        loading = 0 if line.backend.device == "cpu" else _GPU_LIBRARY_LOADING_SECONDS
+        return self._request.timeout + max(line.backend.traits.compile_seconds, loading)
+
+    def _with_setup(self, limit: float) -> float:
+        """A user's inputs and setup may never end, but may well take longer than one call."""
+        return limit + _SETUP_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
+
+    def check_limit(self, line: Line) -> float:
+        """For each of the check's calls, with the setup before it and the comparing after it."""
+        return self._first_call_limit(line) + _COMPARING_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
+
+    # Loading and building
+
+    def ask(self, line: Line, message: Message[Answer], timeout: float = _HOUSEKEEPING_SECONDS) -> Answer:
+        answer = self._pool.ask(self._held[self.setup(line)].worker, message, timeout)
+        if isinstance(answer, messages.Found):  # In a removed folder the reference's answer would pass for missing.
+            with in_scratch():
+                (self._scratch / TURN_FILE).stat()
+        return answer
+
+    def holds(self, line: Line) -> Worker | None:
+        held = self._held.get(self.setup(line))
+        return held.worker if held and held.worker.alive else None
+
+    def _job(self) -> Job:
+        request, subject = self._request, self._subject
+        return Job(
+            workload=subject.workload,
+            subject=subject.for_worker(),
+            params=self._params,
+            dtype=request.dtype_at(self._params),
+            seed=request.seed,
+            folder=(request.folder or os.getcwd()) if subject.own_code else "",
+            cache=request.cache,
+            scratch=str(self._scratch),
+        )
+
+    def load(self, line: Line, with_buffers: bool = False) -> _Held:
+        setup = self.setup(line)
+        if failure := self._load_failures.get(setup):
+            raise failure
+        worker, held = self._pool.worker(setup), self._held.get(setup)
+        try:
+            if held is None or held.worker is not worker:
+                held = self._held[setup] = _Held(worker)
+                start = time.perf_counter()
+                self.ask(line, messages.Load(self._job()), self._with_setup(self._request.timeout))
+                self.load_seconds += time.perf_counter() - start
+            if with_buffers and held.block != self._block:
+                # Anywhere in a page, but alike in every worker.
+                offset = random.Random(f"{self._scratch}/{self._block}").randrange(0, PAGE, STEP)
+                self.ask(line, messages.Place(offset))
+                held.block, held.built = self._block, set()
+        except Failed as failure:
+            if failure.outcome != "crashed":  # It would fail in the same way for every variant.
+                self._load_failures[setup] = failure
+            raise
+        return held
+
+    def place_afresh(self, line: Line) -> None:
+        """Its worker gets new buffers, and builds its variants again, before their next turn."""
+        if held := self._held.get(self.setup(line)):
+            held.block = None
+
+    def build(self, entry: Entry, rehearsed: bool = False) -> None:
+        line, held = entry.line, self.load(entry.line, with_buffers=True)
+        if line.variant not in held.built:
+            limit, needs = self._first_call_limit(line), entry.point.facts.model_dump(include=_NEEDED_TO_BUILD)
+            self.ask(line, messages.Build(line.variant, needs), self._with_setup(limit))
+            held.built.add(line.variant)
+            # The first call after a build may compile, or ask a GPU's driver for memory.
+            if rehearsed or self._subject.own_code or line.backend.traits.rehearses or line.backend.device != "cpu":
+                self.ask(line, messages.Rehearse(line.variant), limit + 1)
+
+    def first_call(self, entry: Entry) -> None:
+        line, point = entry.line, entry.point
+        held, limit = self.load(line, with_buffers=True), self._first_call_limit(line)
+        try:
+            seconds = self.ask(line, messages.FirstCall(line.variant, limit), self._with_setup(limit))
+        except Failed:
+            if not self._moves_out(entry):
+                raise
+        else:
+            held.built.add(line.variant)
+            if not self._moves_out(entry):
+                point.first_call_s = point.first_call_s or max(seconds, 1e-9)
+                return
+        self.first_call(entry)
+
+    def study(self, reference: Line, trial: str, timeout: float) -> None:
+        """This sets the reference's code up anew, so it must then be built again."""
+        held = self.load(reference)
+        held.built.discard(reference.variant)
+        self.ask(reference, messages.Study(trial), timeout)
+
+    def free_references(self, backend: str) -> None:
+        for setup, held in self._held.items():
+            if setup.backend == backend and setup not in self._load_failures and held.worker.alive:
+                with contextlib.suppress(Failed):
+                    self._pool.ask(held.worker, messages.FreeReference(), _HOUSEKEEPING_SECONDS)
+
+    # What the sampler asks for
+
+    def _is_built(self, entry: Entry, rehearsed: bool = False) -> bool:
+        if not entry.failure:
+            with self.attempt(entry):
+                self.build(entry, rehearsed)
+        return not entry.failure
+
+    def reallocate(self, line: Line, block: int) -> bool:
+        is_first, self._block = self._block != block, block
+        if not self._is_built(self._case.entries[line]):
+            return False
+        # For this block every worker wakes on one core. The system's own choice sticks, and its twin gives a second
+        # view of the machine at no risk of a slower kind of core or of distant memory.
+        has_company = len({entry.series.worker for entry in self._case.standing(self._case.lines)}) > 1
+        if is_first and has_company and (chosen := self._held[self.setup(line)].worker.last_core()) is not None:
+            self._core = random.choice(resources.with_its_twin(chosen))
+        return True
+
+    def batches(self, turns: list[Series]) -> list[Batch | None]:
+        entries = [self._case.entries[series.line] for series in turns]
+        while standing := [entry for entry in entries if not entry.failure]:
+            # Builds nothing, unless the worker was replaced or a failure may have spoilt its inputs.
+            if not all(self._is_built(entry, rehearsed=True) for entry in dict.fromkeys(standing)):
+                continue
+            try:
+                timed = iter(self._time(standing))
+            except Failed as failure:
+                with in_scratch():
+                    self._fail(standing[int((self._scratch / TURN_FILE).read_bytes())], failure)
+            else:
+                return [None if entry.failure else next(timed) for entry in entries]
+        return [None] * len(turns)
+
+    def _time(self, entries: list[Entry]) -> list[Batch]:
+        clock = self._request.clock
+        turns = [
+            Turn(each.line.variant, each.point.clock or clock, each.series.pace.calls, each.series.pace.lead_in)
+            for each in entries
+        ]
+        limit = self._request.timeout + 1 + 2 * sum(entry.series.pace.turn_seconds for entry in entries)
+        # Not truncated, which some file systems answer with a slow flush. Positions grow, so each covers the last.
+        with in_scratch(), (self._scratch / TURN_FILE).open("r+b") as marker:
+            marker.write(b"0".ljust(8))
+        return self.ask(entries[0].line, messages.Time(turns, self._core), limit)

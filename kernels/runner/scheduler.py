@@ -1,0 +1,170 @@
+"""The life of a case: load, check, warm up, sample, decide. Every sample in the product is taken here."""
+
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from ..analysis import stats, stopping
+from ..analysis.stopping import Need, Question
+from ..model import messages, method
+from ..model.messages import Clock, runs_backward
+from ..request import Line, Request
+from ..subjects import subject_of
+from ..worker.timing.fresh_memory import could_matter
+from .case import Case, Entry
+from .checking import Checking
+from .crew import Crew
+from .processes.conditions import Watch
+from .processes.pool import Pool
+from .processes.remote import Failed
+from .sampling import Pace
+
+
+def decide(case: Case, overtime: bool = True) -> list[Line]:
+    """The lines of the pairs that the stopping rule leaves open, and that there is still time for."""
+    request, series = case.request, {entry.line: entry.series for entry in case.standing(case.lines)}
+    samples, exact = {line: each.samples for line, each in series.items()}, case.exact_lines()
+    if case.is_search:
+        needs = stopping.open_pairs(samples, {}, exact, Question.verdict_only(request.margin))
+    elif request.stop_early:
+        baseline = case.baseline or next(iter(exact), None)
+        bases = {line: request.twin(line, case.base_environment) or baseline for line in series}
+        needs = stopping.open_pairs(samples, bases, [] if case.base_environment else exact, case.question)
+    else:
+        needs = {(line, line): Need.BUDGET for line in series}
+    return case.sampler.affordable(needs, series, overtime)
+
+
+def final_of(search: Case) -> Case:
+    """Its survivors and its baseline, without its samples. Those chose the survivors, so they would flatter them."""
+    samples = {entry.line: entry.series.samples for entry in search.standing(search.lines)}
+    ahead = stopping.survivors(samples, search.exact_lines(), search.request.margin)
+    lines = [line for line in samples if line in ahead or line == search.baseline]
+    final = Case(search.request, search.number, search.params, lines, search.reference)
+    final.baseline, final.is_checked = search.baseline, True
+    for line, entry in final.entries.items():
+        entry.point = search.entries[line].point
+    return final
+
+
+class Scheduler:
+    def __init__(
+        self,
+        pool: Pool,
+        request: Request,
+        watched: bool = False,
+        before_timing: Callable[[Case], object] = lambda _: None,
+    ) -> None:
+        """`watched` says that someone waits at a dashboard for the first points."""
+        self.pool, self.request, self.subject = pool, request, subject_of(request)
+        self.watched, self._before_timing = watched, before_timing
+        self.crew = Crew(pool, request)
+        self.checking = Checking(self.crew)
+
+    def race(self, cases: Iterable[Case], count: int = 1) -> Iterator[Case]:
+        """Yields a case after each stay at it, until none needs more samples. `count` is the number of cases.
+
+        A case that is cheap to come back to gets one visit a stay, so that its samples are spread over the whole run.
+        """
+        waiting: deque[Case] = deque()
+        unfinished = count
+        later = iter(lambda: waiting.popleft() if waiting else None, None)
+        for position, case in enumerate(itertools.chain(cases, later)):
+            self._stay(case, is_first=not position, has_company=unfinished > 1)
+            yield case
+            if case.due:
+                waiting.append(case)
+            else:
+                unfinished -= 1
+
+    def tournament(self, search: Case) -> Case:
+        """Races many lines only until each is surely behind the leader, or level with it. Returns the final."""
+        search.make_a_search()
+        deque(self.race([search]), maxlen=0)
+        return final_of(search)
+
+    def _stay(self, case: Case, is_first: bool, has_company: bool) -> None:
+        visited = case.due
+        with self.crew.at(case):
+            # An experiment is the same whenever it is loaded. A user's inputs need not be.
+            is_new = not case.stays or self.subject.own_code
+            if is_new:
+                self.checking.check(case)
+            self._before_timing(case)
+            start = time.perf_counter()
+            if is_new:
+                self._warm_up(case)
+            if not case.stays:
+                case.can_wait = self._can_wait(case, time.perf_counter() - start, is_first)
+            watch = Watch(self.pool)
+            while due := case.standing(case.due):
+                case.sampler.visit([entry.series for entry in due], self.crew)
+                case.due = decide(case, overtime=not (self.watched and case.is_hurried))
+                if case.can_wait and has_company:
+                    break
+            case.conditions = watch.conditions(case.number)
+            if is_new:
+                self.checking.review(case, visited)
+            if self.subject.own_code and not case.stays:
+                self._time_on_fresh_memory(case)
+        case.due = [entry.line for entry in case.standing(case.due)]
+        case.stays += 1
+
+    def _clock(self, case: Case) -> Clock:
+        """One for all lines. If anything must be done between one line's calls, untimed, none is timed in batches."""
+        restores_inputs = self.subject.own_code and any(
+            entry.point.facts.changes_inputs and entry.line.backend.device == "cpu"
+            for entry in case.standing(case.lines)
+        )
+        needs_gaps = restores_inputs or runs_backward(case.params)
+        return Clock.EACH if needs_gaps and self.request.clock is Clock.BATCH else self.request.clock
+
+    def _warm_up(self, case: Case) -> None:
+        for entry in case.standing(case.due):
+            if reason := entry.line.backend.why_untimed:
+                found = "is right" if entry.point.facts.check in ("passed", "properties") else "was not compared"
+                found = "is approximate" if entry.outcome == "approximate" else found
+                entry.failure = Failed("unsupported", f"It ran, and its result {found}. {reason}")
+        clock, standing = self._clock(case), case.standing(case.due)
+        for entry in standing:
+            entry.point.clock, entry.series.worker = entry.point.clock or clock, self.crew.setup(entry.line)
+            if self.subject.own_code:  # Checking one variant may have made the compiler forget another.
+                self.crew.place_afresh(entry.line)
+        is_one_worker = len({self.crew.setup(entry.line) for entry in case.standing(case.lines)}) == 1
+        on_a_cpu = method.BATCH_SECONDS_IN_ONE_WORKER if is_one_worker else method.BATCH_SECONDS_IN_SEVERAL_WORKERS
+        for entry in standing:
+            seconds = on_a_cpu if entry.line.backend.device == "cpu" else method.BATCH_SECONDS_ON_A_GPU
+            seconds = max(seconds, case.request.budget / method.MOST_BATCHES_IN_A_BUDGET)
+            with self.crew.attempt(entry):
+                self.crew.build(entry)
+                warm_up = messages.WarmUp(entry.line.variant, entry.point.clock or clock, seconds)
+                entry.series.pace = Pace(seconds, *self.crew.ask(entry.line, warm_up, self.request.timeout + 1))
+
+    def _can_wait(self, case: Case, warming_seconds: float, is_first: bool) -> bool:
+        """Whether it is cheap enough to load this case again for each of its later visits."""
+        standing = case.standing(case.due)
+        seconds = self.crew.load_seconds
+        if self.subject.own_code:  # Checking the first draw again takes about half of what the whole check took.
+            seconds += warming_seconds + sum(entry.check_seconds for entry in case.entries.values()) / 2
+        if any(
+            self.crew.restarts_with_the_case(each.line) or each.line.backend.traits.compiles_calls for each in standing
+        ):
+            seconds = math.inf
+        # Someone waits for a watched run's first points, so that case may cost more to come back to.
+        share = method.VISITS - 1 if self.watched and is_first else method.RESUMING_SHARE
+        return not case.is_hurried and (method.VISITS - 1) * seconds < share * case.request.budget * len(standing)
+
+    def _time_on_fresh_memory(self, case: Case) -> None:
+        def could_be_slower(entry: Entry, faults: float) -> bool:
+            point, seconds = entry.point, entry.series.pace.call_seconds
+            is_on_cpu = entry.line.backend.device == "cpu"
+            return is_on_cpu and could_matter(point.peak_bytes or 0, point.facts.output_bytes, seconds, faults)
+
+        for entry in case.standing(case.lines):
+            if could_be_slower(entry, faults := stats.faults_per_call(entry.series.samples) or 0):
+                with self.crew.attempt(entry):
+                    self.crew.build(entry, rehearsed=True)
+                    timing = messages.TimeOnFreshMemory(entry.line.variant, faults)
+                    entry.point.on_fresh_memory = self.crew.ask(entry.line, timing, self.crew.check_limit(entry.line))
