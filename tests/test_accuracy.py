@@ -2,8 +2,8 @@
 
 import pytest
 
+from kernels.analysis.account import finding
 from kernels.analysis.cautions import cautions
-from kernels.analysis.finding import finding
 from kernels.report import figures, tables
 from kernels.report.exports import export
 from kernels.report.summary import summary

@@ -12,9 +12,9 @@ import torch
 import kernelrace
 from benchmarks.corpus import FAMILIES
 from kernels.analysis import gate
+from kernels.analysis.account import finding
 from kernels.analysis.cautions import warnings
 from kernels.analysis.compare import Compared
-from kernels.analysis.finding import finding
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
@@ -300,7 +300,7 @@ def with_approximations(times, *names, **request):
 def test_an_approximation_is_marked_everywhere_and_never_wins():
     result = with_approximations({"exact": [4], "rough": [1], "slow": [8]}, "rough", fail_if=["wrong"])
     assert headline(result) == "exact wins by 2.0×. rough is 4.0× faster, but approximate."
-    assert "rough is approximate, and 4.0× faster" in finding(result)
+    assert "rough is 4.0× faster, but approximate" in finding(result)
     assert [row["Verdict"] for row in tables.timings(result)] == ["approximate, faster", "baseline", "slower"]
     assert tables.not_run(result) == []
     point = summary(result)["points"][1]

@@ -9,8 +9,8 @@ import numpy as np
 import plotly.graph_objects as go
 import pytest
 
+from kernels.analysis.account import finding
 from kernels.analysis.compare import Compared
-from kernels.analysis.finding import finding
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
 from kernels.records import Measured, Notes

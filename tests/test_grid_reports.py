@@ -8,8 +8,8 @@ import math
 import plotly.graph_objects as go
 import pytest
 
+from kernels.analysis.account import finding
 from kernels.analysis.compare import Compared
-from kernels.analysis.finding import finding
 from kernels.analysis.means import mean_speed_ups
 from kernels.analysis.result import Result
 from kernels.model.errors import Refused
@@ -83,10 +83,10 @@ def test_of_too_many_panels_those_around_the_chosen_case_are_drawn_and_the_title
 
 def test_the_finding_names_a_block_of_the_grid_and_counts_any_other_set_of_cases():
     assert finding(on({"a": [1] * 3 + [4] * 3, "b": [2] * 6})) == (
-        "a is fastest at n = 1, by 2.0× over the runner-up; b is fastest at n = 10, by 2.0×."
+        "a wins at n = 1, by 2.0×. b wins at n = 10, by 2.0×."
     )
     assert finding(on({"a": [1] * 5 + [4], "b": [2] * 6})) == (
-        "a is fastest in 5 of 6 cases, by 2.0× over the runner-up; b is fastest at n = 10 with k = 3, by 2.0×."
+        "a wins in 5 of 6 cases, by 2.0×. b wins at n = 10 with k = 3, by 2.0×."
     )
 
 

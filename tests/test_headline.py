@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernels.analysis.finding import finding
+from kernels.analysis.account import finding
 from kernels.analysis.headline import headline
 from kernels.analysis.standing import standings
 from kernels.records import BackendFacts, Conditions

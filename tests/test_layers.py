@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kernels import experiments
-from kernels.analysis.finding import finding
+from kernels.analysis.account import finding
 from kernels.analysis.growth import memory_growth
 from kernels.backend import Backend
 from kernels.draw import Draw

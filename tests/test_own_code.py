@@ -2,8 +2,8 @@
 
 import pytest
 
+from kernels.analysis.account import finding
 from kernels.analysis.doubts import about_the_check
-from kernels.analysis.finding import finding
 from kernels.model.errors import Refused
 from kernels.request import Request
 from kernels.runner.dashboard.launcher import Launcher, code_refusal

@@ -4,8 +4,8 @@ import importlib.util
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..analysis.account import finding
 from ..analysis.cautions import warnings
-from ..analysis.finding import finding
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..model.errors import Refused

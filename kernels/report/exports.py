@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..analysis.account import finding
 from ..analysis.cautions import warnings
-from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.result import Result
 from ..model.errors import Refused, unknown

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from typing import Any
 
 from ..analysis import faults, gate
+from ..analysis.account import finding
 from ..analysis.cautions import Caution, asides, warnings
 from ..analysis.crossovers import Crossover, crossovers
-from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.means import MeanSpeedUp, mean_speed_ups
 from ..analysis.point import Point

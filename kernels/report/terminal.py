@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ..analysis import gate
+from ..analysis.account import finding
 from ..analysis.cautions import warnings
-from ..analysis.finding import finding
 from ..analysis.headline import headline
 from ..analysis.result import Result
 from ..analysis.why import why

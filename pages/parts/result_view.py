@@ -6,9 +6,9 @@ from typing import Any
 
 import streamlit as st
 
+from kernels.analysis.account import finding
 from kernels.analysis.cautions import warnings
 from kernels.analysis.crossovers import values_to_try
-from kernels.analysis.finding import finding
 from kernels.analysis.growth import memory_growth
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result

@@ -1,0 +1,181 @@
+"""What happened in a run, in sentences: who wins where and by how much, and what to doubt.
+
+The finding is the whole account. The headline is as much of it as fits in a line.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from ..model import units
+from ..request import Line
+from . import places, versions
+from .cautions import gist, warnings
+from .crossovers import crossovers
+from .growth import memory_growth
+from .means import mean_speed_ups
+from .point import Point
+from .result import Result
+from .standing import Standing, approximations_ahead, is_close, lead_of_the_front, standings
+
+LONGEST_NAME = 25
+_LONGEST_PHRASE = 32
+_MOST_NAMED = 3
+
+Namer = Callable[[Line], str]
+Figure = Literal["range", "largest", "none"]
+Group = list[Standing]
+"""Cases with the same outcome and the same lines in front."""
+
+
+class Doubt(NamedTuple):
+    full: str
+    brief: str
+    bare: str = ""
+    """Where it is shorter still."""
+
+
+def groups(result: Result) -> list[Group]:
+    """The wins first."""
+    found: dict[object, Group] = {}
+    for each in standings(result):
+        found.setdefault((each.kind, each.front), []).append(each)
+    return sorted(found.values(), key=lambda group: group[0].kind != "win")
+
+
+def _sentence(*parts: str) -> str:
+    return "".join(part if part[0] == "," else f" {part}" for part in parts if part).strip() + "."
+
+
+def _factors(leads: list[float], figure: Figure = "largest") -> str:
+    least, most = units.factor(min(leads)), units.factor(max(leads))
+    return most if least == most else f"{least} to {most}" if figure == "range" else f"up to {most}"
+
+
+def told(result: Result, group: Group, name: Namer, place: str, figure: Figure) -> str:
+    kind, front = group[0].kind, group[0].front
+    names = (
+        units.joined(list(map(name, front)))
+        if len(front) <= _MOST_NAMED or figure == "range"
+        else f"{len(front)} lines"
+    )
+    if kind == "win":
+        verb, how = "wins", f"by {_factors([min(each.beaten.values()) for each in group], figure)}"
+    elif kind == "alone":
+        times = [result.contenders(each.case)[0].timing.value for each in group]
+        verb, how = "runs", "in " + " to ".join(dict.fromkeys(map(units.duration, (min(times), max(times)))))
+        if len(result.lines) > 1:
+            is_exact = any(point.is_approximate for each in group for point in result.at(each.case))
+            names, verb = f"Only {names}", "is exact" if is_exact else "ran"
+    else:
+        why = "close" if all(is_close(result, each) for each in group) else "noisy"
+        verb = "tie" if kind == "tie" else f"are too {why} to call"
+        leads = [lead_of_the_front(result, each) or 0 for each in group]
+        how = (
+            f"{'both' if len(front) == 2 else 'all'} {_factors(leads, figure)} ahead of the rest" if all(leads) else ""
+        )
+    follows_on = verb in ("wins", "runs") and not place
+    return _sentence(names, verb, place, "" if figure == "none" or not how else how if follows_on else f", {how}")
+
+
+def without_an_answer(result: Result) -> str:
+    if result.timed:
+        return "No exact result was timed."
+    return "No point has been measured yet." if result.run.state.active else "Nothing was timed."
+
+
+def _about_lines(result: Result, name: Namer, test: Callable[[Point], bool], what: str) -> Iterator[Doubt]:
+    if not (points := [point for point in result.points if test(point)]):
+        return
+    lines = list(dict.fromkeys(point.line for point in points))
+    names = (
+        units.joined(list(map(name, lines)))
+        if len(lines) <= _MOST_NAMED
+        else f"{name(lines[0])} and {len(lines) - 1} more"
+    )
+    place = ""
+    if len(lines) == 1 and len(points) < len(result.measured_cases):
+        cases = [point.case for point in points]
+        if len(place := places.stretch(result, cases)) > _LONGEST_PHRASE:
+            place = places.counted(result, cases)
+    brief = _sentence(names if len(names) <= LONGEST_NAME else units.counted(len(lines), "line"), what)
+    yield Doubt(_sentence(names, what, place), brief)
+
+
+def _approximations(result: Result, name: Namer) -> Iterator[Doubt]:
+    """One that is ahead is always named, since the chart shows it in front."""
+    if ahead := approximations_ahead(result):
+        best = max(ahead, key=ahead.__getitem__).line
+        by = _factors([lead for point, lead in ahead.items() if point.line == best])
+        brief, others = f"{name(best)} is {by} faster, but approximate.", len(result.approximate_lines) - 1
+        rest = f" {others} more {'is' if others == 1 else 'are'} approximate." if others else ""
+        yield Doubt(brief + rest, brief, f"{name(best)} is approximate.")
+    else:
+        is_one = len(result.approximate_lines) == 1
+        for doubt in _about_lines(result, name, lambda p: p.is_approximate, f"{'is' if is_one else 'are'} approximate"):
+            is_first = any(result.ranked(case)[0].is_approximate for case in {point.case for point in result.timed})
+            yield doubt if is_first else Doubt(doubt.full, "")
+
+
+def _warned(result: Result) -> Iterator[Doubt]:
+    def first(gists: list[str], count: int) -> str:
+        shown = list(dict.fromkeys(gists[:count]))
+        return f"Doubt: {units.joined(shown)}{', and more' if set(gists) - set(shown) else ''}."
+
+    if cautions := warnings(result):
+        gists = [each.named_gist or gist(each) for each in cautions]
+        of_lines = sum(bool(each.named_gist) for each in cautions)
+        yield Doubt(first(gists, len(gists)), first(gists, 2 if of_lines > 1 else 1), first([*map(gist, cautions)], 1))
+
+
+def doubts(result: Result, name: Namer) -> list[Doubt]:
+    found = [
+        *_approximations(result, name),
+        *_about_lines(result, name, lambda point: point.outcome == "wrong", "gave a wrong result"),
+        *_about_lines(result, name, lambda point: point.has_failed, "failed"),
+        *_about_lines(result, name, lambda point: point.outcome == "unsupported", "cannot run"),
+    ]
+    if result.ending() and result.points:
+        done, planned = len(result.measured_cases), len(result.cases)
+        ended = f"The run ended after {done} of {planned} cases." if done < planned else "The run ended early."
+        found.append(Doubt(ended, "Ended early."))
+    if remark := result.check_remark():
+        is_short = len(remark) <= _LONGEST_PHRASE or "unchecked" in remark
+        found.append(Doubt(f"Note: {remark}.", f"Note: {remark if is_short else 'a looser check'}."))
+    return [*found, *_warned(result)]
+
+
+def _every_lead(result: Result) -> Iterator[str]:
+    def place(group: Group) -> str:
+        return places.where(result, sorted(each.case for each in group))
+
+    all_groups = groups(result)
+    unresolved = [group for group in all_groups if group[0].kind == "unresolved"]
+    pooled = unresolved if len(unresolved) > _MOST_NAMED else []
+    yield from (told(result, group, result.name, place(group), "range") for group in all_groups if group not in pooled)
+    if pooled:
+        yield _sentence("There is no clear winner", place([each for group in pooled for each in group]))
+    ends = ((result.cases[each.low][each.axis], result.cases[each.high][each.axis]) for each in crossovers(result))
+    if changes := [f"between {units.axis_value(low)} and {units.axis_value(high)}" for low, high in ends]:
+        yield f"The lead changes {units.joined(changes)}."
+
+
+def _on_average(result: Result) -> str:
+    def marked(line: Line) -> str:
+        return result.name(line) + (", which is approximate," if line in result.approximate_lines else "")
+
+    means = [mean for mean in mean_speed_ups(result) if not mean.within and mean.cases > 1][:_MOST_NAMED]
+    if not means or not result.baseline:
+        return ""
+    speeds = units.joined([f"{marked(mean.line)} has {units.factor_range(*mean.speed_up)}" for mean in means])
+    return f"By the geometric mean of {means[0].cases} cases, {speeds} the speed of {result.baseline_name()}."
+
+
+def finding(result: Result) -> str:
+    sentences = [
+        *versions.answers(result)[:1],
+        *(list(_every_lead(result)) or [without_an_answer(result)]),
+        _on_average(result),
+        memory_growth(result),
+        *(doubt.full for doubt in doubts(result, result.name)),
+    ]
+    return " ".join(filter(None, sentences))
