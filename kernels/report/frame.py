@@ -1,40 +1,35 @@
-"""A result as one tidy DataFrame of numbers, a row to a point. Tables and CSV read it, and add units on display.
+"""The columns of a result, a row to a point. The DataFrame, CSV, JSON and every table of times read them here.
 
 pandas is imported on first use, so that neither a page's first draw nor a run waits for it.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..analysis import faults
-from ..analysis.compare import Compared
+from ..analysis.compare import Compared, Match
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.roofline import throughput
-from ..analysis.stats import Estimate
+from ..model import units
 from ..model.units import Value
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
-# Each column after the axes, with its type. What a point lacks is NaN, or None among objects.
-_COLUMNS = {
-    **dict.fromkeys(["run", "title", "dtype", "clock", "cache", "device", "variant", "backend"], "object"),
-    "software": "bool",
-    **dict.fromkeys(["outcome", "reason", "check", "preallocated"], "object"),
-    "samples": "int64",
-    **dict.fromkeys(["median_s", "ci_low_s", "ci_high_s", "first_call_s"], "float64"),
-    **dict.fromkeys(["ratio", "ratio_ci_low", "ratio_ci_high"], "float64"),
-    **dict.fromkeys(["verdict", "output"], "object"),
-    **dict.fromkeys(["error", "peak_bytes", "tolerance"], "float64"),
-    **dict.fromkeys(["error_against", "ran_with", "label"], "object"),
-    **dict.fromkeys(["bytes_per_s", "flops_per_s", "limit_share", "page_faults", "rank"], "float64"),
-    "on_fresh_memory": "float64",
-    "doubts": "object",
-}
+Cells = dict[str, Any]
 
 
-def axis_column(axis: str) -> str:
-    return f"axis_{axis}" if axis in _COLUMNS and axis != "dtype" else axis
+class Column(NamedTuple):
+    kind: str
+    """Its pandas dtype. What a point lacks is NaN, or None among objects."""
+    read: Callable[[Result, Point], Any]
+    in_json: bool = True
+
+
+class Shown(NamedTuple):
+    heading: str
+    show: Callable[[Any], str] = str
 
 
 def output_kind(point: Point) -> str:
@@ -46,49 +41,104 @@ def output_kind(point: Point) -> str:
     return "view" if point.is_view else "preallocated" if facts.preallocated else "new"
 
 
-def _three(names: str, estimate: Estimate | None) -> dict[str, float]:
-    return dict(zip(names.split(), estimate, strict=True)) if estimate else {}
+def _if_timed(read: Callable[[Result, Point], Any]) -> Callable[[Result, Point], Any]:
+    return lambda result, point: point.latency and read(result, point)
 
 
-def _row(result: Result, point: Point) -> dict[str, Any]:
-    request, measured, backend = result.request, point.measured, result.backends.get(point.line.backend)
-    row: dict[str, Any] = {
-        "run": result.header.run,
-        "title": result.header.title,
-        "label": result.run.notes.label,
-        "dtype": result.dtype_at(point.case),
-        "clock": request.clock,
-        "cache": request.cache,
-        "device": backend and backend.device,
-        "variant": point.line.variant,
-        "backend": point.line.backend.plain,
-        "software": result.is_software(point.line.backend),
-        "outcome": point.outcome,
-        "reason": point.reason,
-        "samples": len(measured.samples),
-        "verdict": point.verdict,
-        "error": measured.error,
-        "peak_bytes": point.measured.peak_bytes,
-        "on_fresh_memory": measured.on_fresh_memory,
-        "tolerance": result.tolerance_of(point.line),
-        "error_against": measured.facts.error_against,
-        "ran_with": point.ran_with,
-    }
-    if point.latency:
-        limit = throughput(result, point)
-        row |= _three("median_s ci_low_s ci_high_s", point.latency) | _three(
-            "ratio ratio_ci_low ratio_ci_high", point.ratio
-        )
-        row |= {
-            "check": point.check,
-            "doubts": ", ".join(point.doubts),
-            "preallocated": measured.facts.preallocated,
-            "output": output_kind(point),
-        }
-        row |= {"first_call_s": measured.first_call_s, "limit_share": limit.share}
-        row |= {"bytes_per_s": limit.bytes_per_s, "flops_per_s": limit.flops_per_s}
-        row |= {"page_faults": faults.per_call(point), "rank": result.ranked(point.case).index(point) + 1}
-    return row
+def _device(result: Result, point: Point) -> str | None:
+    facts = result.backends.get(point.line.backend)
+    return facts.device if facts else None
+
+
+# Programs read the CSV by position, so a new column goes last.
+COLUMNS = {
+    "run": Column("object", lambda r, p: r.header.run, in_json=False),
+    "title": Column("object", lambda r, p: r.header.title, in_json=False),
+    "dtype": Column("object", lambda r, p: r.dtype_at(p.case)),
+    "clock": Column("object", lambda r, p: (p.measured.clock or r.request.clock).value),
+    "cache": Column("object", lambda r, p: r.request.cache, in_json=False),
+    "device": Column("object", _device, in_json=False),
+    "variant": Column("object", lambda r, p: p.line.variant),
+    "backend": Column("object", lambda r, p: str(p.line.backend.plain)),
+    "software": Column("bool", lambda r, p: r.is_software(p.line.backend)),
+    "outcome": Column("object", lambda r, p: p.outcome),
+    "reason": Column("object", lambda r, p: p.reason),
+    "check": Column("object", _if_timed(lambda r, p: p.check)),
+    "preallocated": Column("object", _if_timed(lambda r, p: p.measured.facts.preallocated)),
+    "samples": Column("int64", lambda r, p: len(p.measured.samples)),
+    "median_s": Column("float64", _if_timed(lambda r, p: p.timing.value)),
+    "ci_low_s": Column("float64", _if_timed(lambda r, p: p.timing.low), in_json=False),
+    "ci_high_s": Column("float64", _if_timed(lambda r, p: p.timing.high), in_json=False),
+    "first_call_s": Column("float64", _if_timed(lambda r, p: p.measured.first_call_s)),
+    "ratio": Column("float64", lambda r, p: p.ratio and p.ratio.value),
+    "ratio_ci_low": Column("float64", lambda r, p: p.ratio and p.ratio.low, in_json=False),
+    "ratio_ci_high": Column("float64", lambda r, p: p.ratio and p.ratio.high, in_json=False),
+    "verdict": Column("object", lambda r, p: p.verdict),
+    "output": Column("object", _if_timed(lambda r, p: output_kind(p)), in_json=False),
+    "error": Column("float64", lambda r, p: p.measured.error),
+    "peak_bytes": Column("float64", lambda r, p: p.measured.peak_bytes),
+    "tolerance": Column("float64", lambda r, p: r.tolerance_of(p.line)),
+    "error_against": Column("object", lambda r, p: p.measured.facts.error_against),
+    "ran_with": Column("object", lambda r, p: p.ran_with, in_json=False),
+    "label": Column("object", lambda r, p: r.run.notes.label, in_json=False),
+    "bytes_per_s": Column("float64", _if_timed(lambda r, p: throughput(r, p).bytes_per_s), in_json=False),
+    "flops_per_s": Column("float64", _if_timed(lambda r, p: throughput(r, p).flops_per_s), in_json=False),
+    "limit_share": Column("float64", _if_timed(lambda r, p: throughput(r, p).share), in_json=False),
+    "page_faults": Column("float64", lambda r, p: faults.per_call(p)),
+    "rank": Column("float64", _if_timed(lambda r, p: r.ranked(p.case).index(p) + 1), in_json=False),
+    "on_fresh_memory": Column("float64", lambda r, p: p.measured.on_fresh_memory),
+    "doubts": Column("object", _if_timed(lambda r, p: ", ".join(p.doubts)), in_json=False),
+    "least_tolerance": Column("float64", lambda r, p: p.measured.facts.least_tolerance),
+}
+# Those that people see, in their order.
+SHOWN = {
+    "variant": Shown("Variant"),
+    "backend": Shown("Backend"),
+    "median_s": Shown("Median", units.duration),
+    "ci_low_s": Shown("95% from", units.duration),
+    "ci_high_s": Shown("95% to", units.duration),
+    "ratio": Shown("Time ÷ baseline, paired", units.three_digits),
+    "ratio_ci_low": Shown("Ratio from", units.three_digits),
+    "ratio_ci_high": Shown("Ratio to", units.three_digits),
+    "verdict": Shown("Verdict"),
+    "first_call_s": Shown("First call", units.duration),
+    "peak_bytes": Shown("Peak memory", units.memory),
+    "error": Shown("Error", units.error),
+    "output": Shown("Output"),
+    "ran_with": Shown("Ran with"),
+}
+# The same for a point that two runs share.
+SHOWN_OF_A_MATCH = {
+    "line": Shown("Line"),
+    "first_s": Shown("First run", units.duration),
+    "second_s": Shown("Second run", units.duration),
+    "ratio": Shown("Second ÷ first", units.three_digits),
+    "ratio_ci_low": Shown("With the allowance, from", units.three_digits),
+    "ratio_ci_high": Shown("With the allowance, to", units.three_digits),
+    "verdict": Shown("Verdict"),
+}
+
+
+def shown_cells(result: Result, point: Point) -> Cells:
+    """Of a timed point. Its backend names its environment too, and its verdict what the check found."""
+    verdict = (point.verdict or "no baseline") + (", doubted" if point.doubts else "")
+    if point.is_approximate:
+        verdict = f"approximate, {verdict}"
+    elif point.check in ("off", "unchecked"):
+        verdict += ", unchecked"
+    cells = {name: COLUMNS[name].read(result, point) for name in SHOWN}
+    return cells | {"backend": str(result.backend_label(point.line.backend)), "verdict": verdict}
+
+
+def match_cells(compared: Compared, match: Match) -> Cells:
+    times = match.first.timing.value, match.second.timing.value
+    cells = compared.label(match), *times, *match.allowed, match.verdict or "not alike"
+    return dict(zip(SHOWN_OF_A_MATCH, cells, strict=True))
+
+
+def axis_heading(axis: str) -> str:
+    taken = (each.heading for each in [*SHOWN.values(), *SHOWN_OF_A_MATCH.values()])
+    return f"{axis} (axis)" if axis in taken else axis
 
 
 def _axis_series(values: list[Value]) -> "Series":
@@ -99,52 +149,20 @@ def _axis_series(values: list[Value]) -> "Series":
     return pd.Series(values, dtype=None if is_plain else "object")
 
 
-def frame(result: Result, case: int | None = None) -> "DataFrame":
-    """Every point, or those of one case. The index is each point's case."""
+def frame(result: Result) -> "DataFrame":
+    """The index is each point's case."""
     import pandas as pd
 
-    points = result.points if case is None else result.at(case)
-    rows = [_row(result, point) for point in points]
-    axes = [axis for axis in result.cases[0] if axis != "dtype"]
-    taken = {axis: f"axis_{axis}" for axis in ("python", "environment") if result.environments}
-    columns = {
-        taken.get(axis) or axis_column(axis): _axis_series([point.params[axis] for point in points]) for axis in axes
-    }
-    columns |= {name: pd.Series([row.get(name) for row in rows], dtype=kind) for name, kind in _COLUMNS.items()}
+    points, columns = result.points, dict(COLUMNS)
     if result.environments:
-        homes = [result.backends.get(point.line.backend) for point in points]
-        columns["python"] = pd.Series([facts and facts.python for facts in homes], dtype="object")
-        columns["environment"] = pd.Series(
-            [result.environments.get(p.line.backend.python) for p in points], dtype="object"
-        )
-    return pd.DataFrame(columns).set_axis(pd.Index([point.case for point in points], dtype="int64"))
-
-
-def backend_labels(result: Result, rows: "DataFrame") -> "Series":
-    """As tables show them, each with its environment."""
-    plain = {name.plain: facts.label for name, facts in result.backends.items()}
-    labels = rows["backend"].map(lambda name: plain.get(name, name))
-    return labels + " · " + rows["environment"].fillna("") if result.environments else labels
-
-
-def ranked_frame(result: Result, case: int | None = None) -> "DataFrame":
-    """The timed points, fastest first within each case."""
-    return frame(result, case).dropna(subset="median_s").sort_values("rank").sort_index(kind="stable")
-
-
-def compared_frame(compared: Compared) -> "DataFrame":
-    """A row for each point that two runs share. The index is its case in the first."""
-    import pandas as pd
-
-    rows = [
-        (
-            compared.label(match),
-            match.first.timing.value,
-            match.second.timing.value,
-            *match.allowed,
-            match.verdict or "not alike",
-        )
-        for match in compared.matches
-    ]
-    columns = ["line", "first_s", "second_s", "ratio", "ratio_low", "ratio_high", "verdict"]
-    return pd.DataFrame(rows, [match.first.case for match in compared.matches], columns)
+        pythons = {backend: facts.python for backend, facts in result.backends.items()}
+        columns["python"] = Column("object", lambda r, p: pythons.get(p.line.backend))
+        columns["environment"] = Column("object", lambda r, p: r.environments.get(p.line.backend.python))
+    series = {
+        f"axis_{axis}" if axis in columns else axis: _axis_series([point.params[axis] for point in points])
+        for axis in result.cases[0]
+        if axis != "dtype"
+    }
+    for name, column in columns.items():
+        series[name] = pd.Series([column.read(result, point) for point in points], dtype=column.kind)
+    return pd.DataFrame(series).set_axis(pd.Index([point.case for point in points], dtype="int64"))

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from ..analysis import faults, gate
+from ..analysis import gate
 from ..analysis.account import finding
 from ..analysis.cautions import Caution, asides, warnings
 from ..analysis.crossovers import Crossover, crossovers
@@ -15,6 +15,7 @@ from ..analysis.roofline import throughput
 from ..analysis.why import why
 from ..request import Line
 from . import tables
+from .frame import COLUMNS
 
 
 def _line_json(result: Result, line: Line) -> dict[str, Any]:
@@ -24,36 +25,17 @@ def _line_json(result: Result, line: Line) -> dict[str, Any]:
     return {"variant": line.variant, "backend": line.backend.plain, **python}
 
 
-def point_json(result: Result, point: Point) -> dict[str, Any]:
-    latency, ratio, facts = point.latency, point.ratio, point.measured.facts
+def _point_json(result: Result, point: Point) -> dict[str, Any]:
+    """The frame's columns, and in their own shapes what those hold as text or as two columns."""
     return {
         "python": None,
         **_line_json(result, point.line),
         "params": point.params,
-        "outcome": point.outcome,
-        "reason": point.reason,
-        "median_s": latency and latency.value,
-        "ci_s": latency and [latency.low, latency.high],
-        "first_call_s": latency and point.measured.first_call_s,
-        "ratio": ratio and ratio.value,
-        "ratio_ci": ratio and [ratio.low, ratio.high],
-        "verdict": point.verdict,
-        "software": result.is_software(point.line.backend),
-        "check": latency and point.check,
+        **{name: column.read(result, point) for name, column in COLUMNS.items() if column.in_json},
+        "ci_s": point.latency and [point.latency.low, point.latency.high],
+        "ratio_ci": point.ratio and [point.ratio.low, point.ratio.high],
         "doubts": point.doubts,
-        "preallocated": latency and facts.preallocated,
-        "dtype": result.dtype_at(point.case),
-        "error": point.measured.error,
-        "error_against": facts.error_against,
-        "tolerance": result.tolerance_of(point.line),
-        "least_tolerance": facts.least_tolerance,
-        "peak_bytes": point.measured.peak_bytes,
-        "page_faults": faults.per_call(point),
-        "on_fresh_memory": point.measured.on_fresh_memory,
-        "ran_with": point.measured.ran_with,
-        "own_worker": point.measured.own_worker,
-        "samples": len(point.measured.samples),
-        "notes": point.measured.notes,
+        **point.measured.model_dump(include={"ran_with", "own_worker", "notes"}),
     }
 
 
@@ -100,7 +82,7 @@ def summary(result: Result) -> dict[str, Any]:
         "reference": result.reference and _line_json(result, result.reference),
         "tolerance": header.tolerance,
         "modules": result.modules,
-        "clock": request.clock,
+        "clock": clocks[0] if len(clocks := result.clocks()) == 1 else request.clock,
         "cache": request.cache,
         "dtype": dtypes[0] if len(dtypes) == 1 else None,
         "seed": request.seed,
@@ -119,5 +101,5 @@ def summary(result: Result) -> dict[str, Any]:
         "geometric_means": [_mean_json(result, mean) for mean in mean_speed_ups(result)],
         "why": [{"params": result.cases[case], "text": why(result, case)} for case in explained],
         "ceilings": [each.model_dump(exclude={"kind"}) for each in result.ceilings.values()],
-        "points": [point_json(result, point) | _explanation(result, point) for point in result.points],
+        "points": [_point_json(result, point) | _explanation(result, point) for point in result.points],
     }

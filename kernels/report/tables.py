@@ -1,8 +1,6 @@
 """A result as rows of readable text."""
 
-import math
-from collections.abc import Callable
-from typing import Any
+from collections import defaultdict
 
 from ..analysis import faults
 from ..analysis.cautions import asides
@@ -15,26 +13,26 @@ from ..analysis.roofline import beaten_limits, copy_rate, throughput
 from ..model import units
 from ..records import Copy, Step
 from ..request import Line
-from .frame import backend_labels, compared_frame, frame, output_kind, ranked_frame
+from .frame import SHOWN, SHOWN_OF_A_MATCH, Cells, Shown, axis_heading, match_cells, output_kind, shown_cells
 
 Row = dict[str, str]
-PAIRED_RATIO = "Time ÷ baseline, paired"
 # A ratio that is this far from that of the medians looks like a mistake, and needs a word.
 _UNLIKE_MEDIANS = 1.1
 _FEW_FAULTS = 4
-_HEADINGS = {"Variant", "Backend", "Median", "Verdict", "Output", "Line", "Error"}
 
 
-def axis_heading(axis: str) -> str:
-    return f"{axis} (axis)" if axis in _HEADINGS else axis
-
-
-def _with_interval(value: float, low: float, high: float) -> str:
-    return "" if math.isnan(value) else "{} ({} to {})".format(*map(units.three_digits, (value, low, high)))
-
-
-def _if_known(show: Callable[[float], str], number: float) -> str:
-    return "" if math.isnan(number) else show(number)
+def _as_text(cells: Cells, columns: dict[str, Shown]) -> Row:
+    """An interval's two ends share a cell, and a ratio's share the ratio's."""
+    row = {}
+    for name, (heading, show) in columns.items():
+        if name == "ci_low_s":
+            row["95% interval"] = units.duration_range(cells[name], cells["ci_high_s"])
+        elif "ci_" not in name:
+            row[heading] = "" if cells[name] is None else show(cells[name])
+    if cells["ratio"] and not cells["ratio_ci_low"] == cells["ratio_ci_high"] == 1:
+        ends = (units.three_digits(cells[name]) for name in ("ratio_ci_low", "ratio_ci_high"))
+        row[columns["ratio"].heading] += " ({} to {})".format(*ends)
+    return row
 
 
 def _named(result: Result, line: Line) -> Row:
@@ -46,34 +44,12 @@ def _placed(result: Result, case: int) -> Row:
     return {axis_heading(axis): units.axis_value(result.cases[case][axis]) for axis in result.grid.axes}
 
 
-def verdict_of(row: Any) -> str:
-    verdict = (row.verdict or "no baseline") + (", doubted" if row.doubts else "")
-    if row.outcome == "approximate":
-        return f"approximate, {verdict}"
-    return f"{verdict}, unchecked" if row.check in ("off", "unchecked") else verdict
-
-
 def timings(result: Result, case: int | None = None, placed: bool = False) -> list[Row]:
     """Fastest first within each case. Rows name their case unless one was asked for, or if `placed`."""
-    timed = ranked_frame(result, case)
     rows = [
-        (_placed(result, row.Index) if case is None or placed else {})
-        | {
-            "Variant": row.variant,
-            "Backend": row.backend,
-            "Median": units.duration(row.median_s),
-            "95% interval": units.duration_range(row.ci_low_s, row.ci_high_s),
-            PAIRED_RATIO: "1"
-            if row.verdict == "baseline"
-            else _with_interval(row.ratio, row.ratio_ci_low, row.ratio_ci_high),
-            "Verdict": verdict_of(row),
-            "First call": _if_known(units.duration, row.first_call_s),
-            "Peak memory": _if_known(units.memory, row.peak_bytes),
-            "Error": _if_known(units.error, row.error),
-            "Output": row.output,
-            "Ran with": row.ran_with,
-        }
-        for row in timed.assign(backend=backend_labels(result, timed)).itertuples()
+        (_placed(result, each) if case is None or placed else {}) | _as_text(shown_cells(result, point), SHOWN)
+        for each in (result.measured_cases if case is None else [case])
+        for point in result.ranked(each)
     ]
     return _without_empty_columns(rows)
 
@@ -97,21 +73,18 @@ def _at(result: Result, cases: list[int]) -> str:
 
 
 def not_run(result: Result) -> list[Row]:
-    if len(result.timed) == len(result.points):
-        return []
-    missing = frame(result).query("median_s.isna()")
-    groups = missing.assign(backend=backend_labels(result, missing)).groupby(
-        ["variant", "backend", "outcome", "reason"], sort=False
-    )
+    groups = defaultdict(list)
+    for point in (point for point in result.points if not point.latency):
+        groups[point.line, point.outcome, point.reason or ""].append(point.case)
     return [
         {
-            "Variant": variant,
-            "Backend": backend,
-            "At": _at(result, list(rows.index)),
+            "Variant": line.variant,
+            "Backend": result.backend_label(line.backend),
+            "At": _at(result, cases),
             "Outcome": outcome.replace("_", " "),
             "Reason": reason,
         }
-        for (variant, backend, outcome, reason), rows in groups
+        for (line, outcome, reason), cases in groups.items()
     ]
 
 
@@ -290,15 +263,8 @@ def differences(compared: Compared) -> list[Row]:
 
 def matches(compared: Compared) -> list[Row]:
     return [
-        {
-            "Size": compared.first.grid.name(row.Index),
-            "Line": row.line,
-            "First run": units.duration(row.first_s),
-            "Second run": units.duration(row.second_s),
-            "Second ÷ first, with the allowance": _with_interval(row.ratio, row.ratio_low, row.ratio_high),
-            "Verdict": row.verdict,
-        }
-        for row in compared_frame(compared).itertuples()
+        {"Size": compared.first.grid.name(match.first.case)} | _as_text(match_cells(compared, match), SHOWN_OF_A_MATCH)
+        for match in compared.matches
     ]
 
 
