@@ -1,24 +1,14 @@
-"""A code editor as a field. It is Ace, from files on this machine."""
+"""A code editor as a field."""
 
-import importlib.util
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from kernels.model.errors import Refused
 from pages.parts import browser, fields
 
 
-def _ace() -> str:
-    spec = importlib.util.find_spec("django_ace")
-    if spec is None or spec.origin is None:
-        raise Refused("The editor is not installed. Run pip install -r requirements.txt.")
-    return browser.served(Path(spec.origin).parent / "static" / "django_ace" / "ace" / "ace.js")
-
-
 def _editor(label: str, key: str, value: dict[str, str], **options: Any) -> None:
-    data = {"id": key, "label": label, "text": value["text"], "library": _ace(), **options}
+    data = {"id": key, "label": label, "text": value["text"], **options}
     browser.component("editor")(key=key, data=data, default=value, on_text_change=lambda: None)
 
 

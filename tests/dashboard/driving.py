@@ -55,7 +55,7 @@ def type_code(page, label, text, nth=0):
 
 
 def code_of(page, label, nth=0):
-    return editor(page, label, nth).evaluate("host => host.editor.getValue()")
+    return editor(page, label, nth).locator("textarea").input_value()
 
 
 def choose(page, label, option):

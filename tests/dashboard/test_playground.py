@@ -201,8 +201,12 @@ def test_the_editor_highlights_numbers_its_lines_and_indents_and_a_reload_keeps_
     page.keyboard.press("Tab")
     page.keyboard.type("# deeper")
     typed = "if n:\n    b = 1\n        # deeper"
-    expect(editor(page, "Inputs").locator(".ace_keyword").first).to_have_text("if")
-    expect(editor(page, "Inputs").locator(".ace_gutter-cell")).to_have_text(["1", "2", "3"])
+    expect(editor(page, "Inputs").locator(".keyword").first).to_have_text("if")
+    expect(editor(page, "Inputs").locator(".lines > div")).to_have_text(typed.split("\n"))
+    page.keyboard.press("Control+a")
+    page.keyboard.press("Shift+Tab")
+    assert code_of(page, "Inputs") == "if n:\nb = 1\n    # deeper"
+    page.keyboard.press("Control+z")
     page.keyboard.press("Escape")
     page.reload()
     assert code_of(page, "Inputs") == typed

@@ -10,88 +10,115 @@ function untaken(place, text) {
   return kept && Date.now() - kept.at < RECENT_MS && kept.texts.includes(text) ? kept.texts.at(-1) : text;
 }
 
-function load(library) {
-  window.aceLoaded ??= new Promise((onload, onerror) => {
-    document.head.appendChild(Object.assign(document.createElement("script"), { src: library, onload, onerror }));
-  }).then(() => {
-    ace.config.set("basePath", library.replace(/ace\.js$/, ""));
-    const reportAll = () => document.querySelectorAll(".race-editor").forEach((host) => host.report?.());
-    for (const event of ["beforeunload", "popstate"]) window.addEventListener(event, reportAll);
+// One pattern for Python and TOML, which agree on comments, strings and numbers.
+const KEYWORDS = "and|as|assert|break|class|continue|def|del|elif|else|except|finally|for|from|global|if|import|in|is|lambda|nonlocal|not|or|pass|raise|return|try|while|with|yield|None|True|False|true|false";
+const TOKEN = new RegExp(
+  String.raw`(?<comment>#.*)|(?<string>("""|''')[^]*?(?:\3|$)|(["'])(?:\\.|(?!\4).)*\4?)|(?<number>\b\d[\w.]*)|(?<keyword>\b(?:${KEYWORDS})\b)|\w+|[^]`,
+  "g",
+);
+const INDENT = "    ";
+
+// The text is drawn behind the transparent textarea, a line to an element, so that each can have a number.
+function draw(lines, text, isCode) {
+  const drawn = [document.createElement("div")];
+  for (const token of text.matchAll(TOKEN)) {
+    const kind = isCode && Object.keys(token.groups).find((name) => token.groups[name]);
+    token[0].split("\n").forEach((part, position) => {
+      if (position) drawn.push(document.createElement("div"));
+      drawn.at(-1).append(kind ? Object.assign(document.createElement("span"), { className: kind, textContent: part }) : part);
+    });
+  }
+  drawn.forEach((line) => line.normalize());
+  lines.replaceChildren(...drawn);
+}
+
+// Unlike setting the value, this can be undone.
+const type = (text) => document.execCommand(text ? "insertText" : "delete", false, text);
+
+function indent(area, isBack) {
+  const { value, selectionStart: from, selectionEnd: to } = area;
+  if (from === to && !isBack) return type(INDENT);
+  const start = from && value.lastIndexOf("\n", from - 1) + 1;
+  const end = (value + "\n").indexOf("\n", Math.max(from, to - 1));
+  const lines = value.slice(start, end);
+  const moved = isBack ? lines.replace(/^ {1,4}/gm, "") : lines.replace(/^/gm, INDENT);
+  if (moved === lines) return;
+  area.setSelectionRange(start, end);
+  type(moved);
+  if (from !== to) area.setSelectionRange(start, start + moved.length);
+}
+
+function takeCodeKeys(area) {
+  // Tab indents, so the keyboard needs another way out: Escape and then Tab.
+  let tabLeaves = false;
+  area.addEventListener("blur", () => (tabLeaves = false));
+  area.addEventListener("keydown", (event) => {
+    if (event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === "Tab" && !tabLeaves) {
+      event.preventDefault();
+      indent(area, event.shiftKey);
+    } else if (event.key === "Enter") {
+      event.preventDefault();
+      const line = area.value.slice(0, area.selectionStart).split("\n").at(-1);
+      type("\n" + line.match(/^\s*/)[0] + (/^[^#]*:\s*$/.test(line) ? INDENT : ""));
+    }
+    tabLeaves = event.key === "Escape" || (event.key === "Shift" && tabLeaves);
   });
-  return window.aceLoaded;
 }
 
 function create(host, data) {
   const isCode = data.language !== "text";
-  const editor = ace.edit(host, {
+  const lines = Object.assign(document.createElement("div"), { className: "lines", ariaHidden: "true" });
+  const area = Object.assign(document.createElement("textarea"), {
     value: data.text,
-    mode: `ace/mode/${data.language}`,
     placeholder: data.placeholder,
-    showGutter: isCode,
-    fontFamily: "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace",
-    fontSize: 12.5,
-    minLines: isCode ? 1 : 2,
-    maxLines: 40,
-    wrap: true,
-    useWorker: false,
-    showFoldWidgets: false,
-    showPrintMargin: false,
-    highlightActiveLine: false,
-    highlightGutterLine: false,
-    behavioursEnabled: false, // It would add brackets and quotes that nobody typed.
-    newLineMode: "unix",
-    textInputAriaLabel: data.label,
+    ariaLabel: data.label,
+    rows: isCode ? 1 : 2,
+    spellcheck: false,
+    autocapitalize: "off",
   });
-  editor.renderer.setScrollMargin(6, 6);
-  editor.renderer.setPadding(isCode ? 4 : 10);
-  editor.textInput.getElement().setAttribute("aria-label", data.label);
-  // These would fetch files or take the browser's own keys.
-  editor.commands.removeCommands(["showSettingsMenu", "openCommandPalette", "gotoline"]);
-  // Tab indents, so the keyboard needs another way out.
-  editor.commands.addCommand({ name: "leave", bindKey: "Esc", exec: () => (host.tabLeaves = true) });
-  const leaves = (event) => (event.key === "Tab" && (host.tabLeaves || !isCode) ? event.stopPropagation() : (host.tabLeaves = event.key === "Shift" && host.tabLeaves));
-  host.addEventListener("keydown", leaves, true);
+  host.classList.toggle("code", isCode);
+  host.replaceChildren(lines, area);
+  if (isCode) takeCodeKeys(area);
 
   let timer;
-  const texts = [data.text];
+  const texts = [area.value];
   const draft = new URLSearchParams(location.search).get("draft");
   const place = () => JSON.stringify([draft, data.label, host.owner]);
   host.report = () => {
     clearTimeout(timer);
-    if (editor.getValue() === texts.at(-1)) return;
-    texts.push(editor.getValue());
-    host.send(editor.getValue());
+    if (area.value === texts.at(-1)) return;
+    texts.push(area.value);
+    host.send(area.value);
     sessionStorage.setItem(place(), JSON.stringify({ at: Date.now(), texts: texts.slice(-50) }));
   };
-  const latest = untaken(place(), data.text);
-  if (latest !== data.text) {
-    editor.setValue(latest, 1);
-    host.report();
-  }
-  editor.on("change", () => {
+  const redraw = () => {
+    draw(lines, area.value || area.placeholder, isCode && area.value);
+    lines.style.color = area.value ? "" : "transparent"; // The placeholder only gives it its height.
+  };
+  area.value = untaken(place(), area.value);
+  host.report();
+  redraw();
+  area.addEventListener("input", () => {
+    redraw();
     clearTimeout(timer);
     timer = setTimeout(host.report, PAUSE_MS);
   });
-  editor.on("blur", () => {
-    host.tabLeaves = false;
-    host.report();
-  });
-  return editor;
+  area.addEventListener("blur", host.report);
 }
 
 export default function ({ parentElement, data, setStateValue }) {
   const host = parentElement.querySelector(".race-editor");
-  // Streamlit may mount it anew, and the server knows only the text that it started with.
-  window.raceTexts ??= new Map();
+  if (!window.raceTexts) {
+    // Streamlit may mount it anew, and the server knows only the text that it started with.
+    window.raceTexts = new Map();
+    const reportAll = () => document.querySelectorAll(".race-editor").forEach((each) => each.report?.());
+    for (const event of ["beforeunload", "popstate"]) window.addEventListener(event, reportAll);
+  }
   host.owner = data.owner;
   host.send = (text) => {
     window.raceTexts.set(data.id, text);
     setStateValue("text", text);
   };
-  load(data.library).then(() => {
-    host.editor ??= create(host, { ...data, text: window.raceTexts.get(data.id) ?? data.text });
-    const [red, green, blue] = getComputedStyle(document.querySelector(".stApp")).color.match(/\d+/g).map(Number);
-    host.editor.setTheme(red + green + blue > 384 ? "ace/theme/github_dark" : "ace/theme/github_light_default");
-  });
-  return () => host.editor?.destroy();
+  if (!host.report) create(host, { ...data, text: window.raceTexts.get(data.id) ?? data.text });
 }
