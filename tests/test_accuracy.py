@@ -105,7 +105,7 @@ def test_the_finding_doubts_an_answer_that_was_computed_before_the_call(pool):
     reusing = [{"setup": kept, "code": "y"}, {"setup": kept, "code": "y.copy()"}, {"setup": cached, "code": "f()"}]
     result = race(pool, comparison=comparison(*honest, *reusing))
     assert [point.measured.facts.reuses_answer for point in result.timed] == [False] * 3 + [True] * 3
-    assert "v3, v4 and v5 return answers computed before the timed call" in finding(result)
+    assert "v3, v4 and v5" in finding(result).partition("Doubt:")[2]
     numbers = race(pool, comparison=comparison("a.sum()", {"setup": "total = a.sum()", "code": "total"}))
     assert [point.measured.facts.reuses_answer for point in numbers.timed] == [False, True]
 

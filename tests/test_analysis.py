@@ -64,7 +64,7 @@ def jittered(times):
         (jittered([1] * 60), Conditions(case=0, seconds=2, other_cpu_seconds=3), ["busy"]),
         (1, Conditions(case=0, seconds=0, other_cpu_seconds=0, other_gpu_processes=1), ["gpu_shared"]),
         (1, Conditions(case=0, seconds=0, other_cpu_seconds=0, throttled_by=["heat"]), ["throttled"]),
-        (jittered([1 + step / 100 for step in range(60)]), None, ["drift"]),
+        (jittered([1 + (step / 60) ** 3 for step in range(60)]), None, ["drift"]),
         (jittered([1, 2] * 30), None, ["two_clusters"]),
         (1e-7, BackendFacts(name="numpy:cpu", available=True, empty_call_s=5e-8), ["near_empty"]),
     ],
@@ -81,12 +81,12 @@ def kinds(times, *records, **options):
 
 
 def test_unsteady_times_warn_only_where_they_could_change_the_answer():
-    clusters, rising = jittered([1, 2] * 30), jittered([1 + step / 100 for step in range(60)])
+    clusters, rising = jittered([1, 2] * 30), jittered([1 + (step / 60) ** 3 for step in range(60)])
     assert kinds({"a": [clusters], "b": [[10] * 60]}) == ([], ["two_clusters"])
     assert kinds({"a": [clusters], "b": [[2 * each for each in clusters]]}) == ([], ["two_clusters"])
     assert kinds({"a": [jittered([1, 1, 1, 2] * 15)], "b": [[1.5] * 60]}) == (["two_clusters"], [])
     assert kinds({"a": [rising], "b": [[10] * 60]}) == ([], ["drift"])
-    assert kinds({"a": [rising], "b": [[1.43] * 60]}) == (["drift"], [])
+    assert kinds({"a": [rising], "b": [[1.48] * 60]}) == (["drift"], [])
 
 
 def test_a_load_warns_unless_lines_of_one_thread_are_clearly_apart():

@@ -202,7 +202,7 @@ def test_a_kept_answer_is_wrong_though_every_draw_has_nearly_the_same_one(pool, 
 
 
 def test_a_call_that_hangs_in_the_check_ends_at_the_timeout_and_many_slow_ones_do_not(pool, monkeypatch):
-    monkeypatch.setattr("kernels.runner.case_workers._CHECK_SECONDS", 0)
+    monkeypatch.setattr("kernels.runner.crew._COMPARING_SECONDS", 0)
     hangs = {"setup": "import itertools\ncalls = itertools.count()", "code": "while next(calls) > 0: pass\na + 0"}
     slow = {"setup": "import time", "code": "time.sleep(0.4)\na + 0"}
     assert outcomes(race(pool, comparison=comparison(slow, hangs), variants=["v1"], timeout=1.5)) == ["timeout"]

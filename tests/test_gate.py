@@ -64,7 +64,7 @@ def simulated(described, rng, slow_at=None, luck=0.025, noise=0.03):
 
 def test_false_alarms_do_not_add_up_where_a_first_look_would_raise_them(described):
     runs = [simulated(described, random.Random(seed)) for seed in range(40)]
-    assert sum(any(point.verdict == "slower" for point in first.timed) for first, _ in runs) >= 8
+    assert sum(any(point.verdict == "slower" for point in first.timed) for first, _ in runs) >= 5
     assert sum(bool(gate.failures(last)) for _, last in runs) <= 2
 
 

@@ -19,7 +19,7 @@ COPIES = "x = np.asarray(a).copy()\ny = np.asarray(a).copy()"
 AMONG_HOLES = """
 import sys
 import numpy as np
-from kernels.worker.heap import PAGE, Heap
+from kernels.worker.timing.heap import PAGE, Heap
 
 size = int(sys.argv[1])
 heap, litter = Heap(), [np.empty(size + 48 * step, np.uint8) for step in range(12)]

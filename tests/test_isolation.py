@@ -142,7 +142,7 @@ j = last[0]
     variants = "np.tanh(a @ a) @ a", {"setup": setup, "code": code}
     result = race(pool, comparison=comparison(*variants, inputs="a = rng.random((300, 300))"))
     assert reasons(result) == [None, None]
-    assert (result.timed[1].measured.facts.returns_early, result.timed[1].peak_bytes) == (True, None)
+    assert (result.timed[1].measured.facts.returns_early, result.timed[1].measured.peak_bytes) == (True, None)
 
 
 def test_work_that_cannot_be_waited_for_is_refused_even_with_the_check_off(pool):
@@ -166,7 +166,7 @@ def test_paddles_layers_get_equal_weights_and_its_settings_a_worker(pool):
         (None, {}),
         (None, {"grad enabled": "False"}),
     ]
-    assert result.timed[0].peak_bytes >= 400
+    assert result.timed[0].measured.peak_bytes >= 400
     assert 0 < result.timed[0].measured.error < 1e-6
 
 

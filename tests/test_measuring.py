@@ -4,7 +4,10 @@ import pytest
 
 from kernels.analysis.why import why
 from kernels.backend import Backend
+from kernels.model.messages import Clock
 from kernels.report import charts
+from kernels.report.frame import frame
+from kernels.report.summary import summary
 from kernels.worker.timing import clocks
 from kernels.worker.timing.clocks import Built, looped
 from tests.support import cli_json, comparison, outcomes, race, require, require_installed
@@ -137,3 +140,12 @@ def test_a_missing_compiler_is_a_stated_reason(monkeypatch):
     )
     assert [point["outcome"] for point in run["points"]] == ["unsupported", "ok"]
     assert "C++ compiler" in run["points"][0]["reason"]
+
+
+def test_lines_at_one_case_share_a_clock_and_each_point_names_it(pool):
+    in_place = "if n == 8:\n    a *= 2\n    y = a\nelse:\n    y = a * 2\ny"
+    told = summary(result := race(pool, comparison=comparison("a * 2", in_place, axes={"n": [8, 16]})))
+    assert [point["clock"] for point in told["points"]] == ["each", "each", "batch", "batch"]
+    assert frame(result)["clock"].tolist() == ["each", "each", "batch", "batch"]
+    assert all(clock.description in result.how_it_ran() for clock in (Clock.BATCH, Clock.EACH))
+    assert summary(race(pool, comparison=comparison("a * 2", in_place, axes={"n": [8]})))["clock"] == "each"

@@ -88,7 +88,7 @@ def torch_has_no_card():
 
 @pytest.mark.usefixtures("torch_has_no_card")
 def test_a_card_that_torch_cannot_use_gives_the_cpu_and_a_remedy(pool):
-    facts = probes.resolve(pool, ["torch"], 0)["torch"]
+    facts = probes.resolve(pool, [Backend("torch")], 0)["torch"]
     assert facts.name != "torch:cuda"
     assert facts.name == "torch:mps" or facts.note.startswith("torch ran on the CPU. ")
 

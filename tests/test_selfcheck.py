@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from kernels import experiments
+from kernels.backend import Backend
+from kernels.model.messages import CheckDevice
 from kernels.selfcheck import Check, check_backend, overall
 from tests.support import ROOT, cli, require
 
@@ -48,9 +50,9 @@ def test_a_clock_that_misreads_doubled_work_or_does_not_wait_fails_it(monkeypatc
         monkeypatch.setattr(f"kernels.selfcheck.{step}", lambda *_: ("pass", ""))
     ask, ratios = pool.ask, {"doubled": doubled, "waited": waited}
     monkeypatch.setattr(
-        pool, "ask", lambda *given, **more: ratios if given[1] == "device_checks" else ask(*given, **more)
+        pool, "ask", lambda *given, **more: ratios if isinstance(given[1], CheckDevice) else ask(*given, **more)
     )
-    assert [check.status for check in check_backend(pool, "numpy:cpu", asked=True)][2:] == statuses
+    assert [check.status for check in check_backend(pool, Backend("numpy:cpu"), asked=True)][2:] == statuses
 
 
 def test_a_backend_that_was_asked_for_and_does_not_start_fails_it():
@@ -62,7 +64,7 @@ def test_a_backend_that_was_asked_for_and_does_not_start_fails_it():
 
 def test_a_backend_that_checks_nothing_fails_it(monkeypatch, pool):
     monkeypatch.setattr(experiments, "registry", dict)
-    check = next(check_backend(pool, "numpy:cpu", asked=True))
+    check = next(check_backend(pool, Backend("numpy:cpu"), asked=True))
     assert (check.status, "nothing was checked" in check.detail) == ("fail", True)
 
 

@@ -135,7 +135,7 @@ def test_a_hiccup_among_few_blocks_does_not_leave_twice_the_time_unresolved(mach
 
     assert verdicts(0.01, stop_early=False).count("slower") < 180
     assert verdicts(0.01).count("slower") >= 190
-    assert verdicts(0.005).count("unresolved") >= 190
+    assert verdicts(0.005).count("unresolved") >= 196
 
 
 def test_slow_calls_a_fifth_apart_are_resolved_beside_a_load():
@@ -164,7 +164,7 @@ def test_the_rule_wants_a_verdict_two_visits_and_a_narrow_interval():
 
     assert need_of([0.5] * 6, [0.5] * 6) is need_of([0.0] * 6, [0.01] * 6) is Need.NOTHING
     assert need_of([0.5] * 12) is need_of([0.5, 0.7] * 3, [0.5, 0.7] * 3) is Need.BUDGET
-    assert need_of([0.5] * 5 + [-0.1]) is Need.OVERTIME
+    assert need_of([0.5] * 5 + [-0.1]) is need_of([0.5] * 5 + [0.05]) is Need.OVERTIME
     assert need_of([-0.1, 0, 0, 0.1] * 3) is need_of([0.5, 0.5, -0.5, 0.5, -0.5] * 20) is Need.BUDGET
 
 

@@ -16,12 +16,14 @@ from tests.support import DATA
 
 SAMPLES = sorted(path.parent for path in DATA.glob("format-*/**/export.json"))
 COMPARISON = DATA / "format-1" / "comparison"
+# They are derived from the samples by today's method.
+INTERVALS = "ci_s", "ratio_ci", "range"
 
 
 def assert_holds(now, then, path="summary"):
     """Every field of then is in now, with its value."""
     if isinstance(then, dict):
-        for key, value in then.items():
+        for key, value in ((key, value) for key, value in then.items() if key not in INTERVALS):
             assert_holds(now[key], value, f"{path}.{key}")
     elif isinstance(then, list):
         assert len(now) == len(then), path
@@ -94,3 +96,9 @@ def test_an_export_whose_keys_were_sorted_keeps_each_point_at_its_case():
     run = archive.import_run(json.dumps(document, sort_keys=True).encode())[0].read()
     assert list(run.header.request.sweep) == ["pass", "case"]
     assert_holds(json.loads(json.dumps(summary(Result(run))["points"])), document["points"])
+
+
+def test_a_point_of_an_earlier_format_gets_the_clock_that_really_timed_it(home):
+    points = summary(Result(stored(DATA / "format-2", home).read()))["points"]
+    clocks = {(point["params"]["pass"], point["clock"]) for point in points if point["median_s"]}
+    assert clocks == {("forward", "batch"), ("both", "each")}

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from kernels import flags, links
+from kernels.analysis import faults
 from kernels.analysis.headline import headline
 from kernels.analysis.labels import environment_labels
 from kernels.analysis.result import Result
@@ -24,7 +25,7 @@ from kernels.storage import archive, store
 from kernels.storage import environments as stored
 from kernels.storage.drafts import Draft
 from kernels.worker.values.exchange import Pickler
-from tests.support import cli, cli_json, comparison, comparison_file, environment, outcomes, race, reasons
+from tests.support import cli, cli_json, comparison, comparison_file, environment, made_up, outcomes, race, reasons
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="The environments are made of links.")
 
@@ -165,3 +166,11 @@ def test_a_damaged_list_of_environments_is_named_and_kept(home):
     with pytest.raises(Refused, match=r"environments\.json cannot be read \(Invalid JSON: .* line 1 column \d+\)"):
         stored.add("/new/bin/python", "numpy 2.4")
     assert path.read_text() == whole[:-1]
+
+
+def test_page_faults_count_in_any_environment():
+    backend = "numpy:cpu#1"
+    result = made_up({"a": [1]}, BackendFacts(name=backend, available=True, fault_s=0.005), backend=backend)
+    (point,) = result.timed
+    point.measured.samples = [each._replace(faults=(100, 100)) for each in point.measured.samples]
+    assert faults.share_of_time(result, point) == 0.5

@@ -129,7 +129,7 @@ def test_a_copy_is_reported_whether_hidden_or_asked_for(pool):
         [[("flatten", size)], []],
     ]
     assert "each copy about 256 KiB" in why(result, 0)
-    assert all(point.profile.operators[0] == "copy_" for point in result.points[:2])
+    assert all(point.profile.operators[0].name == "copy_" for point in result.points[:2])
 
 
 def test_a_copy_is_counted_in_its_own_dtype(pool):

@@ -101,7 +101,7 @@ def test_an_unexpected_error_in_the_runner_fails_the_run_and_names_its_log(pool,
     folder = header.open_run(header.describe(Request(experiment="add", fixed={"n": 8})))
     carry_out(pool, folder)
     assert (folder.state().status, str(folder.log_path) in folder.state().message) == ("failed", True)
-    assert "in _start_backends" in folder.log_path.read_text()
+    assert "in _start" in folder.log_path.read_text()
 
 
 @pytest.mark.parametrize(("module", "outcome"), [("numba.core.compiler", "ok"), ("compile_and_jit", "timeout")])

@@ -45,7 +45,8 @@ def _status(result: Result, point: Point, retrials: dict[Point, list[int]]) -> t
     fresh = [
         each._replace(visit=bisect(starts, each.block)) for each in point.measured.samples if each.block >= starts[0]
     ]
-    question = Question(margin, precision=math.inf, risk=method.RISK / len(retrials))
+    # Only a miss on the slow side can fail a run, and that is half of an interval's risk.
+    question = Question(margin, precision=math.inf, risk=2 * method.RISK / len(retrials))
     blocks = stats.paired(fresh, base.measured.samples)
     ratio = stats.estimate(blocks, question.risk)
     if not need(blocks, question):

@@ -22,7 +22,7 @@ class Need(IntEnum):
     BUDGET = 1
     """More samples, while the budget lasts."""
     OVERTIME = 2
-    """More samples even beyond it, since a verdict is within reach."""
+    """More samples even beyond it, since a verdict is within reach or must be confirmed."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,18 @@ def _is_within_reach(blocks: stats.Blocks, question: Question) -> bool:
     return beyond + 0.5 / math.sqrt(len(logs)) >= needed
 
 
+def _could_be_luck(ratio: stats.Estimate, blocks: stats.Blocks, margin: float) -> bool:
+    """Whether a difference rests on few blocks, and clears the margin by less than half its interval's width."""
+    clearance = max(ratio.low, 1 / ratio.high) / (1 + margin)
+    return sum(map(len, blocks)) < method.BLOCKS_FOR_A_NARROW_VERDICT and 1 < clearance**2 < ratio.high / ratio.low
+
+
 def need(blocks: stats.Blocks, question: Question, is_ratio: bool = True) -> Need:
     figure = stats.estimate(blocks, question.risk)
     if is_ratio and stats.verdict(figure, question.margin) == "unresolved":
         return Need.OVERTIME if _is_within_reach(blocks, question) else Need.BUDGET
+    if is_ratio and figure and _could_be_luck(figure, blocks, question.margin):
+        return Need.OVERTIME
     is_settled = figure and figure.spread <= question.precision and len(blocks) >= question.least_visits
     return Need.NOTHING if is_settled else Need.BUDGET
 

@@ -10,6 +10,8 @@ PRECISION = 0.05
 """A reported figure is sampled until its interval is this narrow on each side, or the budget ends."""
 LEAST_VISITS = 2
 """A machine keeps one state for seconds, so no figure is settled by one visit alone."""
+BLOCKS_FOR_A_NARROW_VERDICT = 12
+"""Most of the risk lies in the first six blocks. So with fewer than these, a verdict must clear the margin widely."""
 
 # How a budget is spent
 
@@ -50,4 +52,5 @@ DROP_AT_TIMES_THE_LEADER = 3
 
 # The gate
 
-MOST_RETRIALS = 4
+MOST_RETRIALS = 10
+"""A suspect that is still open gets this many trials in fresh workers. Most need one or two."""
