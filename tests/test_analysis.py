@@ -86,7 +86,7 @@ def test_unsteady_times_warn_only_where_they_could_change_the_answer():
     assert kinds({"a": [clusters], "b": [[2 * each for each in clusters]]}) == ([], ["two_clusters"])
     assert kinds({"a": [jittered([1, 1, 1, 2] * 15)], "b": [[1.5] * 60]}) == (["two_clusters"], [])
     assert kinds({"a": [rising], "b": [[10] * 60]}) == ([], ["drift"])
-    assert kinds({"a": [rising], "b": [[1.48] * 60]}) == (["drift"], [])
+    assert kinds({"a": [rising], "b": [[1.465] * 60]}) == (["drift"], [])
 
 
 def test_a_load_warns_unless_lines_of_one_thread_are_clearly_apart():

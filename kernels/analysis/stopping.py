@@ -40,8 +40,11 @@ class Question:
 
 
 def _is_within_reach(blocks: stats.Blocks, question: Question) -> bool:
-    """Whether so many blocks lie beyond the margin, on one side, that more of the same would give a verdict."""
-    logs, limit = [each for visit in blocks for each in visit], math.log1p(question.margin)
+    """Whether so many blocks lie well beyond the margin, on one side, that more of the same would give a verdict."""
+    logs, limit = (
+        [each for visit in blocks for each in visit],
+        math.log1p(method.MARGINS_WORTH_OVERTIME * question.margin),
+    )
     if not 0 < len(logs) < method.BLOCKS_WITHIN_REACH:
         return False
     beyond = max(sum(each > limit for each in logs), sum(each < -limit for each in logs)) / len(logs)

@@ -6,7 +6,7 @@ RISK = 0.05
 """The chance that a pair's interval ever misses its true ratio, however often it is looked at."""
 MIN_BLOCKS = 6
 """The fewest whose range holds their median at that risk."""
-PRECISION = 0.05
+PRECISION = 0.1
 """A reported figure is sampled until its interval is this narrow on each side, or the budget ends."""
 LEAST_VISITS = 2
 """A machine keeps one state for seconds, so no figure is settled by one visit alone."""
@@ -22,7 +22,8 @@ BLOCKS_IN_A_LATER_VISIT = 2
 OVERTIME_BUDGETS = 25
 """The most that a line gets while one of its verdicts is within reach. Slow calls need it to get enough blocks."""
 BLOCKS_WITHIN_REACH = 100
-"""A verdict is within reach if this many blocks could give it."""
+MARGINS_WORTH_OVERTIME = 3
+"""A verdict is within reach if that many blocks could show a gap of this many margins. A smaller one costs too much."""
 MORE_BUDGETS = 4
 """What More samples, a close call at a crossover and a retrial of the gate each add."""
 HURRIED_BUDGET = 0.05
