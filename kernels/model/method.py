@@ -33,7 +33,8 @@ RESUMING_SHARE = 0.5
 
 # Blocks and batches
 
-BLOCKS_PER_SECOND = 300
+BLOCKS_PER_SECOND = 700
+"""In one worker. The luck of a block's buffers is most of its noise, so many short blocks tell most."""
 MOST_BLOCKS_IN_A_VISIT = 64
 MOST_ROUNDS_IN_A_BLOCK = 100
 # The shorter a batch, the less the machine changes between it and its pair. But it must hide a thread pool's

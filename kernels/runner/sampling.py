@@ -95,6 +95,11 @@ def _shuffled(all_series: list[Series], rng: random.Random) -> list[Series]:
     return sorted(all_series, key=lambda series: (places[series.worker], rng.random()))
 
 
+def _share_for_buffers(due: list[Series]) -> float:
+    """New buffers may take as long again as the calls. Several workers make a block dearer, so they get fewer."""
+    return 1 if len({series.worker for series in due}) == 1 else 0.4
+
+
 def _stride(affordable: float, blocks_left: int) -> int:
     """The smallest that needs no more blocks than are affordable. The last block, number 0, suits every stride."""
     return next((stride for stride in _STRIDES if blocks_left // stride + 1 <= affordable), _STRIDES[-1])
@@ -148,8 +153,7 @@ class Sampler:
 
     def visit(self, due: list[Series], executor: Executor) -> None:
         """Spends the next part of the budget. The first visit gives every line an interval, whatever that costs."""
-        # New buffers may take as long again as the calls. Changing workers costs more, so then half as long.
-        for_buffers = 1 if len({series.worker for series in due}) == 1 else 0.5
+        for_buffers = _share_for_buffers(due)
         least = method.BLOCKS_IN_A_LATER_VISIT if 0 < self.parts_spent < method.VISITS else method.MIN_BLOCKS
         parts, spent_on_buffers = 1, self._spent_on_buffers
         if not self.parts_spent:
@@ -173,7 +177,10 @@ class Sampler:
             )
 
         seconds, longest_stride = max(series.allowed - series.spent for series in due), _STRIDES[-1]
-        wanted = min(method.MOST_BLOCKS_IN_A_VISIT, seconds * method.BLOCKS_PER_SECOND) / longest_stride
+        wanted = (
+            min(method.MOST_BLOCKS_IN_A_VISIT, seconds * _share_for_buffers(due) * method.BLOCKS_PER_SECOND)
+            / longest_stride
+        )
         affordable = min(blocks_affordable(), *(series.turns_left for series in due)) - 1
         # Counted down to 0. Every line is in each block whose number the longest stride divides.
         for blocks_left in range(max(least - 1, int(min(wanted, affordable))) * longest_stride, -1, -1):
