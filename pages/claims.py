@@ -18,7 +18,7 @@ _BADGES = {
     "holds": ":green-badge[:material/check: Holds]",
     "does not hold": ":red-badge[:material/close: Does not hold]",
     "depends": ":orange-badge[:material/alt_route: Depends]",
-    "unresolved": ":blue-badge[:material/question_mark: Too noisy to tell]",
+    "unresolved": ":blue-badge[:material/question_mark: Could not tell]",
     "cannot test here": ":gray-badge[:material/block: Cannot test here]",
     "not tested": ":gray-badge[:material/remove: Not tested]",
 }
@@ -39,24 +39,24 @@ def _links(tab: Tab, claim: Claim, results: trials.Results) -> None:
         frame.link("explore", f"Explore: {name}", query, icon=":material/speed:")
 
 
-def _show_claim(tab: Tab, claim: Claim, results: trials.Results, judgement: Judgement | None) -> None:
+def _show_claim(tab: Tab, claim: Claim, results: trials.Results, judgement: Judgement) -> None:
+    is_tested = judgement.finding != "not tested"
     with st.container(border=True):
-        words, picture = st.columns([5, 6], gap="medium") if judgement else (st.container(), None)
+        words, picture = st.columns([5, 6], gap="medium") if is_tested else (st.container(), None)
         with words:
             st.subheader(claim.text, anchor=False)
             widgets.caption(f"Published: {claim.published}")
-            if judgement:
+            if is_tested or results or trials.unfinished(claim.trials):
                 st.markdown(f"{_BADGES[judgement.finding]} {widgets.prose(judgement.detail)}")
+            if is_tested:
                 widgets.table(judgement.rows)
                 widgets.warnings(claim.warnings(results))
-                if results:
-                    started = min(result.header.created for result in results.values())
-                    st.caption(f"Tested on {started.astimezone():%Y-%m-%d at %H:%M}.")
-            elif reason := trials.why_untested(claim.trials):
-                st.markdown(f"{_BADGES['not tested']} {widgets.prose(reason)}")
+            if is_tested and results:
+                started = min(result.header.created for result in results.values())
+                st.caption(f"Tested on {started.astimezone():%Y-%m-%d at %H:%M}.")
             with widgets.row(gap="xsmall"):
                 _links(tab, claim, results)
-        if judgement and picture and (figure := claim.chart(judgement, results)):
+        if picture and (figure := claim.chart(judgement, results)):
             with picture:
                 name = f"claim-{naming.slug(claim.text)}"
                 chart(figure, name, name, height=170 + 26 * len(judgement.points))
@@ -101,7 +101,7 @@ def render(tab: Tab) -> None:
         frame.show_notices()
         if active:
             runs.follow(str(list(folders.values())), statuses, drawn, progress(), lambda: runs.stop(*folders.values()))
-        if findings := [judgement.finding for judgement in judgements if judgement]:
+        if set(findings := [judgement.finding for judgement in judgements]) != {"not tested"}:
             st.markdown(
                 " &emsp; ".join(
                     f"**{findings.count(kind)}** {badge}" for kind, badge in _BADGES.items() if kind in findings

@@ -9,6 +9,8 @@ from kernels.claims import catalogue, trials
 from kernels.claims.trials import TRIALS
 from kernels.cli import app
 from kernels.records import BackendFacts, Conditions
+from kernels.runner.planning import plan
+from kernels.storage import store
 from tests.support import made_up, require_installed
 
 
@@ -65,7 +67,7 @@ def test_a_software_renderer_neither_confirms_nor_refutes_a_claim_about_gpus():
 
 
 def test_a_claim_waits_for_its_trials_and_passes_on_a_refusal():
-    assert claim("einsum").judge({}, {}) is None
+    assert claim("einsum").judge({}, {}).finding == "not tested"
     assert claim("einsum").judge({}, {"einsum alone": "Too big."}).detail == "Too big."
 
 
@@ -95,3 +97,49 @@ def test_the_claim_about_atomics_on_cuda(atomic, scan, finding):
     results |= trial(graphics, absent, backend="taichi:vulkan")
     results[graphics].points += trial(graphics, absent, backend="taichi:opengl")[graphics].points
     assert claim("On CUDA").judge(results, {}).finding == finding
+
+
+def test_an_undecided_case_settles_no_claim():
+    def finding(einsum, contiguous):
+        results = trial("einsum alone", {"matmul": [2], "einsum": [einsum], "einsum_contiguous": [contiguous]})
+        return claim("einsum").judge(results | trial("einsum as published", {"matmul": [2], "einsum": [1]}), {}).finding
+
+    assert (finding(1, [1, 3] * 4), finding([1, 3] * 4, 3)) == ("unresolved", "depends")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "finding"), [("unsupported", "holds"), ("crashed", "unresolved"), ("timeout", "unresolved")]
+)
+def test_a_crash_is_no_evidence_that_a_library_lacks_something(outcome, finding):
+    kinds = plan.complete(TRIALS["dtypes to NumPy"]).sweep["kind"]
+    results = trial("dtypes to NumPy", {"to_numpy": [outcome if kind == "int8" else 1 for kind in kinds]})
+    assert claim("Every CPU dtype").judge(results, {}).finding == finding
+    results = {}
+    for name in claim("Paddle").trials:
+        direct, workaround = TRIALS[name].variants
+        results |= trial(name, {direct: [outcome], workaround: [1]}, backend="paddle:cpu")
+        results[name].backends["paddle:cpu"].version = "1.8"
+    assert claim("Paddle").judge(results, {}).finding == finding
+
+
+def test_stopping_a_new_test_leaves_the_earlier_finding_and_a_half_tested_claim_says_what_it_lacks():
+    def start(status):
+        def stored(request, label):
+            variants = {name: [1, 1] for name in request.variants}
+            run = trial("views alone", variants, facts={name: {"shares_input": True} for name in variants})[
+                "views alone"
+            ].run
+            run.state.status = status
+            return store.create(run)
+
+        trials.start_all(stored, names=["views alone"])
+        return catalogue.claims_json(trials.finished_results(), {})
+
+    half, _, whole = start("done")[:3]
+    assert (half["finding"], whole["finding"]) == ("not tested", "holds")
+    assert half["detail"] == "Its run 'views as published' has not been made. Test it again."
+    for _ in range(2):
+        again = start("stopped")[2]
+        assert (again["finding"], again["runs"]) == ("holds", whole["runs"])
+        assert again["detail"].endswith("This is from an earlier test: the latest was stopped.")
+    assert start("failed")[2]["finding"] == "not tested"

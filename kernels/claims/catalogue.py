@@ -13,7 +13,7 @@ from ..report.plotting import Chart
 from ..storage.sharing import shareable
 from . import judges
 from .judges import CannotTest, Judgement
-from .trials import Results, why_untested
+from .trials import Results, unfinished
 
 _FILTERS = ("filter on the CPU", "filter on CUDA", "filter on graphics APIs")
 _NO_FIGURES = "No figures."
@@ -38,14 +38,25 @@ class Claim:
         rows = {name: (owners[id(point)], point) for name, point in judgement.points.items()}
         return charts.side_by_side(textwrap.shorten(self.text, 70, placeholder="…"), rows) if rows else None
 
-    def judge(self, results: Results, refusals: dict[str, str]) -> Judgement | None:
-        """None until all its trials have finished."""
+    def _why_untested(self, results: Results) -> str:
+        endings, lacking = unfinished(self.trials), [name for name in self.trials if name not in results]
+        if not endings and len(lacking) == len(self.trials):
+            return "It has no finished run. Test it."
+        told = [f"Its run {name!r} {endings.get(name, 'has not been made')}." for name in lacking]
+        return " ".join(told if "is under way" in endings.values() else [*told, "Test it again."])
+
+    def judge(self, results: Results, refusals: dict[str, str]) -> Judgement:
         try:
             if refused := next((refusals[name] for name in self.trials if name in refusals), None):
                 raise CannotTest(refused)
-            return self.decide(self.results(results)) if set(self.trials) <= results.keys() else None
+            if not set(self.trials) <= results.keys():
+                return Judgement("not tested", self._why_untested(results))
+            judgement = self.decide(self.results(results))
         except CannotTest as why:
             return Judgement("cannot test here", str(why))
+        if endings := unfinished(self.trials):
+            judgement.detail += f" This is from an earlier test: the latest {next(iter(endings.values()))}."
+        return judgement
 
 
 CLAIMS = [
@@ -110,10 +121,7 @@ CLAIMS = [
 
 
 def _judged(results: Results, refusals: dict[str, str]) -> list[tuple[Claim, Judgement]]:
-    def untested(claim: Claim) -> Judgement:
-        return Judgement("not tested", why_untested(claim.trials) or "It has no finished run. Test it.")
-
-    return [(claim, claim.judge(results, refusals) or untested(claim)) for claim in CLAIMS]
+    return [(claim, claim.judge(results, refusals)) for claim in CLAIMS]
 
 
 def claims_json(results: Results, refusals: dict[str, str]) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..analysis import stats
+from ..analysis.compare import unpaired_ratio
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..backend import Backend
@@ -66,12 +67,24 @@ def _is(point: Point, other: Point, wanted: stats.Verdict, margin: float) -> boo
 def _over_cases(cases: Mapping[str, bool | None], depends_on: str, detail: str, points: dict[str, Point]) -> Judgement:
     answers = set(cases.values())
     if unsure := [name for name, case in cases.items() if case is None]:
-        detail += f" Too close to call on this machine: {units.joined(unsure)}."
+        detail += f" Could not tell on this machine: {units.joined(unsure)}."
     if {True, False} <= answers:
         return Judgement("depends", f"It depends on {depends_on}. {detail}", points)
+    # An undecided case could go either way, so the others cannot settle the claim.
     return Judgement(
-        "holds" if True in answers else "does not hold" if False in answers else "unresolved", detail, points
+        "holds" if answers == {True} else "does not hold" if answers == {False} else "unresolved", detail, points
     )
+
+
+def _is_view(point: Point) -> bool | None:
+    return None if point.measured.facts.shares_input is None else point.is_view
+
+
+def _is_refused(point: Point) -> bool | None:
+    """Whether the library does not offer it. A crash or a timeout says nothing of that."""
+    if point.latency:
+        return False
+    return True if point.measured.outcome in ("unsupported", "error") else None
 
 
 def _paired(pairs: dict[str, tuple[Point, Point]]) -> dict[str, Point]:
@@ -103,7 +116,10 @@ def reshape_moves_data(results: Results) -> Judgement:
     detail = f"reshape {units.joined(told)}."
     if refused:
         detail += " view refuses the permuted one."
-    cases = {layout: view.is_view and not point.is_view for layout, point in points.items()}
+    cases = {
+        layout: None if None in map(_is_view, (view, p)) else view.is_view and not p.is_view
+        for layout, p in points.items()
+    }
     shown = {"view, contiguous": view} | {f"reshape, {layout}": point for layout, point in points.items()}
     return _over_cases(cases, "the layout", detail, shown)
 
@@ -177,15 +193,18 @@ def atomics_are_no_bottleneck(results: Results) -> Judgement:
         atomic, scan = (_timed(results["filter on CUDA"], name) for name in ("atomic", "scan"))
     except CannotTest as why:
         return Judgement("cannot test here", f"The claim is about CUDA. {why} {on_cpu}", shown, rows)
-    speed_up = serial.timing.value / atomic.timing.value
+    speed_up = unpaired_ratio(atomic.timing, serial.timing)
     held_back = _is(atomic, scan, "slower", ABOUT_THE_SAME)
     detail = (
         f"On CUDA, atomic takes {_time(atomic)} and scan, which has no atomics, {_time(scan)}. "
-        f"atomic is {units.factor(speed_up)} as fast as serial; half the claimed figure counts as reaching it. {on_cpu}"
+        f"atomic is {units.factor(speed_up.value)} as fast as serial; "
+        f"half the claimed figure counts as reaching it. {on_cpu}"
     )
     cases = {
         "atomic against scan": None if held_back is None else not held_back,
-        "speed-up": speed_up >= CLAIMED_SPEED_UP / 2,
+        "speed-up": None
+        if speed_up.low < CLAIMED_SPEED_UP / 2 <= speed_up.high
+        else speed_up.low >= CLAIMED_SPEED_UP / 2,
     }
     judgement = _over_cases(cases, "which half of the claim you mean", detail, shown)
     judgement.rows = rows
@@ -193,6 +212,9 @@ def atomics_are_no_bottleneck(results: Results) -> Judgement:
 
 
 def atomic_loses_order(results: Results) -> Judgement:
+    for result in results.values():
+        for line in (line for line in result.lines if line.variant == "atomic"):
+            _find(result, line.variant, backend=line.backend)
     real = [
         point
         for result in results.values()
@@ -208,7 +230,8 @@ def atomic_loses_order(results: Results) -> Judgement:
         None: "it was wrong",
     }
     detail = " ".join(f"On {p.line.backend} {outcomes[p.measured.facts.order_kept]}." for p in checked)
-    cases = {str(point.line.backend): point.measured.facts.order_kept is False for point in checked}
+    cases: dict[str, bool | None] = {point.line.backend: None for point in real if point.has_failed}
+    cases |= {point.line.backend: point.measured.facts.order_kept is False for point in checked}
     return _over_cases(cases, "the backend", detail, _filters(results, "atomic", "scan"))
 
 
@@ -217,14 +240,14 @@ def paddle_lacks_indexing(results: Results) -> Judgement:
     shown: dict[str, Point] = {}
     for feature, result in results.items():
         direct, workaround = _find(result, result.request.variants[0]), _timed(result, result.request.variants[1])
-        lacks[feature] = not direct.latency
+        lacks[feature] = _is_refused(direct)
         shown |= {f"{feature}, {way}": p for way, p in (("direct", direct), ("old way", workaround)) if p.latency}
         worked = _time(direct) if direct.latency else f"fails: {direct.reason}"
         rows.append(
             {"Feature": feature, "Direct form": worked, "Old way": f"{_time(workaround)} ({workaround.line.variant})"}
         )
     version = next(facts.version for result in results.values() for facts in result.backends.values())
-    detail = f"{len(lacks) - sum(lacks.values())} of {len(lacks)} work in Paddle {version}."
+    detail = f"{list(lacks.values()).count(False)} of {len(lacks)} work in Paddle {version}."
     judgement = _over_cases(lacks, "the feature", detail, shown)
     judgement.rows = rows
     return judgement
@@ -235,17 +258,20 @@ def numpy_shares_memory(results: Results) -> Judgement:
     told = [f"{p.line.variant} {'shares its memory' if p.is_view else 'copies'}, in {_time(p)}" for p in points]
     detail = f"At {units.settings({'n': points[0].params['n']})}, {'; '.join(told)}."
     shown = {p.line.variant: p for result in results.values() for p in result.ranked(len(result.cases) - 1)}
-    return _over_cases({point.line.variant: point.is_view for point in points}, "the direction", detail, shown)
+    return _over_cases({point.line.variant: _is_view(point) for point in points}, "the direction", detail, shown)
 
 
 def only_int8_does_not_convert(results: Results) -> Judgement:
     result = results["dtypes to NumPy"]
     _timed(result, "to_numpy", "float32")
-    refused = [str(point.params["kind"]) for point in result.points if not point.latency]
-    among = "" if "int8" in refused else ", int8 among them"
+    found = {str(kind): _is_refused(_find(result, "to_numpy", kind)) for kind in result.request.sweep["kind"]}
+    refused, unsure = ([kind for kind in found if found[kind] is answer] for answer in (True, None))
+    among = ", int8 among them" if found["int8"] is False else ""
     detail = f"{len(result.timed)} of {len(result.points)} dtypes convert{among}."
     if refused:
         detail += f" Not converted: {units.joined(refused)}."
-    return Judgement(
-        "holds" if refused == ["int8"] else "does not hold", detail, {str(p.params["kind"]): p for p in result.timed}
-    )
+    if unsure:
+        detail += f" Could not tell on this machine: {units.joined(unsure)}."
+    is_refuted = found["int8"] is False or bool(set(refused) - {"int8"})
+    finding: Kind = "does not hold" if is_refuted else "unresolved" if unsure else "holds"
+    return Judgement(finding, detail, {str(point.params["kind"]): point for point in result.timed})

@@ -62,12 +62,14 @@ def start_all(
     start: Callable[[Request, str], store.RunFolder], card: int = 0, names: Iterable[str] | None = None
 ) -> None:
     """Start these trials, or else all, with `start`, and remember each one's run, or why it was refused."""
-    started = _remembered()
+    started, finished = _remembered(), finished_folders()
     for name in TRIALS if names is None else names:
         try:
             started[name] = {"run": start(TRIALS[name].changed(card=card), f"Claims: {name}").id}
         except Refused as refusal:
             started[name] = {"refused": str(refusal)}
+        if name in finished:
+            started[name]["earlier"] = finished[name].id
     with store.writing():
         store.home().mkdir(parents=True, exist_ok=True)
         store.replace_file(store.home() / "claims.json", json.dumps(started))
@@ -82,20 +84,30 @@ def latest_refusals() -> dict[str, str]:
     return {name: entry["refused"] for name, entry in _remembered().items() if "refused" in entry}
 
 
-def why_untested(names: Iterable[str]) -> str:
-    """What became of those among these trials that were started and left no result."""
-    started, folders, told = _remembered(), latest_folders(), []
-    for name in names:
-        status = folders[name].state().status if name in folders else "deleted"
-        if "run" in started.get(name, {}) and status in _ENDINGS:
-            told.append(f"Its run {name!r} {_ENDINGS[status]}.")
-    return " ".join([*told, "Test it again."]) if told else ""
+def finished_folders() -> dict[str, store.RunFolder]:
+    """Each trial's latest run. One that is under way or was cut short leaves the run before it standing."""
+    started, latest, found = _remembered(), latest_folders(), {}
+    for name, folder in latest.items():
+        if (status := folder.state().status) == "done":
+            found[name] = folder
+        elif status != "failed" and (earlier := store.find(started[name].get("earlier", ""))):
+            found[name] = earlier
+    return found
 
 
 def finished_results() -> Results:
     results = {}
-    for name, folder in latest_folders().items():
-        if folder.state().status == "done":
-            with contextlib.suppress(Refused):
-                results[name] = Result(folder.read())
+    for name, folder in finished_folders().items():
+        with contextlib.suppress(Refused):
+            results[name] = Result(folder.read())
     return results
+
+
+def unfinished(names: Iterable[str]) -> dict[str, str]:
+    """What became of each of these trials whose latest run did not finish."""
+    started, folders, told = _remembered(), latest_folders(), {}
+    for name in names:
+        status = folders[name].state().status if name in folders else "deleted"
+        if status != "done" and "run" in started.get(name, {}):
+            told[name] = _ENDINGS.get(status, "is under way")
+    return told

@@ -25,7 +25,7 @@ class Deleting:
             st.dialog("Delete for good?", on_dismiss=lambda: self.ask([]))(self._question)(tab)
 
     def _question(self, tab: Tab) -> None:
-        of_claims = {folder.id for folder in trials.latest_folders().values()}
+        of_claims = {folder.id for folder in [*trials.latest_folders().values(), *trials.finished_folders().values()]}
         st.markdown(f"This removes {units.counted(len(self.runs), 'run')}, samples and all. It cannot be undone.")
         for entry in map(history.entry, self.runs):
             used = "The Claims page will lose what it found with it." if entry.run in of_claims else ""
