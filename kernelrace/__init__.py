@@ -38,4 +38,8 @@ def __dir__() -> list[str]:
 
 
 def main() -> None:
-    _engine("cli").main("kernelrace")
+    try:
+        cli = _engine("cli")
+    except KeyboardInterrupt:  # Importing takes a moment.
+        raise SystemExit(130) from None
+    cli.main("kernelrace")

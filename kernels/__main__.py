@@ -1,3 +1,6 @@
-from .cli import main
+try:
+    from .cli import main
+except KeyboardInterrupt:  # Importing takes a moment.
+    raise SystemExit(130) from None
 
 main()

@@ -14,7 +14,13 @@ from ..report import machine as machine_tables
 from ..selfcheck import Check
 from ..storage import store
 
-_WORDS = {"pass": "passed", "fail": "failed", "missed": "missed a target", "unfinished": "ran out of time"}
+_WORDS = {
+    "pass": "passed",
+    "fail": "failed",
+    "missed": "missed a target",
+    "unfinished": "ran out of time",
+    "unsure": "could not tell",
+}
 
 
 class Report:
@@ -48,7 +54,9 @@ class Report:
     @property
     def accepted(self) -> bool:
         counts = self._counts()
-        return bool(counts["pass"]) and not (self.ending or counts["fail"] or counts["missed"])
+        return bool(counts["pass"]) and not (
+            self.ending or any(counts[each] for each in ("fail", "missed", "unfinished", "unsure"))
+        )
 
     def verdict(self) -> str:
         counts = self._counts()

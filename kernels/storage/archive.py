@@ -104,9 +104,7 @@ def _holds(folder: store.RunFolder, content: bytes) -> bool:
         return False  # The one here is damaged, so the import goes beside it.
 
 
-def import_run(data: bytes) -> tuple[store.RunFolder, bool]:
-    """Returns the run's folder, and whether it is new to this store. One that is here gains the file's notes."""
-    run = _parse(data)
+def _add(run: Run) -> tuple[store.RunFolder, bool]:
     content = _content(run)
     existing = store.find(run.header.run)
     if existing and not _holds(existing, content):
@@ -122,3 +120,10 @@ def import_run(data: bytes) -> tuple[store.RunFolder, bool]:
     if run.state.active:
         run.state.status, run.state.message = "interrupted", "It was exported before it had finished."
     return store.create(run), True
+
+
+def import_run(data: bytes) -> tuple[store.RunFolder, bool]:
+    """Returns the run's folder, and whether it is new to this store. One that is here gains the file's notes."""
+    folder, is_new = _add(_parse(data))
+    store.make_latest(folder)
+    return folder, is_new

@@ -274,10 +274,26 @@ def folder(run_id: str) -> RunFolder:
     raise Refused(f"There is no run {run_id[:80]!r}. History and the runs command list them.")
 
 
+def _newest_made_here(ids: list[str]) -> str:
+    """An imported run's id has the time of another machine's clock."""
+    return next((each for each in ids if not folder(each).notes().imported), ids[0])
+
+
+def make_latest(imported: RunFolder) -> None:
+    """Until another run is made or imported."""
+    if ids := run_ids():
+        with writing():
+            replace_file(home() / "latest", f"{imported.id} {_newest_made_here(ids)}")
+
+
 def named(name: str) -> RunFolder:
     """As a user may type it: an id, or latest."""
     if name != "latest":
         return folder(name)
     if not (ids := run_ids()):
         raise Refused("There is no run yet. Make one with: run filter")
-    return folder(ids[0])
+    with contextlib.suppress(OSError, ValueError):
+        chosen, newest_then = (home() / "latest").read_text(encoding="utf-8").split()
+        if chosen in ids and newest_then == _newest_made_here(ids):
+            return folder(chosen)
+    return folder(_newest_made_here(ids))
