@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.common import CONDITIONS, load, race, report, scratch_store
-from kernels.analysis import gate
+from kernels.analysis import suspects
 from kernels.model.comparison import Comparison, Snippet
 from kernels.request import Request
 from kernels.runner.planning import environments
@@ -57,7 +57,7 @@ def gate_fails_at(old: Environment, new: Environment) -> list[int]:
     comparison = Comparison(inputs="x = rng.random(n)", axes={"n": [*SIZES]}, variants=[variant])
     result = race(Request(comparison=comparison, pythons=[old.python, new.python], fail_if=["slower"]))
     assert len(result.timed) == 2 * len(SIZES), result.run.state.message
-    return [SIZES[point.case] for point, _ in gate.confirmed(result)]
+    return [SIZES[point.case] for point, _ in suspects.with_status(result, "slower")]
 
 
 def timer_fails_at(old: Environment, new: Environment) -> list[int]:

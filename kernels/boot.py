@@ -5,10 +5,16 @@ the name `kernels`, which Hugging Face's package has too, stays free for the use
 """
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
 if __name__ == "__main__":
+    # In another environment PYTHONPATH arrives under this name, so that it comes after what is installed there.
+    if (lent := os.environ.get("KERNELRACE_LENT_PATH")) is not None:
+        added = [entry for entry in lent.split(os.pathsep) if entry and entry not in sys.path]
+        sys.path += added
+        os.environ["KERNELRACE_LENT_PATH"] = os.pathsep.join(added)
     spec = importlib.util.spec_from_file_location("_kernelrace", Path(__file__).with_name("__init__.py"))
     assert spec
     assert spec.loader

@@ -1,5 +1,6 @@
 """The command line."""
 
+import errno
 import json
 import os
 import signal
@@ -42,7 +43,9 @@ app = typer.Typer(
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Backends = Annotated[list[str] | None, typer.Option("--backend", help="Such as torch:cpu. May be repeated.")]
 Baseline = Annotated[str, typer.Option(metavar="V[@B]", help="The variant that ratios refer to.")]
-FailIf = Annotated[list[str] | None, typer.Option(metavar="slower,wrong,error", help="Exit with 3 if one holds.")]
+FailIf = Annotated[
+    list[str] | None, typer.Option(metavar="slower,wrong,error", help="Exit with 3 unless each is ruled out.")
+]
 _DEFAULTS = Request()
 
 
@@ -170,7 +173,7 @@ def run(
     if status == "failed" and as_json:
         print(result.run.state.message, file=sys.stderr)
     if status != "stopped":
-        _fail_for(gate.failures(result))
+        _fail_for(gate.of_a_run(result).failures)
     raise typer.Exit(130 if status == "stopped" else 0 if status == "done" and result.timed else 1)
 
 
@@ -199,19 +202,33 @@ def compare(first: str, second: str, fail_if: FailIf = None, as_json: AsJson = F
         flags.conditions(fail_if or []),
         Compared(Result(store.named(first).read()), Result(store.named(second).read())),
     )
+    answer = gate.between(compared, conditions)
     if as_json:
-        _print_json(compared.as_json())
+        _print_json(compared.as_json() | {"gate": answer.as_json() if conditions else None})
     else:
         for table in (tables.differences, tables.matches, tables.changed_outcomes):
             terminal.show_table(table(compared))
         terminal.say(compared.finding(), "bold")
-    _fail_for(gate.failures_between(compared, conditions))
+        terminal.show_unconfirmed(answer)
+    _fail_for(answer.failures)
+
+
+def _is_a_stream(path: Path) -> bool:
+    """A pipe, a device, or a file that a shell has opened for us, as /dev/stdout may be."""
+    if not path.exists():
+        return False
+    descriptors = (Path("/dev/fd", str(number)) for number in range(1, 10))
+    return not path.is_file() or any(each.exists() and path.samefile(each) for each in descriptors)
 
 
 def _write(path: Path, content: bytes) -> None:
     try:
-        if path.exists() and not path.is_file():  # A pipe or a device, which must stay what it is.
-            path.write_bytes(content)
+        if _is_a_stream(path):
+            with path.open("ab") as stream:
+                stream.write(content)
+        # Replacing a file needs only its folder's permission.
+        elif path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+            raise Refused(f"{path} is read-only. Make it writable, or choose another name.")
         else:
             store.replace_file(path.resolve(), content)
     except OSError as error:
@@ -290,7 +307,14 @@ def run_selfcheck(backend: Backends = None, as_json: AsJson = False) -> None:
         checks = selfcheck.selfcheck(backend or (), terminal.say_waits, on_check=_say_check)
     trusted, verdict = selfcheck.overall(checks)
     if as_json:
-        _print_json({"ok": trusted, "verdict": verdict, "checks": [asdict(check) for check in checks]})
+        _print_json(
+            {
+                "ok": bool(trusted),
+                "could_not_tell": trusted is None,
+                "verdict": verdict,
+                "checks": [asdict(check) for check in checks],
+            }
+        )
     else:
         terminal.say(verdict, "bold")
     raise typer.Exit(0 if trusted else 1)
@@ -325,11 +349,18 @@ def main(program: str = "python -m kernels") -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # A legacy Windows code page lacks some of the units.
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name=program, standalone_mode=False))
+        status = app(sys.argv[1:] or ["--help"], prog_name=program, standalone_mode=False)
+        print(end="", flush=True)
+        sys.exit(status)
     except (KeyboardInterrupt, typer.Abort):
         sys.exit(130)
     except Refused as refusal:
         message = str(refusal)
+    except OSError as error:
+        if error.filename or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try the output again as it exits.
+        message = f"Cannot write the output: {error.strerror}. Send it somewhere else."
     except typer.TyperException as error:
         message = f"{error.format_message()} See {program} --help."
     print(text.terminal(" ".join(message.split())), file=sys.stderr)

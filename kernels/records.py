@@ -246,6 +246,27 @@ class Modules(Stored):
     hashes: dict[str, str]
 
 
+class Package(Stored):
+    origin: str
+    """Its folder or file."""
+    place: str
+    """A hash of that, which an export keeps."""
+    content: str
+    """A framework's version, or else the SHA-256 of its files."""
+    is_users: bool
+    """It did not come from a package index."""
+    is_lent: bool
+    """The environment lacks it, so it came from the comparison's folder or PYTHONPATH."""
+
+
+class Packages(Stored):
+    """What the code imported in one of the run's Python environments."""
+
+    kind: Literal["packages"] = "packages"
+    environment: Count
+    packages: dict[str, Package]
+
+
 class Step(Stored):
     name: str
     share: Amount
@@ -300,6 +321,7 @@ Record = Annotated[
     | AddedCase
     | Conditions
     | Modules
+    | Packages
     | Explained
     | Ceilings
     | NoCeilings,

@@ -145,7 +145,7 @@ def _check_started(pool: Pool, backend: Backend, label: str) -> Iterator[Check]:
         if isinstance(ratio, str):
             yield Check(label, meaning, "skipped", ratio)
             continue
-        passed = low <= ratio <= high
+        passed = low <= round(ratio, 2) <= high  # As it is shown.
         remedy = "" if passed else " Close other programs and check again."
         yield Check(
             label, meaning, "pass" if passed else "fail", f"Ratio {ratio:.2f}, where {low} to {high} passes.{remedy}"
@@ -189,17 +189,23 @@ def selfcheck(
     return checks
 
 
-def overall(checks: list[Check]) -> tuple[bool, str]:
+def overall(checks: list[Check]) -> tuple[bool | None, str]:
+    """Whether the backends that were checked can be trusted, or None if that could not be told."""
+
     def having(status: str) -> list[str]:
         return list(dict.fromkeys(check.backend for check in checks if check.status == status))
 
-    failed = having("fail")
-    passed = [backend for backend in having("pass") if backend not in failed]
+    failed, unsure = having("fail"), having("unsure")
+    passed = [backend for backend in having("pass") if backend not in failed + unsure]
+    rest = f" {units.joined(passed)} passed." if passed else ""
     if failed:
-        rest = f" {units.joined(passed)} passed." if passed else ""
         return False, f"Do not trust {units.joined(failed)} until the failed checks pass.{rest}"
+    if unsure:
+        cause = "the machine is too noisy. Close other programs and check again."
+        return None, f"Could not tell whether {units.joined(unsure)} can be trusted: {cause}{rest}"
     if not passed:
-        return False, "No backend could be checked."
-    noisy = " The machine is noisy, though, so expect more unresolved verdicts." if having("unsure") else ""
+        return None, "Could not tell: no backend could be checked."
     count = units.counted(sum(check.status == "pass" for check in checks), "check")
-    return True, f"{units.joined(passed)} can be trusted: {count} passed. No other backend was checked.{noisy}"
+    skipped = sum(check.status == "skipped" and check.backend in passed for check in checks)
+    peers = f" {units.counted(skipped, 'comparison')} with another timer could not run." if skipped else ""
+    return True, f"{units.joined(passed)} can be trusted: {count} passed.{peers} No other backend was checked."

@@ -56,7 +56,7 @@ def _selfcheck() -> None:
         _checking.follow(can_stop=True)
     elif checks := _checking.outcome:
         trusted, verdict = selfcheck.overall(checks)
-        (st.success if trusted else st.error)(text.markdown(verdict))
+        (st.success if trusted else st.warning if trusted is None else st.error)(text.markdown(verdict))
         ran = [check for check in checks if check.status != "skipped"]
         widgets.table([{name.capitalize(): cell for name, cell in asdict(check).items()} for check in ran])
     elif _checking.stop_asked.is_set():

@@ -302,7 +302,7 @@ def test_an_approximation_is_marked_everywhere_and_never_wins():
     assert headline(result) == "exact wins by 2.0×. rough is 4.0× faster, but approximate."
     assert "rough is 4.0× faster, but approximate" in finding(result)
     assert [row["Verdict"] for row in tables.timings(result)] == ["approximate, faster", "baseline", "slower"]
-    assert tables.not_run(result) == []
+    assert tables.untimed(result) == []
     point = summary(result)["points"][1]
     assert [point[key] for key in ("outcome", "median_s", "ratio", "error")] == ["approximate", 1, 0.25, 0.01]
     assert all("rough (approximate)" in json.dumps(view(0)) for view in charts.views(result).values())

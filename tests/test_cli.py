@@ -2,11 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from kernels.backend import NAMES
-from tests.support import ROOT, cli, cli_json
+from kernels.storage import archive, store
+from tests.support import DATA, KERNELS, ROOT, cli, cli_json, made_up
 
 QUICK = ("filter", "--backend=numpy:cpu", "--variant=mask", "--variant=compress", "--sweep=n=4Ki,64", "--budget=0.01")
 FIELDS = {
@@ -100,3 +102,40 @@ def test_listing_and_the_pages_import_no_framework():
         "kernels.experiments.registry()\nprint({'torch', 'taichi', 'paddle', 'triton'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).strip() == "set()"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="It needs Linux's devices.")
+def test_an_export_loses_nothing_and_a_full_output_gets_one_line(tmp_path):
+    run = store.example_ids()[0]
+    (summary := tmp_path / "summary.md").write_text("Earlier step\n")
+    with summary.open("ab") as appended:
+        command = [*KERNELS, "export", run, "--format=markdown", "--output=/dev/stdout"]
+        subprocess.run(command, cwd=ROOT, stdout=appended, check=True)
+    assert summary.read_text().startswith("Earlier step\n### ")
+    kept = summary.read_text()
+    summary.chmod(0o444)
+    done = cli("export", run, "--format=csv", "--output", summary)
+    assert (done.returncode, "read-only" in done.stderr, summary.read_text()) == (2, True, kept)
+    for arguments in (["show", run], ["show", run, "--json"], ["export", run, "--format=csv", "--output=-"]):
+        with open("/dev/full", "wb") as full:
+            done = subprocess.run([*KERNELS, *arguments], cwd=ROOT, stdout=full, stderr=subprocess.PIPE, text=True)
+        assert (done.returncode, done.stderr) == (
+            2,
+            "Cannot write the output: No space left on device. Send it somewhere else.\n",
+        )
+
+
+@pytest.mark.parametrize("start", ["import runpy; runpy.run_module('kernels')", "import kernelrace; kernelrace.main()"])
+def test_ctrl_c_while_the_command_is_still_importing_leaves_no_traceback(tmp_path, start):
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")
+    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", start], cwd=ROOT, env=variables, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")
+
+
+def test_latest_is_the_run_that_was_last_made_or_imported():
+    made = store.create(made_up({"a": [1]}).run).id
+    imported = archive.import_run((DATA / "format-2" / "export.json").read_bytes())[0].id
+    assert store.named("latest").id == imported != made
+    later = store.create(made_up({"a": [1]}).run).id
+    assert store.named("latest").id == later

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from kernels import flags
-from kernels.analysis import gate
+from kernels.analysis import gate, suspects
 from kernels.analysis.compare import Compared
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
@@ -52,9 +52,9 @@ def simulated(described, rng, slow_at=None, luck=0.025, noise=0.03):
         ]
     first = result()
     for trial in range(1, 99):
-        if not (suspects := gate.to_retry(result())):
+        if not (points := suspects.to_retry(result())):
             return first, result()
-        for point in suspects:
+        for point in points:
             records.append(Retrial(line=NEW, case=point.case, first_block=20 * trial))
             records += [
                 MoreSamples(line=line, case=point.case, samples=each) for line, each in draw(point.case, trial).items()
@@ -65,14 +65,16 @@ def simulated(described, rng, slow_at=None, luck=0.025, noise=0.03):
 def test_false_alarms_do_not_add_up_where_a_first_look_would_raise_them(described):
     runs = [simulated(described, random.Random(seed)) for seed in range(40)]
     assert sum(any(point.verdict == "slower" for point in first.timed) for first, _ in runs) >= 5
-    assert sum(bool(gate.failures(last)) for _, last in runs) <= 2
+    assert sum(bool(gate.of_a_run(last).failures) for _, last in runs) <= 2
 
 
 def test_a_tenth_more_at_one_size_is_found_and_named(described):
     runs = [simulated(described, random.Random(seed), slow_at=seed % SIZES, luck=0.02)[1] for seed in range(20)]
-    found = [[point.case for point, _ in gate.confirmed(run)] for run in runs]
+    found = [[point.case for point, _ in suspects.with_status(run, "slower")] for run in runs]
     assert sum(cases == [seed] for seed, cases in enumerate(found)) >= 18
-    assert re.fullmatch(r"v0 in 2 at n = 1 takes 1\.\d+ times as long \(.*\) as v0 in 1\.", gate.failures(runs[0])[0])
+    assert re.fullmatch(
+        r"v0 in 2 at n = 1 takes 1\.\d+ times as long \(.*\) as v0 in 1\.", gate.of_a_run(runs[0]).failures[0]
+    )
 
 
 def test_the_headline_of_two_environments_says_what_the_verdicts_say(described):
@@ -91,12 +93,12 @@ def test_the_headline_of_two_environments_says_what_the_verdicts_say(described):
         ("unsupported", None),
     ],
 )
-def test_each_outcome_fails_its_own_condition_only(outcome, fails):
+def test_each_outcome_makes_only_its_own_condition_hold(outcome, fails):
     for condition in ("slower", "wrong", "error"):
         request = Request(
             comparison=comparison({"name": "a", "code": "a"}, {"name": "b", "code": "a"}), fail_if=[condition]
         )
-        assert bool(gate.failures(made_up({"a": [1], "b": [outcome]}, request=request))) == (condition == fails)
+        assert bool(gate.of_a_run(made_up({"a": [1], "b": [outcome]}, request=request)).holding) == (condition == fails)
 
 
 def test_two_stored_runs_fail_on_a_large_regression_and_on_what_is_missing():
@@ -104,7 +106,7 @@ def test_two_stored_runs_fail_on_a_large_regression_and_on_what_is_missing():
 
     def failing(times):
         compared = Compared(before, made_up(times))
-        return [each for each in ("slower", "wrong", "error") if gate.failures_between(compared, [each])]
+        return [each for each in ("slower", "wrong", "error") if gate.between(compared, [each]).holding]
 
     assert failing({"a": [1, 1.05], "b": [0.1, 1]}) == []
     assert failing({"a": [1, 10], "b": [1, "wrong"]}) == ["slower", "wrong"]
@@ -162,3 +164,12 @@ def test_the_recipe_in_the_manual_races_a_branch_against_main(tmp_path, branch_s
     assert done.returncode == status, done.stderr
     assert f"Against main, branch is {'slower' if status else 'faster'}" in done.stdout
     assert done.stderr.count("Failed: smooth in branch") == (2 if status else 0)
+
+
+def test_a_reference_that_raises_passes_no_wrong_result(tmp_path):
+    done = cli(
+        "run", comparison_file(tmp_path, "1 / 0", "a * 1000"), "--variant=v1", "--budget=0.01", "--fail-if=wrong"
+    )
+    assert done.returncode == 3
+    assert "could not tell whether anything is wrong" in done.stderr
+    assert "ZeroDivisionError" in done.stderr

@@ -139,3 +139,9 @@ def test_no_line_is_in_front_that_the_table_puts_clearly_behind_the_leader(resul
         for point in rest:
             if point.ratio and point.ratio.low > 1.1 * first.ratio.high:
                 assert point.line not in lead.front
+
+
+def test_lines_that_ran_in_some_cases_are_not_said_to_be_unable_to_run():
+    times = {"a": [1, 1], "b": [2, "unsupported"], "c": [3, "unsupported"]}
+    assert headline(made_up(times)).endswith("b and c cannot run at n = 10.")
+    assert headline(made_up(times | {"c": ["unsupported", 3]})).endswith("b and c cannot run in some cases.")

@@ -40,6 +40,7 @@ def test_selfcheck_covers_results_identical_code_and_the_clock():
     ("doubled", "waited", "statuses"),
     [
         (2.0, 1.0, ["pass", "pass"]),
+        (1.697, 1.0, ["pass", "pass"]),
         (1.0, 1.0, ["fail", "pass"]),
         (4.0, 0.1, ["fail", "fail"]),
         (2.0, "No.", ["pass", "skipped"]),
@@ -79,3 +80,9 @@ def test_one_failure_withholds_trust_and_names_its_backend():
     assert not trusted
     assert "torch:cuda" in verdict
     assert not overall([Check("torch:cuda", "Available", "skipped", "")])[0]
+
+
+def test_a_backend_whose_twins_could_not_be_timed_closely_is_not_called_trustworthy():
+    trusted, verdict = overall([Check("numpy:cpu", "a", "pass", ""), Check("numpy:cpu", "b", "unsure", "")])
+    assert trusted is None
+    assert verdict.startswith("Could not tell whether numpy:cpu can be trusted")

@@ -61,7 +61,7 @@ def test_a_comparison_is_checked_across_environments_and_travels_whole(pool, two
     result = race(pool, comparison=written, pythons=flags.pythons([*two, two[0]]))
     assert outcomes(result) == ["ok", "wrong", "ok"]
     assert frame(result)["python"].tolist() == [*two, two[0]]
-    assert [row["Backend"] for row in tables.not_run(result)] == ["numpy:cpu · environment 2"]
+    assert [row["Backend"] for row in tables.untimed(result)] == ["numpy:cpu · environment 2"]
     assert not pool.workers
     assert all(export(result.run, name) for name in FORMATS)
     monkeypatch.setenv("KERNELRACE_HOME", str(tmp_path / "elsewhere"))
@@ -99,11 +99,11 @@ def test_a_missing_interpreter_of_the_reference_leaves_the_others_unchecked(pool
     assert "unchecked" in headline(result)
 
 
-def test_a_module_beside_the_file_is_named_as_the_same_in_both(pool, two, tmp_path):
-    (tmp_path / "library.py").write_text("FACTOR = 2")
-    written = comparison({"setup": "import library", "code": "a * library.FACTOR"})
+def test_a_module_that_no_environment_has_is_found_and_named_as_the_same_in_both(pool, two, tmp_path):
+    (tmp_path / "helper.py").write_text("FACTOR = 2")
+    written = comparison({"setup": "import helper", "code": "a * helper.FACTOR"})
     result = race(pool, comparison=written, pythons=flags.pythons(two), folder=str(tmp_path))
-    assert any("the same library.py" in remark for remark in tables.remarks(result))
+    assert any("the same copy of helper" in remark for remark in tables.remarks(result))
 
 
 @pytest.mark.parametrize(

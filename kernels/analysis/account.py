@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ..model import units
 from ..request import Line
-from . import places, versions
+from . import environments, places, versions
 from .cautions import gist, warnings
 from .crossovers import crossovers
 from .growth import memory_growth
@@ -86,19 +86,22 @@ def without_an_answer(result: Result) -> str:
 def _about_lines(result: Result, name: Namer, test: Callable[[Point], bool], what: str) -> Iterator[Doubt]:
     if not (points := [point for point in result.points if test(point)]):
         return
-    lines = list(dict.fromkeys(point.line for point in points))
+    lines = sorted({point.line for point in points}, key=result.lines.index)
     names = (
         units.joined(list(map(name, lines)))
         if len(lines) <= _MOST_NAMED
         else f"{name(lines[0])} and {len(lines) - 1} more"
     )
-    place = ""
-    if len(lines) == 1 and len(points) < len(result.measured_cases):
-        cases = [point.case for point in points]
-        if len(place := places.stretch(result, cases)) > _LONGEST_PHRASE:
-            place = places.counted(result, cases)
-    brief = _sentence(names if len(names) <= LONGEST_NAME else units.counted(len(lines), "line"), what)
-    yield Doubt(_sentence(names, what, place), brief)
+    cases, place = sorted({point.case for point in points}), ""
+    is_partial = len(points) < len(lines) * len(result.measured_cases)
+    if is_partial and len(points) < len(lines) * len(cases):  # They did not all meet it at the same cases.
+        place = "in some cases"
+    elif is_partial and len(place := places.stretch(result, cases)) > _LONGEST_PHRASE:
+        place = places.counted(result, cases)
+    briefly = names if len(names) <= LONGEST_NAME else units.counted(len(lines), "line")
+    # One failure is a failure. But a line that cannot run somewhere may well have won elsewhere.
+    somewhere = "in some cases" if is_partial and points[0].outcome == "unsupported" else ""
+    yield Doubt(_sentence(names, what, place), _sentence(briefly, what, somewhere))
 
 
 def _approximations(result: Result, name: Namer) -> Iterator[Doubt]:
@@ -132,7 +135,8 @@ def doubts(result: Result, name: Namer) -> list[Doubt]:
         *_approximations(result, name),
         *_about_lines(result, name, lambda point: point.outcome == "wrong", "gave a wrong result"),
         *_about_lines(result, name, lambda point: point.has_failed, "failed"),
-        *_about_lines(result, name, lambda point: point.outcome == "unsupported", "cannot run"),
+        *_about_lines(result, name, lambda p: p.outcome == "unsupported" and not p.was_only_checked, "cannot run"),
+        *_about_lines(result, name, lambda point: point.was_only_checked, "got a check but no time"),
     ]
     if result.ending() and result.points:
         done, planned = len(result.measured_cases), len(result.cases)
@@ -172,6 +176,7 @@ def _on_average(result: Result) -> str:
 
 def finding(result: Result) -> str:
     sentences = [
+        *(each.told() for each in environments.alike(result)),
         *versions.answers(result)[:1],
         *(list(_every_lead(result)) or [without_an_answer(result)]),
         _on_average(result),

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..model import units
-from . import stats
+from ..model import method, units
+from . import environments, stats
 from .cautions import cautions
 from .point import Point
 from .result import Result
@@ -18,7 +18,7 @@ BETWEEN_UNSTEADY_RUNS = 1.0
 _UNSTEADY = {"busy", "gpu_shared", "throttled", "drift", "two_clusters"}
 _MOST_NAMED = 4
 _TIMING = ("clock", "cache")
-_WORK = ("operation", "code", "dtype", "named cases", "swept axis", "other axes")
+_WORK = ("operation", "code", "inputs", "dtype", "named cases", "swept axis", "other axes")
 
 
 class Difference(NamedTuple):
@@ -64,22 +64,36 @@ def _setup(result: Result) -> dict[str, str]:
         "driver": machine.driver or "",
         "system": machine.system,
         **machine.versions,
-        **{
-            f"{name} in {each.python}": version
-            for each in result.backends.values()
-            for name, version in each.versions.items()
-        },
     }
 
 
 def _changed_code(first: Result, second: Result) -> list[str]:
     before, after = ({(s.variant, s.framework): s for s in run.header.sources} for run in (first, second))
     changed = [key[0] for key in before if key in after and before[key] != after[key]]
-    inputs = [(run.header.inputs_code, run.header.on_host, run.header.differentiated) for run in (first, second)]
-    if inputs[0] != inputs[1]:
-        changed.append("the inputs")
     changed += [name for name, digest in first.modules.items() if second.modules.get(name, digest) != digest]
     return list(dict.fromkeys(changed))
+
+
+def _changed_inputs(first: Result, second: Result) -> list[Difference]:
+    before, after = ((run.header.inputs_code, run.header.on_host, run.header.differentiated) for run in (first, second))
+    return [Difference("inputs", "as they were", "changed")] if before != after else []
+
+
+def _changed_environments(first: Result, second: Result, counterparts: dict[int, int]) -> list[Difference]:
+    """Between each and its counterpart. The machine's own versions are named with the machine."""
+    found = []
+    for one, other in (pair for pair in counterparts.items() if any(pair)):
+        given = (
+            environments.interpreter(first, one) or "this Python",
+            environments.interpreter(second, other) or "this Python",
+        )
+        found += [Difference("environment", *given)] if given[0] != given[1] else []
+        before, after = environments.contents(first, one), environments.contents(second, other)
+        changed = (name for name in before if after.get(name, before[name]) != before[name])
+        found += [
+            Difference(f"{name} in {' → '.join(dict.fromkeys(given))}", before[name], after[name]) for name in changed
+        ]
+    return found
 
 
 def _changed_cases(first: Result, second: Result) -> list[Difference]:
@@ -98,14 +112,14 @@ def _changed_sizes(first: Result, second: Result) -> list[Difference]:
     ]
 
 
-def _changed_devices(first: Result, second: Result) -> list[Difference]:
+def _changed_devices(first: Result, second: Result, counterparts: dict[int, int]) -> list[Difference]:
     """Beyond a change of machine, which is named already."""
     if (first.header.machine.cpu, first.header.machine.gpus) != (second.header.machine.cpu, second.header.machine.gpus):
         return []
     devices = (
-        (name, facts.device, second.backends[name].device)
+        (first.backend_label(name), facts.device, second.backends[twin].device)
         for name, facts in first.backends.items()
-        if name in second.backends
+        if name.python in counterparts and (twin := name.in_environment(counterparts[name.python])) in second.backends
     )
     return [
         Difference(f"device of {name}", one or "none", other or "none") for name, one, other in devices if one != other
@@ -116,16 +130,6 @@ def unpaired_ratio(first: stats.Estimate, second: stats.Estimate, allowance: flo
     width = math.exp(math.hypot(math.log1p(first.spread), math.log1p(second.spread)) + math.log1p(allowance))
     value = second.value / first.value
     return stats.Estimate(value, value / width, value * width)
-
-
-def _outcome_json(first: Point, second: Point) -> dict[str, Any]:
-    return {
-        "variant": first.line.variant,
-        "backends": [first.line.backend, second.line.backend],
-        "params": first.params,
-        "outcomes": [first.outcome, second.outcome],
-        "reason": second.reason or first.reason,
-    }
 
 
 def _was_lost(before: Point, after: Point) -> bool:
@@ -139,10 +143,16 @@ class Compared:
         before, after = _setup(first), _setup(second)
         pairs = ((what, before.get(what, ""), after.get(what, "")) for what in before | after)
         self.differences = [Difference(what, one or "none", two or "none") for what, one, two in pairs if one != two]
-        if before["operation"] == after["operation"] and (changed := _changed_code(first, second)):
-            self.differences.append(Difference("code", "as it was", f"changed in {units.joined(changed)}"))
+        if before["operation"] == after["operation"]:
+            if changed := _changed_code(first, second):
+                self.differences.append(Difference("code", "as it was", f"changed in {units.joined(changed)}"))
+            self.differences += _changed_inputs(first, second)
+        self._counterparts = environments.counterparts(first, second)
+        self.differences += _changed_environments(first, second, self._counterparts)
         self.differences += (
-            _changed_cases(first, second) + _changed_sizes(first, second) + _changed_devices(first, second)
+            _changed_cases(first, second)
+            + _changed_sizes(first, second)
+            + _changed_devices(first, second, self._counterparts)
         )
         self.same_axes = first.request.sweep.keys() == second.request.sweep.keys()
         self.unlike = [each.what for each in self.differences if each.what in _TIMING + _WORK]
@@ -160,6 +170,8 @@ class Compared:
         self.same_timing = bool(pairs_of_points) or not set(self.unlike) & set(_TIMING)
         if pairs_of_points:  # What the points were matched on is equal in them, whatever else each run covers.
             self.unlike = [what for what in self.unlike if what not in self._matched_on()]
+        # Changed code is what a comparison is usually for. Any other change makes it different work.
+        self._obstacles = [what for what in self.unlike if what != "code"]
         self.matches = [self._match(*pair) for pair in pairs_of_points]
 
     def _matched_on(self) -> list[str]:
@@ -167,29 +179,32 @@ class Compared:
             return ["clock", "swept axis", "other axes", "dtype", "named cases"]
         return ["clock", "dtype"] if "dtype" in self.first.request.sweep else ["clock"]
 
-    def _place(self, result: Result, point: Point) -> tuple:
+    def _place(self, result: Result, point: Point, home: int | None) -> tuple:
         """Runs that sweep other axes, such as a grid and one of its rows, meet only where every value agrees."""
         if self.same_axes:
             values = {axis: point.params[axis] for axis in result.request.sweep}
         else:
             values = point.params | {"dtype": result.request.dtype_at(point.params)}
-        return point.line.variant, point.line.backend.family, *sorted(values.items())
+        return point.line.variant, point.line.backend.family, home, *sorted(values.items())
 
     def _shared_points(self) -> list[tuple[Point, Point]]:
-        others = defaultdict(list)
-        for other in self.second.points:
-            others[self._place(self.second, other)].append(other)
-        pairs = []
+        places: dict[tuple, tuple[list[Point], list[Point]]] = defaultdict(lambda: ([], []))
         for point in self.first.points:
-            similar = others[self._place(self.first, point)]
+            places[self._place(self.first, point, self._counterparts.get(point.line.backend.python))][0].append(point)
+        for point in self.second.points:
+            places[self._place(self.second, point, point.line.backend.python)][1].append(point)
+        partners: dict[Point, Point] = {}
+        for ours, theirs in places.values():
+            partners |= {a: b for a in ours for b in theirs if a.line.backend.plain == b.line.backend.plain}
             # Across machines the same framework may have run on another device.
-            stand_ins = sorted(similar, key=lambda each: not each.latency)[:1]
-            pairs += [(point, other) for other in [each for each in similar if each.line == point.line] or stand_ins]
-        return pairs
+            devices = {point.line.backend.plain for point in ours}
+            if stand_ins := [point for point in theirs if point.line.backend.plain not in devices]:
+                partners |= {a: min(stand_ins, key=lambda b: not b.latency) for a in ours if a not in partners}
+        return [(point, partners[point]) for point in self.first.points if point in partners]
 
     def _match(self, point: Point, other: Point) -> Match:
         ratio, allowed = (unpaired_ratio(point.timing, other.timing, each) for each in (0, self.allowance))
-        return Match(point, other, ratio, allowed, None if self.unlike else stats.verdict(allowed, 0))
+        return Match(point, other, ratio, allowed, None if self._obstacles else stats.verdict(allowed, 0))
 
     @property
     def can_overlay(self) -> bool:
@@ -200,7 +215,7 @@ class Compared:
         label, backend = self.first.label(match.first.line), match.second.line.backend
         if match.second.is_approximate and not match.first.is_approximate:
             label += ", approximate in the second run"
-        if match.first.line != match.second.line or self.second.is_software(backend):
+        if self.first.backend_label(match.first.line.backend) != self.second.backend_label(backend):
             return f"{label} → {self.second.backend_label(backend)}"
         return label
 
@@ -211,32 +226,68 @@ class Compared:
                 sentences.append(f"{units.joined(names)} {what}, at {units.counted(len(pairs), 'point')}.")
         return " ".join([*sentences, self._about_times()])
 
-    def _about_times(self) -> str:
+    def why_not_judged(self) -> str:
+        """Empty if any point has a verdict."""
         if not self.same_timing:
             return f"These runs differ in {units.joined(self.unlike)}, so their times are not compared."
         if not self.matches:
-            return "These runs timed no variant at the same size, so they get no ratios."
-        if self.unlike:
-            return f"These runs are not alike: they differ in {units.joined(self.unlike)}. Ratios get no verdict."
+            return "These runs timed no variant at the same size in the same environment, so they get no ratios."
+        if self._obstacles:
+            return f"These runs are not alike: they differ in {units.joined(self._obstacles)}. Ratios get no verdict."
+        return ""
+
+    def _what_differs(self, has_changed: bool) -> str:
+        named = [each.what for each in self.differences]
+        if len(named) > _MOST_NAMED:
+            named[_MOST_NAMED - 1 :] = [f"{len(named) - _MOST_NAMED + 1} more"]
+        if named:
+            return f"The runs differ in {units.joined(named)}."
+        advice = "Nothing that a run records differs, so look to the machine's load, or to data that the code reads."
+        return advice if has_changed else ""
+
+    def _about_times(self) -> str:
+        if why := self.why_not_judged():
+            return why
         verdicts = [match.verdict for match in self.matches]
         counts = [f"{verdict} at {verdicts.count(verdict)}" for verdict in ("faster", "slower") if verdict in verdicts]
-        opening = f"The second run is {units.joined(counts)}" if counts else "No difference shows at any"
-        unsteady = " and the machine was unsteady" if self.unsteady else ""
-        same = ""
-        if self.differences:
-            named = [each.what for each in self.differences]
-            listed = (
-                named
-                if len(named) <= _MOST_NAMED
-                else [*named[: _MOST_NAMED - 1], f"{len(named) - _MOST_NAMED + 1} more"]
-            )
-            same = f" The runs differ in {units.joined(listed)}."
-        elif counts:
-            same = " Nothing that a run records differs, so look to the machine's load, or to data that the code reads."
-        return (
-            f"{opening} of {len(verdicts)} shared points.{same} The samples are not paired{unsteady}, "
-            f"so a change of less than about {units.factor(1 + self.allowance)} stays unresolved."
-        )
+        still_open = [match for match in self.matches if match.verdict == "unresolved"]
+        # How many times as long the slower run may have taken, by the samples alone and with the allowance.
+        seen = [max(match.ratio.high, 1 / match.ratio.low) for match in still_open]
+        hidden = max((max(match.allowed.high, 1 / match.allowed.low) for match in still_open), default=0)
+        scattered = sum(each > method.CLOSE_CALL * (1 + self.allowance) for each in seen)
+        if counts:
+            opening = f"The second run is {units.joined(counts)}"
+        else:
+            opening = f"Could not tell at {scattered}" if scattered else "No difference shows at any"
+        sentences = [f"{opening} of {units.counted(len(verdicts), 'shared point')}.", self._what_differs(bool(counts))]
+        if still_open:
+            unsteady = " and the machine was unsteady" if self.unsteady else ""
+            where = f"at the other {units.counted(len(still_open), 'point')} " if counts else ""
+            change = f"a change of up to {units.factor(hidden)}"
+            sentences.append(f"The samples are not paired{unsteady}, so {where}{change} could be hidden.")
+        if (
+            alone := len(self.first.timed)
+            + len(self.second.timed)
+            - len({p for m in self.matches for p in (m.first, m.second)})
+        ):
+            sentences.append(f"{units.counted(alone, 'point')} had a time in one run only.")
+        return " ".join(filter(None, sentences))
+
+    def _pair_json(self, one: Point, other: Point) -> dict[str, Any]:
+        homes = (self.first, one.line.backend.python), (self.second, other.line.backend.python)
+        return {
+            "variant": one.line.variant,
+            "backends": [one.line.backend, other.line.backend],
+            "environments": [result.environments.get(number) for result, number in homes],
+            "pythons": [environments.interpreter(*home) or None for home in homes],
+            "params": one.params,
+        }
+
+    def _outcome_json(self, one: Point, other: Point) -> dict[str, Any]:
+        return self._pair_json(one, other) | {
+            "outcomes": [one.outcome, other.outcome],
+            "reason": other.reason or one.reason,
+        }
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -245,13 +296,11 @@ class Compared:
             "finding": self.finding(),
             "differences": [difference._asdict() for difference in self.differences],
             "allowance": self.allowance,
-            "stopped_working": [_outcome_json(*pair) for pair in self.stopped_working],
-            "started_working": [_outcome_json(*pair) for pair in self.started_working],
+            "stopped_working": [self._outcome_json(*pair) for pair in self.stopped_working],
+            "started_working": [self._outcome_json(*pair) for pair in self.started_working],
             "points": [
                 {
-                    "variant": match.first.line.variant,
-                    "backends": [match.first.line.backend, match.second.line.backend],
-                    "params": match.first.params,
+                    **self._pair_json(match.first, match.second),
                     "medians_s": [match.first.timing.value, match.second.timing.value],
                     "ratio": match.ratio.value,
                     "ratio_ci": [match.ratio.low, match.ratio.high],

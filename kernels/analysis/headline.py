@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from ..request import Line
-from . import account, places, versions
+from . import account, environments, places, versions
 from .account import Doubt, Group, Namer
 from .result import Result
 
@@ -69,5 +69,6 @@ def _candidates(result: Result) -> Iterator[list[str]]:
 
 
 def headline(result: Result) -> str:
-    texts = (" ".join(" ".join(parts).split()) for parts in _candidates(result))
+    opening = [each.told() for each in sorted(environments.alike(result), key=lambda each: not each.one_copy_of)[:1]]
+    texts = (" ".join(" ".join([*opening, *parts]).split()) for parts in _candidates(result))
     return next(text for text in texts if len(text) <= MOST_CHARACTERS)

@@ -39,6 +39,11 @@ class Point:
         return self.outcome == "approximate"
 
     @property
+    def was_only_checked(self) -> bool:
+        """It ran on a backend that gives no times, such as Triton's interpreter."""
+        return self.outcome == "unsupported" and self.measured.facts.check != "unchecked"
+
+    @property
     def check(self) -> str:
         """A result with a part that could not be compared has not passed."""
         facts = self.measured.facts

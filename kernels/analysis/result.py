@@ -20,6 +20,8 @@ from ..records import (
     Modules,
     MoreSamples,
     NoCeilings,
+    Package,
+    Packages,
     Record,
     Run,
 )
@@ -103,6 +105,10 @@ class Result:
         self.modules = {
             name: digest for each in records if isinstance(each, Modules) for name, digest in each.hashes.items()
         }
+        self.packages: dict[int, dict[str, Package]] = defaultdict(dict)
+        """What the code imported in each environment that the user named."""
+        for each in (record for record in records if isinstance(record, Packages)):
+            self.packages[each.environment] |= each.packages
         choice = baseline or run.notes.baseline or self.request.baseline
         self.baseline = (
             pick_line(self.lines, choice)

@@ -104,7 +104,7 @@ def race(functions: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None
         result = racing.race(request, pool, on_progress, options.get("label", ""))
     if result.run.state.status == "stopped":
         raise KeyboardInterrupt(f"Stopped. kernelrace.load({result.header.run!r}) has what was measured.")
-    if failures := gate.failures(result):
+    if failures := gate.of_a_run(result).failures:
         raise AssertionError("\n".join([*failures, f"The run is {result.header.run}."]))
     if result.run.state.status == "failed":
         raise RuntimeError(result.run.state.message)

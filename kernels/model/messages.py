@@ -13,6 +13,8 @@ Outcome = Literal[
 TIMED = ("ok", "approximate")
 PASS = "pass"
 PASSES = ("forward", "backward", "both")
+LENT_PATH = "KERNELRACE_LENT_PATH"
+"""Set for a worker in an environment that the user named. It holds what PYTHONPATH held, and boot.py reads it too."""
 TURN_FILE = "turn"
 """In a case's folder. It says which turn is running, so that a crash or a hang is put down to the right variant."""
 Facts = dict[str, Any]
@@ -272,6 +274,10 @@ class Profile(Message[dict[str, Any]]):
     """Gives the fields of records.Profile."""
 
     variant: str
+
+
+class ListPackages(Message[dict[str, dict[str, Any]]]):
+    """Gives the fields of a records.Package for each that it has imported."""
 
 
 class Unload(Message[None]):

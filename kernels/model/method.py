@@ -56,3 +56,5 @@ DROP_AT_TIMES_THE_LEADER = 3
 
 MOST_RETRIALS = 10
 """A suspect that is still open gets this many trials in fresh workers. Most need one or two."""
+CLOSE_CALL, CLOSE_CALL_AT_WORST = 1.25, 2
+"""An open verdict fails nothing if its ratio, and its interval's upper end, are within these factors of the limit."""

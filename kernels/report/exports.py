@@ -68,7 +68,7 @@ def to_markdown(result: Result) -> str:
         *map(text.markdown, tables.approximations(result)),
         text.markdown(finding(result)),
         markdown_table(tables.means(result)),
-        markdown_table(tables.not_run(result)),
+        markdown_table(tables.untimed(result)),
         *map(text.markdown, [result.run.notes.note, f"{result.what_ran()} · {result.how_it_ran()}"]),
         *map(text.markdown, tables.details(result)),
         "\n".join(f"- {text.markdown(': '.join(row.values()))}" for row in tables.provenance(result)),

@@ -91,9 +91,12 @@ def summary(result: Result) -> dict[str, Any]:
             facts.model_dump(exclude={"kind"}) | {"name": name.plain} for name, facts in result.backends.items()
         ],
         "environments": list(result.environments.values()),
-        "gate": {"failures": gate.failures(result), "unconfirmed": gate.unconfirmed(result)}
-        if request.fail_if
-        else None,
+        "packages": [
+            {"environment": label, "name": name, **package.model_dump(exclude={"place"})}
+            for number, label in result.environments.items()
+            for name, package in result.packages[number].items()
+        ],
+        "gate": gate.of_a_run(result).as_json() if request.fail_if else None,
         "warnings": list(map(_caution_json, warnings(result))),
         "minor_warnings": list(map(_caution_json, asides(result))),
         "notes": tables.remarks(result),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ..analysis import faults
+from ..analysis import environments, faults
 from ..analysis.cautions import asides
 from ..analysis.compare import Compared
 from ..analysis.means import mean_speed_ups
@@ -19,6 +19,7 @@ Row = dict[str, str]
 # A ratio that is this far from that of the medians looks like a mistake, and needs a word.
 _UNLIKE_MEDIANS = 1.1
 _FEW_FAULTS = 4
+_MOST_PACKAGES = 10
 
 
 def _as_text(cells: Cells, columns: dict[str, Shown]) -> Row:
@@ -72,10 +73,12 @@ def _at(result: Result, cases: list[int]) -> str:
     return "every size" if len(cases) == len(result.cases) else where(result, cases).partition(" ")[2]
 
 
-def not_run(result: Result) -> list[Row]:
+def untimed(result: Result) -> list[Row]:
     groups = defaultdict(list)
     for point in (point for point in result.points if not point.latency):
-        groups[point.line, point.outcome, point.reason or ""].append(point.case)
+        groups[point.line, "checked only" if point.was_only_checked else point.outcome, point.reason or ""].append(
+            point.case
+        )
     return [
         {
             "Variant": line.variant,
@@ -146,10 +149,8 @@ def remarks(result: Result) -> list[str]:
         said.append(f"The export withheld the value of {units.joined(withheld)}, which could be private.")
     if result.base_environment:
         said.append(f"Each ratio is to the same line in {result.baseline_name()}.")
-    if len(result.environments) > 1 and (
-        beside := [name for name in result.modules if not name.startswith(("/", "~", "…")) and ":" not in name]
-    ):
-        said.append(f"Every environment imports the same {units.joined(beside[:3])}, from the comparison's folder.")
+    if shared := environments.shared_packages(result):
+        said.append(f"Every environment imports the same copy of {units.joined(shared[:3])}.")
     said += [
         f"{result.name(point.line)} ran in a worker of its own." for point in result.timed if point.measured.own_worker
     ]
@@ -252,6 +253,9 @@ def provenance(result: Result) -> list[Row]:
                 *(f"{package} {version}" for package, version in backend.versions.items()),
             ]
             facts[result.backend_label(name)] = ", ".join(part for part in [backend.device, *settings] if part)
+    for number, label in result.environments.items():
+        own = [f"{name} from {each.origin}" for name, each in result.packages[number].items() if each.is_users]
+        facts[f"Imported in {label}"] = ", ".join(own[:_MOST_PACKAGES])
     return [{"Fact": name, "Value": value} for name, value in facts.items() if value]
 
 

@@ -48,6 +48,11 @@ def show_table(rows: list[tables.Row]) -> None:
         _console().print(table)
 
 
+def show_unconfirmed(answer: gate.Answer) -> None:
+    for doubt in answer.unconfirmed:
+        say(f"Not confirmed, so it fails nothing: {doubt}", "yellow")
+
+
 def show_result(result: Result) -> None:
     say(f"{result.title}: {result.what_ran()}")
     say(result.how_it_ran(), "dim")
@@ -58,7 +63,7 @@ def show_result(result: Result) -> None:
     for told in tables.approximations(result):
         say(told)
     show_table(tables.means(result))
-    show_table(tables.not_run(result))
+    show_table(tables.untimed(result))
     for case in sorted({point.case for point in result.timed if point.profile}):
         say(f"Why, at {result.grid.name(case)}: {why(result, case)}")
         show_table(tables.explanations(result, case))
@@ -69,8 +74,7 @@ def show_result(result: Result) -> None:
         say(f"Warning: {caution.message} {caution.remedy}", "yellow")
     say(finding(result))
     say(headline(result), "bold")
-    for doubt in gate.unconfirmed(result):
-        say(f"Not confirmed, so it fails nothing: {doubt}", "yellow")
+    show_unconfirmed(gate.of_a_run(result))
     say(f"Run {result.header.run}: {result.run.state.status}. {result.run.state.message}".strip(), "dim")
 
 

@@ -8,7 +8,7 @@ from ..analysis.stopping import Question
 from ..model import method
 from ..model.messages import Outcome
 from ..model.units import Params
-from ..records import Conditions, Measured, MoreSamples, Record
+from ..records import Conditions, Measured, MoreSamples, Packages, Record
 from ..request import Line, Request
 from .processes.remote import Failed
 from .sampling import Sampler, Series
@@ -24,6 +24,8 @@ class Entry:
     failure: Failed | None = None
     later_failure: Failed | None = None
     """What the check after sampling found. It counts only if the reference's own answer stayed the same."""
+    is_only_checked: bool = False
+    """Its backend gives no times. `failure` says so."""
     check_seconds: float = 0.0
     stored: tuple[Outcome, int] | None = None
     """The outcome and the number of samples that the run's folder has."""
@@ -73,6 +75,7 @@ class Case:
         """Its later visits come after those of other cases."""
         self.modules: dict[str, str] = {}
         """The user's own that its code imported, each with its hash."""
+        self.packages: list[Packages] = []
         self.conditions: Conditions | None = None
         self.opening: list[Record] = []
         """To be stored with its first points."""
@@ -114,6 +117,7 @@ class Case:
         point = entry.point
         if failure := entry.failure:
             kept = point.model_dump(include={"line", "case", "ran_with", "own_worker"})
+            kept |= {"facts": point.facts} if entry.is_only_checked else {}
             return Measured(**kept, outcome=failure.outcome, reason=failure.reason, error=failure.error)
         facts = point.facts.model_copy()
         if self.reference and line != self.reference:  # It speaks of the check, so every checked point carries it.

@@ -19,6 +19,7 @@ from ..model import messages
 from ..model.messages import TURN_FILE, Answer, Batch, Job, Message, Turn, WorkerSetup
 from ..model.units import Params
 from ..model.variables import shown_settings
+from ..records import Packages
 from ..request import Line, Request
 from ..subjects import subject_of
 from ..worker.timing.heap import PAGE, STEP
@@ -229,6 +230,10 @@ class Crew:
         held = self.load(reference)
         held.built.discard(reference.variant)
         self.ask(reference, messages.Study(trial), timeout)
+
+    def packages(self, line: Line) -> Packages:
+        found = self.ask(line, messages.ListPackages())
+        return Packages.model_validate({"environment": line.backend.python, "packages": found})
 
     def free_references(self, backend: str) -> None:
         for setup, held in self._held.items():

@@ -30,7 +30,7 @@ class Journal:
         has_spare_cores = (os.cpu_count() or 1) >= (self.header.request.threads or 1) + 2
         self._waits_left = _FRUITLESS_WAITS if watched and not has_spare_cores else 0
         self._is_drawn = True
-        self._modules: dict[str, str] = {}
+        self._about_the_code: list[Record] = []
 
     def name(self, params: Params) -> str:
         return ", ".join(self.grid.setting(axis, params[axis]) for axis in self.grid.axes) or self.header.title
@@ -56,6 +56,13 @@ class Journal:
         for line, entry in case.entries.items():
             self.log(f"{line.variant} on {line.backend} at {self.name(case.params)}", entry.failure)
 
+    def _news_of_the_code(self, case: Case) -> list[Record]:
+        """Most cases import the same, which is stored once."""
+        found: list[Record] = [*([Modules(hashes=case.modules)] if case.modules else []), *case.packages]
+        news = [record for record in found if record not in self._about_the_code]
+        self._about_the_code += news
+        return news
+
     def follow(self, stays: Iterable[Case], count: int = 1) -> None:
         """Stores what each stay adds to its case. `count` is the number of cases."""
         waiting: list[Record] = []
@@ -63,10 +70,7 @@ class Journal:
         try:
             for case in stays:
                 self.log_failures(case)
-                if not case.modules.items() <= self._modules.items():
-                    self._modules |= case.modules
-                    waiting.append(Modules(hashes=self._modules))
-                waiting += case.new_records()
+                waiting += [*self._news_of_the_code(case), *case.new_records()]
                 shares_done[case.number] = min(case.stays / method.VISITS, 0.9) if case.due else 1
                 if count > 1:
                     self.progress = max(self.progress, sum(shares_done.values()) / count)

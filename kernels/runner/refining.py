@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..analysis import gate
+from ..analysis import suspects
 from ..analysis.crossovers import cases_within, values_to_try
 from ..analysis.result import Result
 from ..analysis.standing import open_at, open_lines
@@ -74,10 +74,10 @@ def add_samples(scheduler: Scheduler, journal: Journal) -> None:
 
 def retry_suspects(scheduler: Scheduler, journal: Journal) -> None:
     """Each time in fresh workers, since a process can be slow by the luck of its memory's layout."""
-    while suspects := gate.to_retry(result := Result(journal.folder.read())):
+    while points := suspects.to_retry(result := Result(journal.folder.read())):
         scheduler.pool.dismiss(*scheduler.pool.workers)
         wanted: dict[int, set[Line | None]] = defaultdict(set)
-        for point in suspects:
+        for point in points:
             wanted[point.case] |= {point.line, result.base_of(point.line)}
             first = 1 + max(sample.block for other in result.ranked(point.case) for sample in other.measured.samples)
             journal.folder.append(Retrial(line=point.line, case=point.measured.case, first_block=first))

@@ -86,7 +86,7 @@ class Scheduler:
         return final_of(search)
 
     def _stay(self, case: Case, is_first: bool, has_company: bool) -> None:
-        visited = case.due
+        visited, lists_packages = case.due, not case.is_checked
         with self.crew.at(case):
             # An experiment is the same whenever it is loaded. A user's inputs need not be.
             is_new = not case.stays or self.subject.own_code
@@ -107,6 +107,8 @@ class Scheduler:
             case.conditions = watch.conditions(case.number)
             if is_new:
                 self.checking.review(case, visited)
+            if lists_packages:
+                self._list_packages(case)
             if self.subject.own_code and not case.stays:
                 self._time_on_fresh_memory(case)
         case.due = [entry.line for entry in case.standing(case.due)]
@@ -127,6 +129,7 @@ class Scheduler:
                 found = "is right" if entry.point.facts.check in ("passed", "properties") else "was not compared"
                 found = "is approximate" if entry.outcome == "approximate" else found
                 entry.failure = Failed("unsupported", f"It ran, and its result {found}. {reason}")
+                entry.is_only_checked = True
         clock, standing = self._clock(case), case.standing(case.due)
         for entry in standing:
             entry.point.clock, entry.series.worker = entry.point.clock or clock, self.crew.setup(entry.line)
@@ -155,6 +158,13 @@ class Scheduler:
         # Someone waits for a watched run's first points, so that case may cost more to come back to.
         share = method.VISITS - 1 if self.watched and is_first else method.RESUMING_SHARE
         return not case.is_hurried and (method.VISITS - 1) * seconds < share * case.request.budget * len(standing)
+
+    def _list_packages(self, case: Case) -> None:
+        """In each environment that the user named. A line that cannot say what it ran gets no time."""
+        by_worker = {self.crew.setup(each.line): each for each in case.standing(case.lines) if each.line.backend.python}
+        for entry in (each for each in by_worker.values() if self.crew.holds(each.line)):
+            with self.crew.attempt(entry):
+                case.packages.append(self.crew.packages(entry.line))
 
     def _time_on_fresh_memory(self, case: Case) -> None:
         def could_be_slower(entry: Entry, faults: float) -> bool:

@@ -47,13 +47,17 @@ def _clock(run: Run, point: Measured) -> Clock:
 
 
 def filled_in(run: Run, stored_in: int) -> Run:
-    """Before format 3 a point did not name its clock, and its peak memory could be in its profile alone."""
+    """Before format 3 a point did not name its clock, and its peak memory could be in its profile alone. One that was
+    checked and not timed said so only in words."""
     if stored_in < 3:
         profiles = {(each.line, each.case): each.profile for each in run.records if isinstance(each, Explained)}
         for point in (each for each in run.records if isinstance(each, Measured) and each.outcome in TIMED):
             point.clock = point.clock or _clock(run, point)
             if point.peak_bytes is None and (profile := profiles.get((point.line, point.case))):
                 point.peak_bytes = profile.peak_bytes
+        for point in (each for each in run.records if isinstance(each, Measured) and each.outcome == "unsupported"):
+            if (point.reason or "").startswith("It ran, and its result is right."):
+                point.facts.check = "passed"
     return run
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from ..model import units, variables
 from ..records import Run
 
-_MESSAGES = ("reason", "message", "failure", "note", "notes", "ran_with")
+_MESSAGES = ("reason", "message", "failure", "note", "notes", "ran_with", "origin")
 _INTERPRETERS = ("python", "given", "path")
 _ABSOLUTE_FOLDERS = re.compile(
     r"""(?<![\w.~:/…)\]])(?:(?:/[^/\s'"]+)+/|[A-Za-z]:[\\/]+(?:[^\\/\n'"]+[\\/]+)*)(?=[^\s/])"""

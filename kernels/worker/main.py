@@ -26,7 +26,7 @@ from .timing.ceilings import measure_ceilings
 from .timing.clocks import empty_call_seconds
 from .timing.device_checks import check_device, copy_against_peers
 from .timing.faults import fault_seconds
-from .watching import compiling, own_modules
+from .watching import compiling, own_modules, packages
 from .watching.process_state import ProcessWatch
 from .workloads.workload import WrongResult
 
@@ -43,6 +43,8 @@ class Server:
         self._bench: Bench | None = None
         self._scratch: Path | None = None
         self._watch: ProcessWatch | None = None
+        self._modules_before: set[str] = set()
+        """Those imported before any code of the user's ran."""
         self._told_at = 0.0
 
     def _answer(self, message: Message) -> object:
@@ -58,6 +60,8 @@ class Server:
             case messages.ReportChanges():
                 assert self._watch
                 return self._watch.report()
+            case messages.ListPackages():
+                return packages.imported(before=self._modules_before or sys.modules)
             case messages.Unload():
                 self._unload()
             case messages.MeasureCeilings(dtypes):
@@ -141,6 +145,7 @@ class Server:
         self._unload()
         self._scratch = Path(job.scratch)
         if job.folder:
+            self._modules_before = self._modules_before or set(sys.modules)
             own_modules.start_from(job.folder)
             self._watch = self._watch or ProcessWatch(str(self._scratch.parent))
         with self._watch.accepting() if self._watch else contextlib.nullcontext():

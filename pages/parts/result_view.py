@@ -131,8 +131,8 @@ def show(seen: Seen, stale: bool = False) -> None:
                 st.markdown(widgets.prose(growth))
             _next_steps(seen)
     widgets.warnings([f"{each.message} {each.remedy}" for each in warnings(result)])
-    if rows := tables.not_run(result):
-        st.markdown("**Did not run**")
+    if rows := tables.untimed(result):
+        st.markdown("**Without a time**")
         widgets.table(rows)
     if result.points:
         with st.expander("The full finding, and notes"):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ... import frameworks
 from ...backend import Backend
+from ...model.messages import LENT_PATH
 from ...request import Python, Request
 from ...subjects import subject_of
 from ...subjects.interface import Written
@@ -18,7 +19,8 @@ _ASKING_SECONDS = 60
 _LEAST_PYTHON, _LEAST_NUMPY = (3, 11), (1, 26)
 # Any Python can run the first lines, so that an old one is told from what is no Python.
 _QUESTION = """
-import json, sys
+import json, os, sys
+sys.path += [each for each in os.environ[sys.argv.pop(1)].split(os.pathsep) if each]
 found = {"versions": {"python": "%d.%d.%d" % sys.version_info[:3]}, "modules": []}
 if sys.version_info >= (3, 11):
     import importlib.metadata, importlib.util
@@ -37,6 +39,13 @@ def locate(given: str, folder: str = "") -> Python:
         path = next(filter(os.path.exists, inside), path)
     command = None if os.path.isfile(path) or os.path.dirname(given) else shutil.which(given)
     return Python(given=given, path=os.path.abspath(command) if command else str(path))
+
+
+def variables() -> dict[str, str]:
+    """For a process in another environment, whose own packages PYTHONPATH must not hide."""
+    others = dict(os.environ)
+    entries = path.split(os.pathsep) if (path := others.pop("PYTHONPATH", "")) else []
+    return others | {LENT_PATH: os.pathsep.join(map(os.path.abspath, entries))}
 
 
 def _own_pythons(request: Request) -> list[str]:
@@ -87,8 +96,10 @@ def inspect(python: Python) -> Environment:
     given, modules = python.given, [framework.module for framework in frameworks.registry().values()]
     try:
         with tempfile.TemporaryDirectory() as empty:  # -c would find modules in the working folder.
-            command = [python.path, "-c", _QUESTION, *modules]
-            done = subprocess.run(command, cwd=empty, input=b"", capture_output=True, timeout=_ASKING_SECONDS)
+            command = [python.path, "-c", _QUESTION, LENT_PATH, *modules]
+            done = subprocess.run(
+                command, cwd=empty, env=variables(), input=b"", capture_output=True, timeout=_ASKING_SECONDS
+            )
         found = json.loads(done.stdout.splitlines()[-1])
         return Environment(python, _problem(given, **found), **found)
     except FileNotFoundError:

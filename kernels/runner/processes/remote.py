@@ -27,6 +27,7 @@ from ...model import messages, units
 from ...model.errors import Refused
 from ...model.messages import Answer, Done, Failure, Message, Reply, StillWorking, WorkerSetup
 from ...records import BackendFacts, Outcome
+from ..planning import environments
 from .reaper import MARK, kill_family
 from .spawn import spawn
 
@@ -64,7 +65,8 @@ def scratch_refusal(cause: object) -> Refused:
 
 
 def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
-    variables: dict[str, str | None] = {**os.environ, **dict.fromkeys(_REMOVED_VARIABLES)}
+    inherited = environments.variables() if backend.python else os.environ
+    variables: dict[str, str | None] = {**inherited, **dict.fromkeys(_REMOVED_VARIABLES)}
     for framework in frameworks.registry().values():
         variables |= {**framework.environment, **dict.fromkeys(framework.thread_variables, str(setup.threads))}
     variables |= dict.fromkeys(resources.THREAD_VARIABLES, str(setup.threads))

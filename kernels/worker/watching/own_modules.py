@@ -1,4 +1,8 @@
-"""Lets a user's code import the modules beside it, and keeps a record of those that it does."""
+"""Lets a user's code import the modules beside it, and keeps a record of those that it does.
+
+In an environment that the user named, what is installed there comes first. Otherwise every environment would time
+the one copy that lies in a checkout.
+"""
 
 import functools
 import hashlib
@@ -12,6 +16,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from ... import frameworks
+from ...model.messages import LENT_PATH
 
 _OURS = Path(__file__).parents[2]
 _INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages(), str(_OURS))
@@ -21,6 +26,10 @@ _PLAIN = (bool, int, float, str, type(None))
 hashes: dict[str, str] = {}
 """By file."""
 _as_imported: dict[str, dict[str, object]] = {}
+lent: set[str] = set()
+"""The packages that a named environment lacks, and that were looked for outside it."""
+_is_named_environment = LENT_PATH in os.environ
+_lent_path = list(filter(None, os.environ.get(LENT_PATH, "").split(os.pathsep)))
 
 
 class _Loader(SourceFileLoader):
@@ -41,12 +50,22 @@ class _Finder:
     def __init__(self, folder: str) -> None:
         self._folder = folder
 
+    def _in_the_environment(self, name: str) -> ModuleSpec | None:
+        """An editable install may have a finder of its own."""
+        own_path = [entry for entry in sys.path if entry not in _lent_path]
+        for finder in (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")):
+            if (spec := finder.find_spec(name, own_path if finder is PathFinder else None)) and spec.origin:
+                return spec
+        lent.add(name)
+        return None
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name.partition(".")[0] in sys.stdlib_module_names:
             return None
-        spec = PathFinder.find_spec(name, path)
+        own = self._in_the_environment(name) if path is None and _is_named_environment else None
+        spec = own or PathFinder.find_spec(name, path)
         is_ours = name in (_OURS.name, "pages") and Path(self._folder) == _OURS.parent
-        if path is None and not is_ours:
+        if path is None and not is_ours and not own:
             beside = PathFinder.find_spec(name, [self._folder])
             if beside and (beside.origin or not spec):  # A mere folder gives way to a real package.
                 spec = beside
@@ -54,9 +73,9 @@ class _Finder:
                     spec.submodule_search_locations = None if beside.origin else [os.path.join(self._folder, name)]
                     return spec
         if not (spec and spec.origin and type(spec.loader) is SourceFileLoader):
-            return None
+            return own
         if is_installed(spec.origin) and Path(spec.origin).parent != Path(self._folder):
-            return None
+            return own
         if len(hashes) < _MOST_RECORDED:
             spec.loader = _Loader(name, spec.origin)
         return spec
@@ -67,6 +86,13 @@ def start_from(folder: str) -> None:
     os.chdir(folder)
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder(os.getcwd()))
+
+
+def lend(entries: Sequence[str]) -> None:
+    """Adds folders to the import path, after all that it has."""
+    added = [entry for entry in entries if entry not in sys.path]
+    sys.path += added
+    _lent_path.extend(added)
 
 
 def is_installed(file: str) -> bool:

@@ -16,6 +16,7 @@ from ...framework import Adapter
 from ...model.messages import Facts, Job
 from ..values import trees
 from ..values.answers import library_of
+from ..watching import own_modules
 from .comparison import ComparisonWorkload
 from .snippets import Snippet, Wait
 from .workload import CannotRun
@@ -89,7 +90,7 @@ class FunctionsWorkload(ComparisonWorkload):
                 f"A function can be sent only to Python {wanted}, like the caller's. Use a comparison file."
             )
         # The folder itself holds cloudpickle, for an environment that lacks it.
-        sys.path += [entry for entry in [*self._about["path"], str(self._folder)] if entry not in sys.path]
+        own_modules.lend([*self._about["path"], str(self._folder)])
         super().__init__(adapter, job)
 
     def _received(self, name: str) -> Any:
