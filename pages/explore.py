@@ -7,7 +7,7 @@ from kernels.model import units
 from kernels.model.errors import Refused
 from kernels.request import Request
 from kernels.runner.planning import cost, header, plan
-from pages.parts import experiment_controls, fields, frame, picker, result_details, result_view, runs, widgets
+from pages.parts import experiment_controls, fields, frame, picker, pythons, result_details, result_view, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.experiment_controls import ExperimentSettings
 from pages.parts.tab import Tab
@@ -28,6 +28,7 @@ class Explore:
     def open_link(self, tab: Tab, link: links.Query) -> None:
         self.shown.open(link)
         request, notices = links.from_query(link)
+        request = request.changed(pythons=pythons.of_a_run(tab, self.shown.run))
         self.settings = ExperimentSettings(request)
         if "card" in link:
             tab.card = request.card
@@ -120,6 +121,8 @@ def render(tab: Tab) -> None:
         frame.show_notices()
         if refusal:
             frame.show_refusal(refusal)
+        elif request:
+            pythons.warn(request)
         page.shown.follow_unseen()
     if folder:
         seen = Seen(folder, page.shown.view)

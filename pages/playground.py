@@ -216,6 +216,8 @@ def render(tab: Tab) -> None:
         frame.show_notices()
         if refusal and is_urgent:
             frame.show_refusal(refusal)
+        elif request:
+            pythons.warn(request)
         page.shown.follow_unseen()
     _form(page, request, seen)
     with st.container():

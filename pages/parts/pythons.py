@@ -6,11 +6,13 @@ import sys
 
 import streamlit as st
 
+from kernels.backend import Backend
 from kernels.model.errors import Refused
 from kernels.report import text
-from kernels.request import MAX_PYTHONS, Python
+from kernels.request import MAX_PYTHONS, Python, Request
 from kernels.runner.planning import environments
 from kernels.storage import environments as stored
+from kernels.storage import store
 from pages.parts import fields, frame, runs, widgets
 from pages.parts.controls import Settings
 from pages.parts.tab import Tab
@@ -55,6 +57,30 @@ def manage(tab: Tab) -> None:
         fields.line("Interpreter", "interpreter", adding.typed, functools.partial(setattr, adding, "typed"), **look)
         fields.button("Add", adding.add, icon=":material/add:")
     frame.show_notices()
+
+
+@st.cache_data(ttl=60, show_spinner=False)
+def _obstacles(path: str, backends: tuple[str, ...]) -> list[str]:
+    found = environments.inspect(Python(given=path.removesuffix("/bin/python"), path=path))
+    return list(dict.fromkeys(filter(None, (found.obstacle(Backend(name)) for name in backends))))
+
+
+def warn(request: Request) -> None:
+    """Before Run: what the chosen environments lack."""
+    if not runs.why_code_is_off():
+        backends = tuple(map(str, request.backends))
+        widgets.warnings([told for python in request.pythons for told in _obstacles(python.path, backends)])
+
+
+def of_a_run(tab: Tab, run_id: str) -> list[Python]:
+    """A link names no interpreter. Those of its run come back if the user has added them on this machine."""
+    with contextlib.suppress(Refused):
+        if (folder := store.find(run_id)) and (raced := folder.header().request.pythons):
+            known = [sys.executable, *stored.listed()]
+            if not (folder.notes().imported or runs.why_code_is_off()) and all(each.path in known for each in raced):
+                return raced
+            tab.notify("This run raced Python environments that are not added here, so Run would use only this one.")
+    return []
 
 
 def choose(settings: Settings, key: str) -> None:
