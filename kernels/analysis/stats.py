@@ -80,7 +80,8 @@ def estimate(blocks: Blocks, risk: float = RISK) -> Estimate | None:
     independent = _independent_count(blocks, middle)
     if trimmed(len(ordered), risk) is None:
         return None
-    cut = (trimmed(independent, risk) or 0) * len(ordered) // independent
+    # The same quantile as that cut would give among the independent ones.
+    cut = ((trimmed(independent, risk) or 0) + 1) * (len(ordered) + 1) // (independent + 1) - 1
     return Estimate(*map(math.exp, (middle, ordered[cut], ordered[-1 - cut])))
 
 
