@@ -10,12 +10,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.common import CONDITIONS, load, race, report, scratch_store
-from kernels.analysis import suspects
+from kernels.analysis import gate, suspects
 from kernels.model.comparison import Comparison, Snippet
 from kernels.request import Request
 from kernels.runner.planning import environments
 
-TRIALS = 30
+TRIALS = 20
 SIZES = [2**power for power in range(8, 18)]
 # The library under test: ten passes over its input, and eleven at the size that a file beside it names.
 LIBRARY = """
@@ -57,7 +57,8 @@ def gate_fails_at(old: Environment, new: Environment) -> list[int]:
     comparison = Comparison(inputs="x = rng.random(n)", axes={"n": [*SIZES]}, variants=[variant])
     result = race(Request(comparison=comparison, pythons=[old.python, new.python], fail_if=["slower"]))
     assert len(result.timed) == 2 * len(SIZES), result.run.state.message
-    return [SIZES[point.case] for point, _ in suspects.with_status(result, "slower")]
+    untested = [0] if gate.of_a_run(result).untested else []  # That fails a run too, and finds nothing.
+    return untested + [SIZES[point.case] for point, _ in suspects.with_status(result, "slower")]
 
 
 def timer_fails_at(old: Environment, new: Environment) -> list[int]:

@@ -309,7 +309,7 @@ def test_an_approximation_is_marked_everywhere_and_never_wins():
     row = list(csv.DictReader(io.StringIO(export(result.run, "csv").decode())))[1]
     assert (row["outcome"], row["median_s"]) == ("approximate", "1.0")
     assert all(b"rough is approximate, so it cannot win" in export(result.run, name) for name in ("markdown", "html"))
-    assert gate.failures(result) == ["rough at n = 1 is approximate. It is a little off."]
+    assert gate.of_a_run(result).holding == ["rough at n = 1 is approximate. It is a little off."]
     assert archive.import_run(export(result.run, "json"))[0].read().records == result.run.records
 
 
@@ -319,4 +319,4 @@ def test_approximations_alone_give_no_winner_and_one_that_was_exact_is_a_change(
     assert headline(with_approximations(times, "b")) == "Only a is exact, in 1 s. b is approximate."
     compared = Compared(made_up(times), with_approximations(times, "b"))
     assert [after.outcome for _, after in compared.stopped_working] == ["approximate"]
-    assert len(gate.failures_between(compared, ["wrong"])) == 1
+    assert len(gate.between(compared, ["wrong"]).failures) == 1

@@ -83,4 +83,4 @@ def test_the_allowance_is_kept_apart_from_the_interval():
 def test_a_large_gap_that_stays_open_is_not_called_no_difference():
     told = Compared(run_of(1), run_of([18] * 7 + [0.5])).finding()
     assert told.startswith("Could not tell at 1 of 1 shared point.")
-    assert "up to 745× could be hidden" in told
+    assert "up to 21× could be hidden" in told

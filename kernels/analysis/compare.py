@@ -5,11 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..model import method, units
+from ..model import units
 from . import environments, stats
 from .cautions import cautions
 from .point import Point
 from .result import Result
+from .suspects import is_close_call
 
 # What one run cannot see: the same code on freshly placed buffers in a new process moves by about this much.
 BETWEEN_RUNS = 0.15
@@ -127,9 +128,14 @@ def _changed_devices(first: Result, second: Result, counterparts: dict[int, int]
 
 
 def unpaired_ratio(first: stats.Estimate, second: stats.Estimate, allowance: float = 0) -> stats.Estimate:
-    width = math.exp(math.hypot(math.log1p(first.spread), math.log1p(second.spread)) + math.log1p(allowance))
+    """Each end takes the sides of the two intervals that push it outward. A hiccup widens only the slow side."""
+
+    def width(one: float, other: float) -> float:
+        return math.exp(math.hypot(math.log(one), math.log(other))) * (1 + allowance)
+
     value = second.value / first.value
-    return stats.Estimate(value, value / width, value * width)
+    low = value / width(first.high / first.value, second.value / second.low)
+    return stats.Estimate(value, low, value * width(first.value / first.low, second.high / second.value))
 
 
 def _was_lost(before: Point, after: Point) -> bool:
@@ -226,6 +232,10 @@ class Compared:
                 sentences.append(f"{units.joined(names)} {what}, at {units.counted(len(pairs), 'point')}.")
         return " ".join([*sentences, self._about_times()])
 
+    def is_scattered(self, ratio: stats.Estimate) -> bool:
+        """For one without a verdict: it reads beyond the allowance, and may be far beyond."""
+        return ratio.value > 1 + self.allowance and not is_close_call(ratio, self.allowance)
+
     def why_not_judged(self) -> str:
         """Empty if any point has a verdict."""
         if not self.same_timing:
@@ -251,10 +261,8 @@ class Compared:
         verdicts = [match.verdict for match in self.matches]
         counts = [f"{verdict} at {verdicts.count(verdict)}" for verdict in ("faster", "slower") if verdict in verdicts]
         still_open = [match for match in self.matches if match.verdict == "unresolved"]
-        # How many times as long the slower run may have taken, by the samples alone and with the allowance.
-        seen = [max(match.ratio.high, 1 / match.ratio.low) for match in still_open]
         hidden = max((max(match.allowed.high, 1 / match.allowed.low) for match in still_open), default=0)
-        scattered = sum(each > method.CLOSE_CALL * (1 + self.allowance) for each in seen)
+        scattered = sum(self.is_scattered(ratio) for m in still_open for ratio in (m.ratio, m.ratio.inverse()))
         if counts:
             opening = f"The second run is {units.joined(counts)}"
         else:

@@ -189,7 +189,7 @@ def between(compared: Compared, conditions: Sequence[Failure]) -> Answer:
         told = _takes(second, match.second, match.allowed, "in the first run")
         if match.verdict == "slower":
             slower.append(told)
-        elif match.verdict == "unresolved" and not suspects.is_close_call(match.ratio, compared.allowance):
+        elif match.verdict == "unresolved" and compared.is_scattered(match.ratio):
             scattered.append(f"{told} Its times are too scattered. Race both versions in one run.")
         elif match.verdict == "unresolved" and match.ratio.low > 1 + first.request.margin:
             close.append(told)

@@ -127,6 +127,7 @@ def test_an_approximation_is_marked_and_its_own_tolerance_and_compare_are_run_an
     expect(page.get_by_text(re.compile("v1 is approximate, so it cannot win.*tolerance = "))).to_be_visible()
     until_idle(page)
     page.get_by_text("Your comparison").click(delay=100)
+    assert code_of(page, "Timed code", nth=1) == "a * -2.02"  # The editors are drawn last, and move what is below.
     page.get_by_text("A tolerance of its own").nth(1).click(delay=100)
     type_into(page, "Its tolerance", "0.02")
     assert [each.tolerance for each in pressed_run(page).comparison.variants] == [None, 0.02]
