@@ -83,7 +83,8 @@ def test_one_copy_in_both_environments_passes_no_gate(tmp_path, checkout, how):
     old = new if how == "one environment twice" else holding(tmp_path / "old", editable=editable)
     status, errors, told = gated(tmp_path, old, new, checkout)
     assert [point["outcome"] for point in told["points"]] == ["ok", "ok"]
-    assert told["headline"].startswith("Both environments ran one and the same copy of project.")
+    what = "the same code, and one has no project of its own" if "only" in how else "one and the same copy of project"
+    assert told["headline"].startswith(f"Both environments ran {what}.")
     assert (status, "could not tell" in errors) == (3, True)
 
 

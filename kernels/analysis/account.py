@@ -176,7 +176,7 @@ def _on_average(result: Result) -> str:
 
 def finding(result: Result) -> str:
     sentences = [
-        *(each.told() for each in environments.alike(result)),
+        *(each.told for each in environments.alike(result)),
         *versions.answers(result)[:1],
         *(list(_every_lead(result)) or [without_an_answer(result)]),
         _on_average(result),

@@ -12,14 +12,8 @@ _TOOLS = ("pip", "setuptools", "wheel", "uv")
 class Sameness(NamedTuple):
     """Two environments that ran the same code."""
 
-    names: str
-    one_copy_of: list[str]
-    """Empty where each has a copy of its own."""
-
-    def told(self) -> str:
-        if self.one_copy_of:
-            return f"{self.names} ran one and the same copy of {self.one_copy_of[0][:25]}."
-        return f"{self.names} hold the same code and versions."
+    told: str
+    has_own_copies: bool
 
 
 def numbers(result: Result) -> list[int]:
@@ -53,10 +47,12 @@ def _sameness(result: Result, number: int, other_number: int) -> Sameness | None
     has_same_versions = all(theirs.get(name, version) == version for name, version in ours.items())
     if not (users or has_same_versions):
         return None
-    for name in users or one:
-        if one[name].place != other[name].place and not (one[name].is_lent or other[name].is_lent):
-            return Sameness(names, []) if has_same_versions else None
-    return Sameness(names, users or list(one))
+    apart = [name for name in users or one if one[name].place != other[name].place]
+    if any(not (one[name].is_lent or other[name].is_lent) for name in apart):
+        return Sameness(f"{names} hold the same code and versions.", True) if has_same_versions else None
+    if apart:
+        return Sameness(f"{names} ran the same code, and one has no {apart[0][:25]} of its own.", False)
+    return Sameness(f"{names} ran one and the same copy of {(users or list(one))[0][:25]}.", False)
 
 
 def alike(result: Result) -> list[Sameness]:

@@ -98,8 +98,8 @@ def _unseen(result: Result) -> Iterator[str]:
     if not result.timed and not any(_gaps(result)):
         yield "Nothing was timed."
     for each in environments.alike(result):
-        if each.one_copy_of:
-            yield f"{each.told()} Install the code under test in each, and not as editable from one folder."
+        if not each.has_own_copies:
+            yield f"{each.told} Install the code under test in each, and not as editable from one folder."
 
 
 def _errors(result: Result) -> Iterator[str]:

@@ -69,6 +69,6 @@ def _candidates(result: Result) -> Iterator[list[str]]:
 
 
 def headline(result: Result) -> str:
-    opening = [each.told() for each in sorted(environments.alike(result), key=lambda each: not each.one_copy_of)[:1]]
+    opening = [each.told for each in sorted(environments.alike(result), key=lambda each: each.has_own_copies)[:1]]
     texts = (" ".join(" ".join([*opening, *parts]).split()) for parts in _candidates(result))
     return next(text for text in texts if len(text) <= MOST_CHARACTERS)

@@ -22,33 +22,6 @@ from .processes.remote import Failed
 from .sampling import Pace
 
 
-def decide(case: Case, overtime: bool = True) -> list[Line]:
-    """The lines of the pairs that the stopping rule leaves open, and that there is still time for."""
-    request, series = case.request, {entry.line: entry.series for entry in case.standing(case.lines)}
-    samples, exact = {line: each.samples for line, each in series.items()}, case.exact_lines()
-    if case.is_search:
-        needs = stopping.open_pairs(samples, {}, exact, Question.verdict_only(request.margin))
-    elif request.stop_early:
-        baseline = case.baseline or next(iter(exact), None)
-        bases = {line: request.twin(line, case.base_environment) or baseline for line in series}
-        needs = stopping.open_pairs(samples, bases, [] if case.base_environment else exact, case.question)
-    else:
-        needs = {(line, line): Need.BUDGET for line in series}
-    return case.sampler.affordable(needs, series, overtime)
-
-
-def final_of(search: Case) -> Case:
-    """Its survivors and its baseline, without its samples. Those chose the survivors, so they would flatter them."""
-    samples = {entry.line: entry.series.samples for entry in search.standing(search.lines)}
-    ahead = stopping.survivors(samples, search.exact_lines(), search.request.margin)
-    lines = [line for line in samples if line in ahead or line == search.baseline]
-    final = Case(search.request, search.number, search.params, lines, search.reference)
-    final.baseline, final.is_checked = search.baseline, True
-    for line, entry in final.entries.items():
-        entry.point = search.entries[line].point
-    return final
-
-
 class Scheduler:
     def __init__(
         self,
@@ -86,7 +59,7 @@ class Scheduler:
         return final_of(search)
 
     def _stay(self, case: Case, is_first: bool, has_company: bool) -> None:
-        visited, lists_packages = case.due, not case.is_checked
+        visited, lists_packages = set(case.due), not case.is_checked
         with self.crew.at(case):
             # An experiment is the same whenever it is loaded. A user's inputs need not be.
             is_new = not case.stays or self.subject.own_code
@@ -100,13 +73,14 @@ class Scheduler:
                 case.can_wait = self._can_wait(case, time.perf_counter() - start, is_first)
             watch = Watch(self.pool)
             while due := case.standing(case.due):
+                visited |= set(case.due)  # A new leader can reopen a settled line.
                 case.sampler.visit([entry.series for entry in due], self.crew)
                 case.due = decide(case, overtime=not (self.watched and case.is_hurried))
                 if case.can_wait and has_company:
                     break
             case.conditions = watch.conditions(case.number)
             if is_new:
-                self.checking.review(case, visited)
+                self.checking.review(case, [line for line in case.lines if line in visited])
             if lists_packages:
                 self._list_packages(case)
             if self.subject.own_code and not case.stays:
@@ -178,3 +152,30 @@ class Scheduler:
                     self.crew.build(entry, rehearsed=True)
                     timing = messages.TimeOnFreshMemory(entry.line.variant, faults)
                     entry.point.on_fresh_memory = self.crew.ask(entry.line, timing, self.crew.check_limit(entry.line))
+
+
+def decide(case: Case, overtime: bool = True) -> list[Line]:
+    """The lines of the pairs that the stopping rule leaves open, and that there is still time for."""
+    request, series = case.request, {entry.line: entry.series for entry in case.standing(case.lines)}
+    samples, exact = {line: each.samples for line, each in series.items()}, case.exact_lines()
+    if case.is_search:
+        needs = stopping.open_pairs(samples, {}, exact, Question.verdict_only(request.margin))
+    elif request.stop_early:
+        baseline = case.baseline or next(iter(exact), None)
+        bases = {line: request.twin(line, case.base_environment) or baseline for line in series}
+        needs = stopping.open_pairs(samples, bases, [] if case.base_environment else exact, case.question)
+    else:
+        needs = {(line, line): Need.BUDGET for line in series}
+    return case.sampler.affordable(needs, series, overtime)
+
+
+def final_of(search: Case) -> Case:
+    """Its survivors and its baseline, without its samples. Those chose the survivors, so they would flatter them."""
+    samples = {entry.line: entry.series.samples for entry in search.standing(search.lines)}
+    ahead = stopping.survivors(samples, search.exact_lines(), search.request.margin)
+    lines = [line for line in samples if line in ahead or line == search.baseline]
+    final = Case(search.request, search.number, search.params, lines, search.reference)
+    final.baseline, final.is_checked = search.baseline, True
+    for line, entry in final.entries.items():
+        entry.point = search.entries[line].point
+    return final
