@@ -13,11 +13,11 @@ from benchmarks.corpus import FAMILIES
 from kernels import experiments
 from kernels.analysis.cautions import warnings
 from kernels.analysis.result import Result
-from kernels.model import messages
-from kernels.model.messages import Answer, Message
-from kernels.request import Request
+from kernels.common import messages
+from kernels.common.messages import Answer, Message
+from kernels.runner.processes.handle import Worker
 from kernels.runner.processes.pool import Pool
-from kernels.runner.processes.remote import Worker
+from kernels.schema.request import Request
 from kernels.subjects.comparison_file import examples
 
 # All that a worker does for the check. The last call's peak memory is counted with it.

@@ -12,8 +12,8 @@ from statistics import median
 
 import psutil
 
-from kernels.model.comparison import Comparison, Snippet
-from kernels.racing import race as race
+from kernels.runner.racing import race as race
+from kernels.schema.comparison import Comparison, Snippet
 
 ROOT = Path(__file__).parents[1]
 CONDITIONS = {"quiet": 0, "loaded": 2}

@@ -5,7 +5,7 @@ A variant is its code, or its setup and its code. It is torch's unless its name 
 
 from typing import Any, NamedTuple
 
-from kernels.model.comparison import Comparison, Snippet
+from kernels.schema.comparison import Comparison, Snippet
 
 Code = str | tuple[str, str]
 

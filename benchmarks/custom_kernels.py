@@ -6,9 +6,9 @@ from benchmarks.common import race, report, scratch_store
 from kernels.analysis import limits, roofline
 from kernels.analysis.point import Point
 from kernels.analysis.result import Result
-from kernels.backend import Backend
-from kernels.model import units
-from kernels.request import Request
+from kernels.common import units
+from kernels.schema.backend import Backend
+from kernels.schema.request import Request
 
 N = 33_554_432
 SETTINGS = Request(budget=2, stop_early=False)

@@ -14,15 +14,15 @@ from urllib.parse import urlencode
 
 from benchmarks import browser
 from benchmarks.common import race, repeated, report, scratch_store
-from kernels import links
 from kernels.analysis import stats
 from kernels.analysis.result import Result
+from kernels.commands import links
+from kernels.common import method, units
 from kernels.hardware import resources
-from kernels.model import method, units
-from kernels.records import Sample, State
-from kernels.request import Request
 from kernels.runner.planning import plan
 from kernels.runner.processes.pool import Pool
+from kernels.schema.records import Sample, State
+from kernels.schema.request import Request
 from kernels.storage import store
 
 TRIALS = 50

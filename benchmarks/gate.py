@@ -11,9 +11,9 @@ from statistics import median
 
 from benchmarks.common import CONDITIONS, load, race, report, scratch_store
 from kernels.analysis import gate, suspects
-from kernels.model.comparison import Comparison, Snippet
-from kernels.request import Request
 from kernels.runner.planning import environments
+from kernels.schema.comparison import Comparison, Snippet
+from kernels.schema.request import Request
 
 TRIALS = 20
 SIZES = [2**power for power in range(8, 18)]

@@ -11,9 +11,9 @@ from pathlib import Path
 from benchmarks.common import family, import_torch_seconds, race, report, resident_bytes, scratch_store
 from kernels.analysis import recipes
 from kernels.analysis.result import Result
-from kernels.model import model_source
-from kernels.records import State
-from kernels.request import Request
+from kernels.common import model_source
+from kernels.schema.records import State
+from kernels.schema.request import Request
 from kernels.storage import store
 from kernels.subjects.model_files import from_hub
 

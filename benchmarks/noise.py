@@ -7,7 +7,7 @@ import torch
 from torch.utils.benchmark import Timer
 
 from benchmarks.common import CONDITIONS, load, race, repeated, report, scratch_store
-from kernels.request import Request
+from kernels.schema.request import Request
 
 SETTINGS = Request.of(threads=1, backends=["torch:cpu"])
 PRODUCTS = "for _ in range({}): a @ b"

@@ -16,10 +16,10 @@ from typing import NamedTuple
 from benchmarks.common import ROOT, race, report, scratch_store
 from kernels.analysis import faults
 from kernels.analysis.result import Point
-from kernels.model.comparison import Comparison, Snippet
-from kernels.model.units import Params
-from kernels.request import Request
+from kernels.common.units import Params
 from kernels.runner.planning import header
+from kernels.schema.comparison import Comparison, Snippet
+from kernels.schema.request import Request
 from kernels.subjects.comparison_file import examples
 
 # A shared host changes a ratio for seconds on end, and a process's heap settles in one of two states. So each of our

@@ -10,9 +10,9 @@ import numpy as np
 from benchmarks.common import load, race, report, scratch_store
 from kernels.analysis.result import Result
 from kernels.analysis.tuned import Tuned
-from kernels.model import configurations, units
-from kernels.model.comparison import Comparison, Snippet
-from kernels.request import Request
+from kernels.common import configurations, units
+from kernels.schema.comparison import Comparison, Snippet
+from kernels.schema.request import Request
 
 _RUNS, _IDENTICAL_RUNS, _LONG_BUDGET = 10, 20, 1.5
 _TILES: list[Any] = [24, 32, 48, 64, 96, 128, 250, 500]

@@ -39,7 +39,7 @@ def __dir__() -> list[str]:
 
 def main() -> None:
     try:
-        cli = _engine("cli")
+        cli = _engine("commands.cli")
     except KeyboardInterrupt:  # Importing takes a moment.
         raise SystemExit(130) from None
     cli.main("kernelrace")

@@ -1,5 +1,5 @@
 try:
-    from .cli import main
+    from .commands.cli import main
 except KeyboardInterrupt:  # Importing takes a moment.
     raise SystemExit(130) from None
 

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .model.axes import Axis
-from .model.axes import Choice as Choice
-from .model.axes import Share as Share
-from .model.axes import Size as Size
-from .model.cases import Grid, Sweep
-from .model.configurations import Space as Space
-from .model.errors import unknown
-from .model.units import Params, Value
+from .common.axes import Axis
+from .common.axes import Choice as Choice
+from .common.axes import Share as Share
+from .common.axes import Size as Size
+from .common.cases import Grid, Sweep
+from .common.configurations import Space as Space
+from .common.errors import unknown
+from .common.units import Params, Value
 
 Tensor = Any
 Module = Any

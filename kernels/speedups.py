@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .model import units
-from .model.messages import ModelFacts
+from .common import units
+from .common.messages import ModelFacts
 
 AS_WRITTEN = "as written"
 YARDSTICK = "torch.compile"

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import streamlit as st
 
-from kernels import links
 from kernels.claims import trials
 from kernels.claims.catalogue import CLAIMS, Claim, claims_report
 from kernels.claims.judges import Judgement
+from kernels.commands import links
 from kernels.report import naming
 from kernels.runner.planning import plan
 from pages.parts import fields, frame, runs, widgets

@@ -4,11 +4,11 @@ import functools
 
 import streamlit as st
 
-from kernels import links
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.request import Request
+from kernels.commands import links
+from kernels.common import units
+from kernels.common.errors import Refused
 from kernels.runner.planning import cost, header, plan
+from kernels.schema.request import Request
 from pages.parts import experiment_controls, fields, frame, picker, pythons, result_details, result_view, runs, widgets
 from pages.parts.chart import chart
 from pages.parts.experiment_controls import ExperimentSettings

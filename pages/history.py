@@ -4,9 +4,9 @@ import functools
 
 import streamlit as st
 
-from kernels.links import Query
-from kernels.model import units
-from kernels.model.errors import Refused
+from kernels.commands.links import Query
+from kernels.common import units
+from kernels.common.errors import Refused
 from kernels.report import text
 from kernels.storage import archive, history, store
 from pages.parts import fields, frame, run_page, slide, widgets

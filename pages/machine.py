@@ -4,13 +4,13 @@ from dataclasses import asdict
 
 import streamlit as st
 
-from kernels import selfcheck
+from kernels.diagnostics import selfcheck
 from kernels.hardware import nvidia
-from kernels.machine import describe_machine
-from kernels.records import BackendFacts
 from kernels.report import machine, text
 from kernels.runner.processes import probes
+from kernels.schema.records import BackendFacts
 from kernels.storage import cache
+from kernels.storage.machine import describe_machine
 from pages.parts import controls, fields, frame, pythons, widgets
 from pages.parts.background import Background
 from pages.parts.tab import Tab

@@ -6,14 +6,14 @@ from typing import Any
 
 import streamlit as st
 
+from kernels.commands.links import Query
+from kernels.common import units
+from kernels.common.errors import Refused
+from kernels.common.messages import PASS
 from kernels.experiment import FLOATS
-from kernels.links import Query
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.model.messages import PASS
 from kernels.report import text
-from kernels.request import ModelFile, Request
 from kernels.runner.planning import plan
+from kernels.schema.request import ModelFile, Request
 from kernels.storage import model_drafts, store
 from kernels.subjects import model_files, subject_of
 from kernels.subjects.comparison_file import MAX_FILE_BYTES

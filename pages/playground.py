@@ -7,13 +7,13 @@ import secrets
 import streamlit as st
 
 from kernels.analysis.result import Result
+from kernels.commands.links import Query
+from kernels.common.errors import Refused
 from kernels.experiment import DTYPES
-from kernels.links import Query
-from kernels.model.comparison import tidy_code
-from kernels.model.errors import Refused
 from kernels.report import naming, tables
-from kernels.request import Request
 from kernels.runner.planning import plan
+from kernels.schema.comparison import tidy_code
+from kernels.schema.request import Request
 from kernels.storage import drafts
 from kernels.storage.drafts import Draft
 from kernels.subjects.comparison import ComparisonSubject

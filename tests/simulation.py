@@ -5,13 +5,13 @@ import random
 from collections import Counter
 
 from kernels.analysis import stats
-from kernels.backend import Backend
-from kernels.model.messages import Batch
-from kernels.request import Line, Request
+from kernels.common.messages import Batch
 from kernels.runner.case import Case
-from kernels.runner.processes.remote import Failed
+from kernels.runner.processes.handle import Failed
 from kernels.runner.sampling import Pace, Sampler
 from kernels.runner.scheduler import decide
+from kernels.schema.backend import Backend
+from kernels.schema.request import Line, Request
 
 
 def line(name):

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from kernels import racing
 from kernels.analysis.result import Result
-from kernels.backend import Backend
-from kernels.model.comparison import Comparison, Snippet
-from kernels.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
 from kernels.report import charts
-from kernels.request import Line, Request
+from kernels.runner import racing
 from kernels.runner.planning import header
+from kernels.schema.backend import Backend
+from kernels.schema.comparison import Comparison, Snippet
+from kernels.schema.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
+from kernels.schema.request import Line, Request
 from kernels.subjects.comparison_file import write_comparison
 
 ROOT = Path(__file__).parents[1]

@@ -6,17 +6,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels import flags
 from kernels.analysis import gate, suspects
 from kernels.analysis.compare import Compared
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
-from kernels.backend import Backend
 from kernels.claims.catalogue import CLAIMS
 from kernels.claims.trials import TRIALS
-from kernels.records import BackendFacts, Lineup, Measured, MoreSamples, Notes, ResultFacts, Retrial, Run, Sample, State
-from kernels.request import Line, Request
+from kernels.commands import flags
 from kernels.runner.planning import header, plan
+from kernels.schema.backend import Backend
+from kernels.schema.records import (
+    BackendFacts,
+    Lineup,
+    Measured,
+    MoreSamples,
+    Notes,
+    ResultFacts,
+    Retrial,
+    Run,
+    Sample,
+    State,
+)
+from kernels.schema.request import Line, Request
 from tests.support import comparison, made_up
 
 CONDITIONS = ["slower", "wrong", "error"]

@@ -5,8 +5,8 @@ import pytest
 from kernels.analysis.account import finding
 from kernels.analysis.cautions import asides, cautions, warnings
 from kernels.analysis.result import Result
-from kernels.records import BackendFacts, Conditions
-from kernels.request import Request
+from kernels.schema.records import BackendFacts, Conditions
+from kernels.schema.request import Request
 from tests.support import comparison, made_up
 
 NOISY = [0.5, 2, 0.7, 1.5, 1, 1.1, 0.9, 1]

@@ -8,13 +8,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kernels import experiments, flags, links
+from kernels import experiments
 from kernels.analysis.result import Result
-from kernels.model.errors import Refused
+from kernels.commands import flags, links
+from kernels.common.errors import Refused
 from kernels.report import charts
 from kernels.report.exports import export
-from kernels.request import Request
 from kernels.runner.planning import header
+from kernels.schema.request import Request
 from kernels.storage import archive, history
 from kernels.subjects.axes_text import read_axes, read_cases
 from kernels.subjects.comparison_file import EXAMPLES, read_comparison, write_comparison

@@ -8,18 +8,18 @@ import textwrap
 import numpy as np
 import pytest
 
-from kernels import flags
 from kernels.analysis import gate, leaderboard
 from kernels.analysis.cautions import warnings
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.stats import Estimate
-from kernels.model.errors import Refused
-from kernels.records import Ceilings, Explained, Profile
+from kernels.commands import flags
+from kernels.common.errors import Refused
 from kernels.report import exports, tables
-from kernels.request import MAX_CANDIDATES, Candidate, Line, ModelFile, Request
 from kernels.runner.contest import next_final
 from kernels.runner.planning import plan
+from kernels.schema.records import Ceilings, Explained, Profile
+from kernels.schema.request import MAX_CANDIDATES, Candidate, Line, ModelFile, Request
 from kernels.storage import archive
 from kernels.subjects import model_files, subject_of
 from kernels.worker.values.exchange import Exchange

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from kernels import experiments
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
-from kernels.records import Notes, State
 from kernels.report import charts, compared_charts, naming, plotting, tables, text
 from kernels.report.exports import export
-from kernels.request import Request
+from kernels.schema.records import Notes, State
+from kernels.schema.request import Request
 from kernels.subjects import subject_of
 from tests.support import made_up, opening
 

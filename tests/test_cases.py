@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels import flags, links
-from kernels.model import typed
-from kernels.model.axes import Listed, Share, Size, with_odd_sizes, without_odd_sizes
-from kernels.model.cases import Grid
-from kernels.model.errors import Refused
-from kernels.request import Request
+from kernels.commands import flags, links
+from kernels.common import typed
+from kernels.common.axes import Listed, Share, Size, with_odd_sizes, without_odd_sizes
+from kernels.common.cases import Grid
+from kernels.common.errors import Refused
 from kernels.runner.planning import header, plan
+from kernels.schema.request import Request
 from kernels.storage.drafts import Draft
 from kernels.subjects.comparison_file import read_comparison, write_comparison
 

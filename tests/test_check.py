@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kernels.draw import Draw, cast
 from kernels.experiment import Expect
-from kernels.framework import array_extent
+from kernels.frameworks.interface.framework import array_extent
 from kernels.worker.check import scale, trials, values
 from kernels.worker.check.judging import Expected, Rules, judge, remedy
 from kernels.worker.check.values import Grade, Known, Limits

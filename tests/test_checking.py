@@ -17,13 +17,13 @@ from kernels.analysis.cautions import warnings
 from kernels.analysis.compare import Compared
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
-from kernels.model.errors import Refused
-from kernels.records import ResultFacts
+from kernels.common.errors import Refused
 from kernels.report import charts, tables
 from kernels.report.exports import export
 from kernels.report.summary import summary
-from kernels.request import Request
 from kernels.runner.planning import header
+from kernels.schema.records import ResultFacts
+from kernels.schema.request import Request
 from kernels.storage import archive
 from kernels.subjects.comparison_file import read_comparison, write_comparison
 from tests.support import FAKE_CLOCK, comparison, made_up, on_torch, outcomes, race, reasons, require_installed

@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from kernels.claims import catalogue, trials
 from kernels.claims.trials import TRIALS
-from kernels.cli import app
-from kernels.records import BackendFacts, Conditions
+from kernels.commands.cli import app
 from kernels.runner.planning import plan
+from kernels.schema.records import BackendFacts, Conditions
 from kernels.storage import store
 from tests.support import made_up, require_installed
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kernels.backend import NAMES
+from kernels.schema.backend import NAMES
 from kernels.storage import archive, store
 from tests.support import DATA, KERNELS, ROOT, cli, cli_json, made_up
 
@@ -98,7 +98,8 @@ def test_a_broken_framework_removes_only_its_own_backends(tmp_path):
 def test_listing_and_the_pages_import_no_framework():
     assert {"name": "scan", "framework": "taichi", "when": {}} in cli_json("list")[0]["variants"]
     script = (
-        "import sys, kernels.cli, pages.explore, pages.playground, pages.claims, pages.history, pages.machine\n"
+        "import sys, kernels.commands.cli\n"
+        "import pages.explore, pages.playground, pages.claims, pages.history, pages.machine\n"
         "kernels.experiments.registry()\nprint({'torch', 'taichi', 'paddle', 'triton'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).strip() == "set()"

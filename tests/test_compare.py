@@ -3,9 +3,9 @@ import random
 import pytest
 
 from kernels.analysis.compare import Compared
-from kernels.records import Modules
 from kernels.report import compared_charts, tables
-from kernels.request import Request
+from kernels.schema.records import Modules
+from kernels.schema.request import Request
 from tests.support import made_up
 
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels.model.errors import Refused
-from kernels.request import Request
+from kernels.common.errors import Refused
 from kernels.runner.planning import plan
+from kernels.schema.request import Request
 from kernels.storage import drafts
 from kernels.subjects.comparison import ComparisonSubject
 from kernels.subjects.comparison_file import examples, read_comparison, write_comparison, write_request

@@ -6,14 +6,14 @@ from torch._subclasses import fake_tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from kernels import experiments, speedups
-from kernels.backend import Backend
+from kernels.common.messages import TURN_FILE, Job
+from kernels.diagnostics.selfcheck import small_cases
 from kernels.draw import Draw
 from kernels.experiment import call_with
-from kernels.model.messages import TURN_FILE, Job
-from kernels.records import ResultFacts
-from kernels.request import Request
 from kernels.runner.planning import plan
-from kernels.selfcheck import small_cases
+from kernels.schema.backend import Backend
+from kernels.schema.records import ResultFacts
+from kernels.schema.request import Request
 from kernels.subjects import model_files, subject_of
 from kernels.worker.bench import Bench
 from kernels.worker.main import open_adapter

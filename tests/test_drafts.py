@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels import flags
-from kernels.model import typed
-from kernels.model.axes import Size
-from kernels.model.cases import Grid
-from kernels.model.errors import Refused
-from kernels.request import Python, Request
+from kernels.commands import flags
+from kernels.common import typed
+from kernels.common.axes import Size
+from kernels.common.cases import Grid
+from kernels.common.errors import Refused
 from kernels.runner.planning import plan
+from kernels.schema.request import Python, Request
 from kernels.storage import drafts, history
 from kernels.storage.drafts import Draft
 from kernels.subjects.axes_text import read_axes, write_axes

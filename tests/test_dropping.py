@@ -1,8 +1,8 @@
-from kernels.backend import Backend
-from kernels.records import Measured
-from kernels.request import Line, Request
 from kernels.runner.dropping import Dropouts
 from kernels.runner.planning import header
+from kernels.schema.backend import Backend
+from kernels.schema.records import Measured
+from kernels.schema.request import Line, Request
 from tests.support import samples
 
 

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernels.model.errors import Refused
+from kernels.common.errors import Refused
 from kernels.subjects.equation import axis_name, equation_comparison, parse_equation
 
 

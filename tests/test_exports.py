@@ -12,12 +12,12 @@ import pytest
 from kernels.analysis.account import finding
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
-from kernels.model.errors import Refused
-from kernels.records import Measured, Notes
+from kernels.common.errors import Refused
 from kernels.report import charts, compared_charts
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary
-from kernels.request import Request
+from kernels.schema.records import Measured, Notes
+from kernels.schema.request import Request
 from kernels.storage import archive, history, store
 from kernels.subjects.comparison_file import read_comparison
 from tests.support import DATA, comparison, made_up, outcomes, race

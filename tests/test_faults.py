@@ -15,10 +15,10 @@ import pytest
 from benchmarks.common import family
 from kernels.analysis.cautions import cautions
 from kernels.analysis.result import Result
-from kernels.request import Request
 from kernels.runner.dashboard.launcher import Launcher
-from kernels.runner.processes import remote
+from kernels.runner.processes import handle
 from kernels.runner.processes.turns import measuring_turn
+from kernels.schema.request import Request
 from kernels.storage import history, store
 from tests.support import (
     KERNELS,
@@ -128,8 +128,8 @@ def test_a_worker_killed_in_the_middle_of_sampling_costs_one_point(pool, tmp_pat
 
 def test_a_worker_that_eats_the_memory_is_ended_before_the_machine_suffers(pool, monkeypatch):
     floor = psutil.virtual_memory().available - 2**30
-    monkeypatch.setattr(remote.resources, "free_memory", lambda: max(psutil.virtual_memory().available - floor, 2**27))
-    monkeypatch.setattr(remote, "_LOW_MEMORY_BYTES", 2**28)
+    monkeypatch.setattr(handle.resources, "free_memory", lambda: max(psutil.virtual_memory().available - floor, 2**27))
+    monkeypatch.setattr(handle, "_LOW_MEMORY_BYTES", 2**28)
     greedy = "import time\nheld = [(np.ones(2**23), time.sleep(0.03)) for _ in range(48)]\na"
     assert outcomes(race(pool, comparison=comparison("a", greedy, "a + 0"))) == ["ok", "out_of_memory", "ok"]
 

@@ -12,7 +12,7 @@ from kernels.analysis.result import Result
 from kernels.report import exports, tables
 from kernels.report.frame import frame
 from kernels.report.summary import summary
-from kernels.request import Request
+from kernels.schema.request import Request
 from kernels.storage import archive
 from kernels.worker.timing.faults import FaultCount
 from kernels.worker.timing.fresh_memory import could_matter, give_back, slowdown

@@ -8,15 +8,26 @@ import sys
 
 import pytest
 
-from kernels import flags
 from kernels.analysis import gate, suspects
 from kernels.analysis.compare import Compared
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
-from kernels.backend import Backend
-from kernels.records import BackendFacts, Lineup, Measured, MoreSamples, Notes, ResultFacts, Retrial, Run, Sample, State
-from kernels.request import Line, Request
+from kernels.commands import flags
 from kernels.runner.planning import header
+from kernels.schema.backend import Backend
+from kernels.schema.records import (
+    BackendFacts,
+    Lineup,
+    Measured,
+    MoreSamples,
+    Notes,
+    ResultFacts,
+    Retrial,
+    Run,
+    Sample,
+    State,
+)
+from kernels.schema.request import Line, Request
 from tests.support import FAKE_CLOCK, KERNELS, ROOT, cli, comparison, comparison_file, environment, made_up
 
 OLD, NEW = Line("v0", Backend("numpy:cpu#1")), Line("v0", Backend("numpy:cpu#2"))

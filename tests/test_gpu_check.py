@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from kernels.backend import Backend
-from kernels.gpu_check import running, steps, subjects
-from kernels.gpu_check.steps import Acceptance, Step
-from kernels.runner.processes.remote import Stopped
-from kernels.selfcheck import Check
+from kernels.diagnostics.gpu_check import running, steps, subjects
+from kernels.diagnostics.gpu_check.steps import Acceptance, Step
+from kernels.diagnostics.selfcheck import Check
+from kernels.runner.processes.handle import Stopped
+from kernels.schema.backend import Backend
 from tests.support import ROOT, cli, require
 
 WITHOUT_DASHBOARD = """

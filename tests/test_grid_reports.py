@@ -12,12 +12,12 @@ from kernels.analysis.account import finding
 from kernels.analysis.compare import Compared
 from kernels.analysis.means import mean_speed_ups
 from kernels.analysis.result import Result
-from kernels.model.errors import Refused
+from kernels.common.errors import Refused
 from kernels.report import charts, compared_charts, figures, sortable, tables
 from kernels.report.exports import FORMATS, export
 from kernels.report.frame import frame
 from kernels.report.summary import summary
-from kernels.request import Request
+from kernels.schema.request import Request
 from kernels.storage import archive, history
 from tests.support import comparison, made_up, opening, outcomes, race
 from tests.test_analysis import NOISY

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from kernels.analysis.account import finding
 from kernels.analysis.headline import headline
 from kernels.analysis.standing import standings
-from kernels.records import BackendFacts, Conditions
 from kernels.report import charts, tables
 from kernels.report.summary import summary
+from kernels.schema.records import BackendFacts, Conditions
 from tests.support import made_up
 
 NOISY = [0.5, 2, 0.7, 1.5, 1, 1.1, 0.9, 1]

@@ -6,11 +6,11 @@ import pytest
 from kernels import experiments
 from kernels.analysis.account import finding
 from kernels.analysis.growth import memory_growth
-from kernels.backend import Backend
+from kernels.diagnostics.selfcheck import check_results
 from kernels.draw import Draw
-from kernels.request import Request
 from kernels.runner.planning import cost, plan
-from kernels.selfcheck import check_results
+from kernels.schema.backend import Backend
+from kernels.schema.request import Request
 from tests.support import made_up, outcomes, race, reasons, require
 
 LAYERS = [each for each in experiments.registry().values() if each.group == "Model layers"]

@@ -3,10 +3,10 @@
 import pytest
 
 from kernels.analysis.why import why
-from kernels.backend import Backend
 from kernels.report import charts
 from kernels.report.frame import frame
 from kernels.report.summary import summary
+from kernels.schema.backend import Backend
 from kernels.worker.timing import clocks
 from kernels.worker.timing.clocks import Built, looped
 from tests.support import cli_json, comparison, outcomes, race, require, require_installed

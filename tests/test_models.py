@@ -13,14 +13,14 @@ from kernels.analysis import recipes
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.stats import Estimate
-from kernels.model import model_source
-from kernels.model.errors import Refused
-from kernels.model.messages import ModelFacts
-from kernels.records import Layer
+from kernels.common import model_source
+from kernels.common.errors import Refused
+from kernels.common.messages import ModelFacts
 from kernels.report import charts
-from kernels.request import ModelFile, Request
 from kernels.runner import searching
 from kernels.runner.planning import cost, plan
+from kernels.schema.records import Layer
+from kernels.schema.request import ModelFile, Request
 from kernels.storage import archive, store
 from kernels.subjects import layers, model_files
 from tests.support import FAKE_CLOCK, cli, cli_json, race

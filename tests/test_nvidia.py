@@ -12,19 +12,19 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from kernels import selfcheck as selfchecks
-from kernels.backend import Backend
+from kernels.common.errors import Refused
+from kernels.diagnostics import selfcheck as selfchecks
+from kernels.diagnostics.selfcheck import overall, selfcheck
 from kernels.frameworks import torch as torch_framework
 from kernels.hardware import cuda, host, nvidia, resources
-from kernels.model.errors import Refused
-from kernels.records import BackendFacts
 from kernels.report.machine import card_rows
-from kernels.request import Request
 from kernels.runner.planning import header
 from kernels.runner.processes import probes
+from kernels.runner.processes.handle import Failed
 from kernels.runner.processes.pool import Pool
-from kernels.runner.processes.remote import Failed
-from kernels.selfcheck import overall, selfcheck
+from kernels.schema.backend import Backend
+from kernels.schema.records import BackendFacts
+from kernels.schema.request import Request
 from kernels.storage.cache import MachineCache
 from tests import fake_nvml
 from tests.support import cli

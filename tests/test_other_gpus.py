@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from kernels.backend import Backend
-from kernels.framework import Peer
 from kernels.frameworks import torch as torch_file
+from kernels.frameworks.interface.framework import Peer
 from kernels.hardware import amd
-from kernels.records import Notes
-from kernels.request import Request
 from kernels.runner.planning import header
+from kernels.schema.backend import Backend
+from kernels.schema.records import Notes
+from kernels.schema.request import Request
 from kernels.worker import failures
 from kernels.worker.main import open_adapter
 from kernels.worker.timing.device_checks import copy_against_peers

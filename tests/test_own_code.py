@@ -4,9 +4,9 @@ import pytest
 
 from kernels.analysis.account import finding
 from kernels.analysis.doubts import about_the_check
-from kernels.model.errors import Refused
-from kernels.request import Request
+from kernels.common.errors import Refused
 from kernels.runner.dashboard.launcher import Launcher, code_refusal
+from kernels.schema.request import Request
 from kernels.storage import store
 from kernels.subjects.comparison_file import examples
 from kernels.worker.workloads.snippets import CompiledSnippet

@@ -3,11 +3,11 @@
 import pytest
 
 from kernels import experiments
-from kernels.backend import Backend
+from kernels.diagnostics.selfcheck import check_results, small_cases
 from kernels.report.frame import frame
-from kernels.request import Request
 from kernels.runner.planning import plan
-from kernels.selfcheck import check_results, small_cases
+from kernels.schema.backend import Backend
+from kernels.schema.request import Request
 from tests.support import FAKE_CLOCK, comparison, on_torch, outcomes, race, reasons, require
 
 PASSES = {"pass": ["forward", "backward", "both"]}

@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels import experiments, links
+from kernels import experiments
 from kernels.claims.trials import TRIALS
-from kernels.model import typed, units
-from kernels.model.errors import Refused
-from kernels.request import Request
+from kernels.commands import links
+from kernels.common import typed, units
+from kernels.common.errors import Refused
 from kernels.runner.planning import cost, header, plan
+from kernels.schema.request import Request
 from kernels.subjects import subject_of
 
 

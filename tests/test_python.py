@@ -15,7 +15,7 @@ import torch
 from nbclient import NotebookClient
 
 import kernelrace
-from kernels.model.errors import Refused
+from kernels.common.errors import Refused
 from kernels.report.exports import export
 from kernels.runner.dashboard.launcher import Launcher
 from kernels.storage import store

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from kernels.analysis.crossovers import crossovers, value_between, values_to_try
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
-from kernels.backend import Backend
-from kernels.records import AddedCase, Measured, MoreSamples
 from kernels.report import exports
 from kernels.report.summary import summary
-from kernels.request import Line, Request
 from kernels.runner.planning import header
 from kernels.runner.runner import carry_out
+from kernels.schema.backend import Backend
+from kernels.schema.records import AddedCase, Measured, MoreSamples
+from kernels.schema.request import Line, Request
 from kernels.storage import archive, store
 from tests.support import (
     cli,

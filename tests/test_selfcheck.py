@@ -5,13 +5,13 @@ import sys
 import pytest
 
 from kernels import experiments
-from kernels.backend import Backend
-from kernels.model.messages import CheckDevice
-from kernels.selfcheck import Check, check_backend, overall
+from kernels.common.messages import CheckDevice
+from kernels.diagnostics.selfcheck import Check, check_backend, overall
+from kernels.schema.backend import Backend
 from tests.support import ROOT, cli, require
 
 WAITING = """
-from kernels.backend import Backend
+from kernels.schema.backend import Backend
 from kernels.worker.timing.device_checks import check_device
 from kernels.worker.main import open_adapter
 
@@ -48,7 +48,7 @@ def test_selfcheck_covers_results_identical_code_and_the_clock():
 )
 def test_a_clock_that_misreads_doubled_work_or_does_not_wait_fails_it(monkeypatch, pool, doubled, waited, statuses):
     for step in ("_every_result", "_against_itself"):
-        monkeypatch.setattr(f"kernels.selfcheck.{step}", lambda *_: ("pass", ""))
+        monkeypatch.setattr(f"kernels.diagnostics.selfcheck.{step}", lambda *_: ("pass", ""))
     ask, ratios = pool.ask, {"doubled": doubled, "waited": waited}
     monkeypatch.setattr(
         pool, "ask", lambda *given, **more: ratios if isinstance(given[1], CheckDevice) else ask(*given, **more)

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from kernels.analysis.result import Result
-from kernels.model.errors import Refused
-from kernels.model.variables import WITHHELD, shown
+from kernels.common.errors import Refused
+from kernels.common.variables import WITHHELD, shown
 from kernels.report import tables
 from kernels.report.exports import FORMATS, export
 from kernels.report.summary import summary

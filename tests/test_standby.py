@@ -5,12 +5,12 @@ import threading
 import psutil
 
 from benchmarks.common import family
-from kernels.request import Request
 from kernels.runner.dashboard.launcher import Launcher
 from kernels.runner.dashboard.standby import Expected, stand_by
 from kernels.runner.planning import plan
 from kernels.runner.processes.pool import Pool
 from kernels.runner.processes.turns import measuring_turn
+from kernels.schema.request import Request
 from kernels.storage import store
 from tests.support import comparison, outcomes, race, wait_for
 

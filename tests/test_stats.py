@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from kernels.analysis import stats
-from kernels.records import Sample
+from kernels.schema.records import Sample
 from tests.support import samples
 
 times = st.lists(st.floats(1e-8, 10), min_size=6, max_size=40)

@@ -7,9 +7,9 @@ import pytest
 
 from kernels.analysis import stats
 from kernels.analysis.stopping import Need, Question, need, open_pairs
-from kernels.model import method
-from kernels.request import Request
+from kernels.common import method
 from kernels.runner.sampling import Pace
+from kernels.schema.request import Request
 from tests.simulation import Machine, line
 from tests.support import samples
 

@@ -11,10 +11,10 @@ import time
 import psutil
 import pytest
 
-from kernels import racing
-from kernels.request import Request
+from kernels.runner import racing
 from kernels.runner.processes import turns
-from kernels.runner.processes.remote import Stopped
+from kernels.runner.processes.handle import Stopped
+from kernels.schema.request import Request
 from kernels.storage import history, store
 from tests.support import (
     KERNELS,

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from kernels.backend import Backend, installed
-from kernels.model.errors import Refused
-from kernels.request import Request
+from kernels.common.errors import Refused
 from kernels.runner.planning import plan
-from kernels.runner.processes import remote
+from kernels.runner.processes import handle
+from kernels.schema.backend import Backend, installed
+from kernels.schema.request import Request
 from kernels.subjects.comparison_file import examples
 from tests.support import ROOT, comparison, on_torch, outcomes, race, reasons
 
@@ -53,7 +53,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from kernels.custom.filter_triton import keep_in_one_pass
 from kernels.experiments.filter import experiment
-from kernels.gpu_check.subjects import CANDIDATE
+from kernels.diagnostics.gpu_check.subjects import CANDIDATE
 from kernels.subjects.comparison_file import examples
 
 def defined(source):
@@ -95,7 +95,7 @@ print("right")
 )
 def test_our_triton_kernels(script, interpret, tmp_path):
     backend = Backend("torch:cpu")
-    environment = remote._environment(backend, backend.worker_setup(1)) | {"TRITON_INTERPRET": interpret}
+    environment = handle._environment(backend, backend.worker_setup(1)) | {"TRITON_INTERPRET": interpret}
     done = subprocess.run(
         [sys.executable, "-c", script, tmp_path], cwd=ROOT, env=environment, capture_output=True, text=True, timeout=300
     )

@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 
 import kernelrace
-from kernels import racing
 from kernels.analysis import tournament, tuned_code, tuning
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.tuned import Tuned
-from kernels.model.errors import Refused
-from kernels.records import Configuration, Searched
+from kernels.common.errors import Refused
 from kernels.report import exports
 from kernels.report.summary import summary
-from kernels.request import Line, Request
+from kernels.runner import racing
 from kernels.runner.planning import plan
 from kernels.runner.tournament import Tournament
+from kernels.schema.records import Configuration, Searched
+from kernels.schema.request import Line, Request
 from kernels.storage import archive, store
 from kernels.storage.drafts import Draft
 from kernels.subjects.comparison_file import read_comparison, write_comparison

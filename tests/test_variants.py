@@ -3,9 +3,9 @@
 import pytest
 
 from kernels import experiments
-from kernels.backend import NAMES, Backend
+from kernels.diagnostics.selfcheck import check_results, small_cases
 from kernels.experiment import Size
-from kernels.selfcheck import check_results, small_cases
+from kernels.schema.backend import NAMES, Backend
 from tests.support import require
 
 # What a backend may decline in float32, with a reason. Anything else must run.

@@ -8,19 +8,19 @@ import sys
 import numpy as np
 import pytest
 
-from kernels import flags, links
 from kernels.analysis import faults
 from kernels.analysis.headline import headline
 from kernels.analysis.labels import environment_labels
 from kernels.analysis.result import Result
-from kernels.model.errors import Refused
-from kernels.records import BackendFacts
+from kernels.commands import flags, links
+from kernels.common.errors import Refused
 from kernels.report import tables
 from kernels.report.exports import FORMATS, export
 from kernels.report.frame import frame
-from kernels.request import Request
 from kernels.runner.dashboard.launcher import Launcher
 from kernels.runner.planning import header
+from kernels.schema.records import BackendFacts
+from kernels.schema.request import Request
 from kernels.storage import archive, store
 from kernels.storage import environments as stored
 from kernels.storage.drafts import Draft

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from kernels.frameworks import _torch_weights
-from kernels.frameworks._torch_weights import Matching
+from kernels.frameworks.torch import weights as torch_weights
+from kernels.frameworks.torch.weights import Matching
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))
 
@@ -91,10 +91,10 @@ TWO_LAYERS = module(layers(a=linear, b=linear), lambda self, x: self.b(self.a(x)
 
 def outcome(model, rewrite):
     """As the check decides it: with the weights as made, and then with them moved."""
-    weights = _torch_weights.built(model)[1]
+    weights = torch_weights.built(model)[1]
     own, matching = Matching(weights, model), Matching(weights, rewrite)
     for is_moved in (False, True):
-        expected = own.model(_torch_weights.BY_NAME, is_moved).eval()(X)
+        expected = own.model(torch_weights.BY_NAME, is_moved).eval()(X)
         answers = (matching.model(way, is_moved).eval()(X) for way in matching.ways(is_moved))
         if not any(torch.allclose(each, expected, atol=1e-4) for each in answers):
             return ("unsure" if matching.why_unsure(is_moved) else "wrong") + " once moved" * is_moved
@@ -139,13 +139,13 @@ def test_a_rewrite_may_quantise_its_layers():
     def quantised():
         return torch.ao.quantization.quantize_dynamic(TWO_LAYERS(), {nn.Linear})
 
-    rewrite = Matching(_torch_weights.built(TWO_LAYERS)[1], quantised).model(_torch_weights.BY_NAME, False)
+    rewrite = Matching(torch_weights.built(TWO_LAYERS)[1], quantised).model(torch_weights.BY_NAME, False)
     assert torch.allclose(rewrite(X), TWO_LAYERS()(X), atol=0.05)
 
 
 def test_watching_a_build_changes_neither_its_weights_nor_torch():
     before = vars(nn.BatchNorm1d).copy(), nn.Linear.__init__
-    watched, weights = _torch_weights.built(MODEL)
+    watched, weights = torch_weights.built(MODEL)
     assert torch.equal(watched.fc.weight, MODEL().fc.weight)
     assert [each.name for each in weights if each.is_initial] == [
         f"bn.{name}" for name in ("weight", "bias", "running_mean", "running_var")
@@ -154,7 +154,7 @@ def test_watching_a_build_changes_neither_its_weights_nor_torch():
 
 
 def test_what_a_rewrite_holds_in_another_precision_is_not_cast():
-    weights = _torch_weights.built(MODEL)[1]
+    weights = torch_weights.built(MODEL)[1]
     rewrite = nn.Sequential(linear(), linear().bfloat16())
-    placed = _torch_weights.placed_like(weights, rewrite, "cpu", "float64")
+    placed = torch_weights.placed_like(weights, rewrite, "cpu", "float64")
     assert [each.weight.dtype for each in placed] == [torch.float64, torch.bfloat16]

@@ -10,11 +10,11 @@ from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.roofline import throughput
 from kernels.analysis.why import why
-from kernels.records import BackendFacts, Ceilings, Copy, NoCeilings, Profile
 from kernels.report import tables
 from kernels.report.summary import summary
-from kernels.request import Request
 from kernels.runner.runner import carry_out
+from kernels.schema.records import BackendFacts, Ceilings, Copy, NoCeilings, Profile
+from kernels.schema.request import Request
 from kernels.storage import store
 from kernels.storage.cache import MachineCache
 from tests.support import comparison, made_up, on_torch, race, require

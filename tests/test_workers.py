@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kernels.request import Request
 from kernels.runner.planning import header
 from kernels.runner.processes import probes
 from kernels.runner.runner import carry_out
+from kernels.schema.request import Request
 from kernels.storage import store
 from tests.support import ROOT, cli_json, comparison, comparison_file, outcomes, race
 

@@ -6,8 +6,8 @@ The finding is the whole account. The headline is as much of it as fits in a lin
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from ..model import units
-from ..request import Line
+from ..common import units
+from ..schema.request import Line
 from . import environments, leaderboard, places, recipes, tuning, versions
 from .cautions import Caution, gist, warnings
 from .crossovers import crossovers

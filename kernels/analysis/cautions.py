@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import median
 
-from ..model import units
-from ..records import Sample
+from ..common import units
+from ..schema.records import Sample
 from . import faults, stats
 from .doubts import Caution as Caution
 from .doubts import about_the_check, named

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..model import units
+from ..common import units
 from . import environments, stats
 from .cautions import PASSING, cautions
 from .point import Point

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..request import Line
+from ..schema.request import Line
 from .result import Result
 from .standing import lead_over, standings
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..model import units
-from ..request import Line
+from ..common import units
+from ..schema.request import Line
 from . import tuning
 from .point import Point
 from .result import Result

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..model import units
-from ..model.messages import runs_backward
-from ..request import Failure, Line
+from ..common import units
+from ..common.messages import runs_backward
+from ..schema.request import Failure, Line
 from . import environments, stats, suspects
 from .compare import Compared
 from .point import Point

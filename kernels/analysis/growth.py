@@ -2,7 +2,7 @@
 
 import math
 
-from ..model import units
+from ..common import units
 from .point import Point
 from .result import Result
 

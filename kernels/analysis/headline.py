@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterator
 
-from ..model import units
-from ..request import Line
+from ..common import units
+from ..schema.request import Line
 from . import account, environments, leaderboard, places, recipes, versions
 from .account import Doubt, Group, Namer
 from .cautions import Caution, warnings

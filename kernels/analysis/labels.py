@@ -2,8 +2,8 @@
 
 import re
 
-from ..model import units
-from ..records import BackendFacts, Header
+from ..common import units
+from ..schema.records import BackendFacts, Header
 
 _OWN = "this Python"
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from ..model import units
-from ..request import Line
+from ..common import units
+from ..schema.request import Line
 from ..speedups import YARDSTICK
 from . import places, stats
 from .point import Point

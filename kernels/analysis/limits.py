@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..model import method
-from ..model.messages import runs_backward
-from ..records import Ceilings
+from ..common import method
+from ..common.messages import runs_backward
+from ..schema.records import Ceilings
 from .point import Point
 
 

@@ -3,9 +3,9 @@
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from ..model.cases import CASE
-from ..model.units import Params
-from ..request import Line
+from ..common.cases import CASE
+from ..common.units import Params
+from ..schema.request import Line
 from .result import Result
 from .stats import Estimate
 

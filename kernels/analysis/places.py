@@ -4,10 +4,10 @@ import itertools
 import math
 import re
 
-from ..model import units
-from ..model.axes import Size
-from ..model.cases import CASE, is_ordered
-from ..model.units import Value
+from ..common import units
+from ..common.axes import Size
+from ..common.cases import CASE, is_ordered
+from ..common.units import Value
 from .result import Result
 
 

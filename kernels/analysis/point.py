@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from ..model.messages import TIMED, Outcome, runs_backward
-from ..model.units import Params
-from ..records import Measured, Profile
-from ..request import Line
+from ..common.messages import TIMED, Outcome, runs_backward
+from ..common.units import Params
+from ..schema.records import Measured, Profile
+from ..schema.request import Line
 from . import stats
 from .tuned import Tuned
 

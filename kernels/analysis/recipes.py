@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .. import speedups
-from ..model import units
-from ..records import Layer, Tried
+from ..common import units
+from ..schema.records import Layer, Tried
 from . import places, stats
 from .point import Point
 from .result import Result

@@ -5,15 +5,15 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from ..backend import Backend
-from ..model import units
-from ..model.axes import Axis, Choice
-from ..model.cases import CASE, Grid
-from ..model.errors import Refused
-from ..model.messages import PASS, TIMED, Clock, runs_backward
-from ..model.units import Params
-from ..model.variables import WITHHELD, shown_settings, without_values
-from ..records import (
+from ..common import units
+from ..common.axes import Axis, Choice
+from ..common.cases import CASE, Grid
+from ..common.errors import Refused
+from ..common.messages import PASS, TIMED, Clock, runs_backward
+from ..common.units import Params
+from ..common.variables import WITHHELD, shown_settings, without_values
+from ..schema.backend import Backend
+from ..schema.records import (
     AddedCase,
     BackendFacts,
     CaseWork,
@@ -31,7 +31,7 @@ from ..records import (
     Searched,
     Tried,
 )
-from ..request import Line, pick_line
+from ..schema.request import Line, pick_line
 from ..speedups import AS_WRITTEN
 from ..subjects import subject_of
 from . import limits, stats

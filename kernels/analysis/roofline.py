@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..backend import Backend
-from ..model.messages import Clock, runs_backward
-from ..records import Ceilings
+from ..common.messages import Clock, runs_backward
+from ..schema.backend import Backend
+from ..schema.records import Ceilings
 from .limits import copy_rate, flop_rate
 from .point import Point
 from .result import Result

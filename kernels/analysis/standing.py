@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..request import Line
+from ..schema.request import Line
 from . import stats
 from .point import Point
 from .result import Result

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from ..model.method import MIN_BLOCKS, RISK
-from ..records import Sample
+from ..common.method import MIN_BLOCKS, RISK
+from ..schema.records import Sample
 
 Verdict = Literal["faster", "slower", "tie", "unresolved"]
 Blocks = list[list[float]]

@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from ..model import method
-from ..records import Sample
-from ..request import Line
+from ..common import method
+from ..schema.records import Sample
+from ..schema.request import Line
 from . import stats
 
 Pair = tuple[Line, Line]

@@ -9,8 +9,8 @@ from bisect import bisect
 from collections import defaultdict
 from typing import Literal
 
-from ..model import method
-from ..records import Retrial
+from ..common import method
+from ..schema.records import Retrial
 from . import stats
 from .point import Point
 from .result import Result

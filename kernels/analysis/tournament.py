@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from ..records import Sample
+from ..schema.records import Sample
 from . import stats
 
 Race = Mapping[int, Sequence[Sample]]

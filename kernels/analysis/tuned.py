@@ -4,8 +4,8 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from ..model.units import Params
-from ..records import Configuration, Searched
+from ..common.units import Params
+from ..schema.records import Configuration, Searched
 from . import stats, tournament
 
 

@@ -3,10 +3,10 @@
 import itertools
 import keyword
 
-from ..model.axes import is_number
-from ..model.cases import CASE
-from ..model.units import Params
-from ..request import Line
+from ..common.axes import is_number
+from ..common.cases import CASE
+from ..common.units import Params
+from ..schema.request import Line
 from . import tuning
 from .result import Result
 from .tuned import Tuned

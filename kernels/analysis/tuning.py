@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..model import units
-from ..model.units import Params
-from ..request import Line
+from ..common import units
+from ..common.units import Params
+from ..schema.request import Line
 from . import places
 from .result import Result
 from .tuned import Tuned

@@ -1,6 +1,6 @@
 """The answer of a run that races environments: where each line is slower or faster than itself in the baseline's."""
 
-from ..model import units
+from ..common import units
 from . import places
 from .point import Point
 from .result import Result

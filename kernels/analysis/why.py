@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from ..model import units
+from ..common import units
 from . import faults
 from .point import Point
 from .result import Result

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from .. import flags, frameworks
+from .. import frameworks
+from ..commands import flags
+from ..common.errors import Refused, first_problem, unknown
 from ..experiment import DTYPES
-from ..model.comparison import Comparison
-from ..model.errors import Refused, first_problem, unknown
-from ..request import ModelFile, Request
+from ..schema.comparison import Comparison
+from ..schema.request import ModelFile, Request
 from ..worker.values import trees
 from ..worker.workloads.functions import arguments
 from .sending import source_of

@@ -6,16 +6,16 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .. import racing
 from ..analysis import gate, recipes, tuning
 from ..analysis.cautions import warnings
 from ..analysis.headline import headline
 from ..analysis.result import Result
-from ..records import State
 from ..report import figures, tables, terminal, text
 from ..report.frame import frame
-from ..request import Request
+from ..runner import racing
 from ..runner.processes.pool import Pool
+from ..schema.records import State
+from ..schema.request import Request
 from ..storage import store
 from . import asking, sending
 

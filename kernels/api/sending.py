@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 
 from .. import frameworks
-from ..model.errors import Refused
+from ..common.errors import Refused
 from ..worker.workloads.functions import ABOUT, COMPARE, FOLDER, INPUTS, SETUP
 
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())

@@ -8,9 +8,9 @@ from ..analysis import stats
 from ..analysis.compare import unpaired_ratio
 from ..analysis.point import Point
 from ..analysis.result import Result
-from ..backend import Backend
-from ..model import units
-from ..model.units import Value
+from ..common import units
+from ..common.units import Value
+from ..schema.backend import Backend
 from .trials import Results
 
 Kind = Literal["holds", "does not hold", "depends", "unresolved", "cannot test here", "not tested"]

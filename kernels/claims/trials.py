@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Iterable
 
 from ..analysis.result import Result
-from ..model.errors import Refused
-from ..request import Request
+from ..common.errors import Refused
+from ..schema.request import Request
 from ..storage import store
 
 Results = dict[str, Result]

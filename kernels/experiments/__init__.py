@@ -6,8 +6,8 @@ import pkgutil
 import sys
 from types import ModuleType
 
+from ..common.errors import unknown
 from ..experiment import Experiment
-from ..model.errors import unknown
 
 GROUPS = ("Selecting", "Arithmetic", "Model layers", "Shapes and views", "Making and moving")
 

@@ -1,17 +1,17 @@
-"""The registry: every file in this folder holds one `framework`. Those that start with _ are their helpers."""
+"""The registry: every file or folder here but `interface` holds one `framework`."""
 
 import functools
 import importlib
 import pkgutil
 import sys
 
-from ..framework import Framework
-from ..library import Library
+from .interface.framework import Framework
+from .interface.library import Library
 
 
 @functools.cache
 def registry() -> dict[str, Framework]:
-    files = (found.name for found in pkgutil.iter_modules(__path__) if not found.name.startswith("_"))
+    files = (found.name for found in pkgutil.iter_modules(__path__) if found.name != "interface")
     frameworks = [importlib.import_module(f".{file}", __name__).framework for file in files]
     return {framework.name: framework for framework in sorted(frameworks, key=lambda each: (each.rank, each.name))}
 

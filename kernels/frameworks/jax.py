@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..common.messages import WorkerSetup
 from ..experiment import Call, Tensor
-from ..framework import Adapter, Extent, Framework
 from ..hardware import cuda, host
-from ..library import Library
-from ..model.messages import WorkerSetup
+from .interface.framework import Adapter, Extent, Framework
+from .interface.library import Library
 from .torch import built_for_cuda
 
 _X64 = "jax_enable_x64"

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..framework import Framework
-from ..library import Library
-from ..model.messages import WorkerSetup
+from ..common.messages import WorkerSetup
+from .interface.framework import Framework
+from .interface.library import Library
 from .numpy import NumpyAdapter
 
 

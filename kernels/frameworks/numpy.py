@@ -3,9 +3,9 @@ from typing import Any
 
 import numpy as np
 
+from ..common.messages import WorkerSetup
 from ..experiment import Call
-from ..framework import Adapter, Extent, Framework, array_extent, linked_threads, traced_peak
-from ..model.messages import WorkerSetup
+from .interface.framework import Adapter, Extent, Framework, array_extent, linked_threads, traced_peak
 
 # OpenBLAS as the wheels of NumPy 2 and of NumPy 1 name it, as a system builds it, and MKL.
 _THREAD_GETTERS = (

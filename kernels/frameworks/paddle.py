@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..common.messages import WorkerSetup
 from ..experiment import Call, Tensor
-from ..framework import Adapter, Extent, Framework, linked_threads, require_strides
 from ..hardware import cuda
-from ..library import Library
-from ..model.messages import WorkerSetup
+from .interface.framework import Adapter, Extent, Framework, linked_threads, require_strides
+from .interface.library import Library
 
 _GPU_BUILD = (
     "PyPI's paddlepaddle-gpu is too old, and a current one can replace torch's CUDA libraries. Install one in an "

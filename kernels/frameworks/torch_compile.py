@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..common.messages import WorkerSetup
 from ..experiment import Call
-from ..framework import Framework
-from ..model.messages import WorkerSetup
+from .interface.framework import Framework
 from .torch import TorchAdapter, open_torch
 from .torch import framework as eager
 
@@ -17,7 +17,7 @@ class CompileAdapter(TorchAdapter):
         import torch._dynamo  # noqa: F401
         from torch.utils._triton import has_triton
 
-        from ._torch_parts import TorchLibrary
+        from .torch.parts import TorchLibrary
 
         TorchLibrary().prepare_compiler()
         if self.device == "cpu":

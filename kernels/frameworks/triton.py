@@ -4,8 +4,8 @@ import functools
 import subprocess
 from typing import Any
 
-from ..framework import Framework
-from ..model.messages import WorkerSetup
+from ..common.messages import WorkerSetup
+from .interface.framework import Framework
 from .torch import TorchAdapter, is_for_rocm, open_torch
 from .torch import framework as eager
 

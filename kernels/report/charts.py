@@ -8,8 +8,8 @@ from ..analysis import limits, recipes, roofline
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.stats import Estimate, per_call
-from ..model import units
-from ..request import Line
+from ..common import units
+from ..schema.request import Line
 from . import model_charts, panels, plotting, text, tuning_view
 from .naming import axis_title, captions, chart_title, question
 from .panels import Mark, Plotted

@@ -1,8 +1,8 @@
 """The charts of two runs compared."""
 
 from ..analysis.compare import Compared
-from ..model import units
-from ..model.cases import Grid, is_ordered
+from ..common import units
+from ..common.cases import Grid, is_ordered
 from . import charts, panels, plotting
 from .naming import axis_title
 from .panels import Mark, Plotted

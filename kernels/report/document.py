@@ -10,7 +10,7 @@ from ..analysis.cautions import warnings
 from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
-from ..model.errors import Refused
+from ..common.errors import Refused
 from . import charts, figures, tables, tuning_view
 from .plotting import Chart
 from .text import printable, prose_html

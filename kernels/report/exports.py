@@ -10,9 +10,9 @@ from ..analysis.cautions import warnings
 from ..analysis.headline import headline
 from ..analysis.recipes import Recipe, recipes
 from ..analysis.result import Result
-from ..model.errors import Refused, unknown
-from ..records import FORMAT, Run
-from ..request import Line
+from ..common.errors import Refused, unknown
+from ..schema.records import FORMAT, Run
+from ..schema.request import Line
 from ..storage import archive
 from ..storage.sharing import shareable
 from ..subjects.comparison_file import write_request

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..analysis.result import Result
-from ..model.errors import Refused, unknown
+from ..common.errors import Refused, unknown
 from . import charts
 from .plotting import Chart
 

@@ -13,8 +13,8 @@ from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.standing import TOO_CLOSE
 from ..analysis.stats import Estimate
-from ..model import units
-from ..model.units import Value
+from ..common import units
+from ..common.units import Value
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series

@@ -1,8 +1,8 @@
 """The machine, its cards and its backends as rows of readable text."""
 
+from ..common import units
 from ..hardware.nvidia import Card
-from ..model import units
-from ..records import BackendFacts, Machine
+from ..schema.records import BackendFacts, Machine
 from .tables import Row
 
 _NOT_REPORTED = "not reported"

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from ..analysis import recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
-from ..model import units
+from ..common import units
 from ..speedups import AS_WRITTEN, YARDSTICK
 from . import plotting, text
 from .naming import captions, chart_title

@@ -3,8 +3,8 @@
 import re
 
 from ..analysis.result import Result
-from ..model import units
-from ..model.cases import is_ordered
+from ..common import units
+from ..common.cases import is_ordered
 from ..subjects import subject_of
 
 _LONGEST_USE = 60

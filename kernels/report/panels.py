@@ -5,9 +5,9 @@ import math
 from typing import Any, NamedTuple
 
 from ..analysis.stats import Estimate
-from ..model import units
-from ..model.cases import CASE, Grid
-from ..model.units import Params
+from ..common import units
+from ..common.cases import CASE, Grid
+from ..common.units import Params
 from . import plotting
 from .plotting import Scale, Trace
 

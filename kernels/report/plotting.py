@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from ..analysis.result import Result
 from ..analysis.stats import Estimate
-from ..model import units
-from ..model.axes import is_number
-from ..model.units import Value
-from ..request import Line
+from ..common import units
+from ..common.axes import is_number
+from ..common.units import Value
+from ..schema.request import Line
 from . import text
 from .frame import summary_cell
 

@@ -12,12 +12,12 @@ from typing import Any
 from .. import frameworks
 from ..analysis.point import Point
 from ..analysis.result import Result
+from ..common import units
+from ..common.errors import Refused
+from ..common.messages import PASS
+from ..common.variables import WITHHELD
 from ..hardware.resources import THREAD_VARIABLES
-from ..model import units
-from ..model.errors import Refused
-from ..model.messages import PASS
-from ..model.variables import WITHHELD
-from ..request import Line
+from ..schema.request import Line
 from ..storage import store
 from ..storage.sharing import without_home
 from ..subjects import subject_of

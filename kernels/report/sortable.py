@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from ..analysis.compare import Compared
 from ..analysis.result import Result
-from ..model import units
-from ..model.cases import is_ordered
+from ..common import units
+from ..common.cases import is_ordered
 from .frame import SHOWN, SHOWN_OF_A_MATCH, Cells, Shown, axis_heading, match_cells, shown_cells
 
 if TYPE_CHECKING:

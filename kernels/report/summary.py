@@ -13,7 +13,7 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.why import why
-from ..request import Line
+from ..schema.request import Line
 from . import tables
 from .frame import COLUMNS
 

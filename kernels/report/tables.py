@@ -14,9 +14,9 @@ from ..analysis.places import where
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.roofline import LIMITS, beaten_limits, throughput
-from ..model import units
-from ..records import Copy, Step
-from ..request import Line
+from ..common import units
+from ..schema.records import Copy, Step
+from ..schema.request import Line
 from ..speedups import AS_WRITTEN
 from .frame import (
     SHOWN,

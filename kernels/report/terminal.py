@@ -16,7 +16,7 @@ from ..analysis.headline import headline
 from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
-from ..records import State
+from ..schema.records import State
 from . import tables, text, tuning_view
 from .naming import captions
 

@@ -8,10 +8,10 @@ from ..analysis import places, tuning
 from ..analysis.point import in_words
 from ..analysis.result import Result
 from ..analysis.tuned import Tuned
-from ..model import units
-from ..model.cases import is_ordered
-from ..model.units import Value
-from ..request import Line
+from ..common import units
+from ..common.cases import is_ordered
+from ..common.units import Value
+from ..schema.request import Line
 from . import plotting, text
 from .naming import captions, chart_title
 from .plotting import Chart, Trace

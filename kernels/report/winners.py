@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from ..analysis.result import Result
 from ..analysis.standing import TOO_CLOSE, Standing, standing
-from ..model import units
-from ..model.cases import CASE
-from ..request import Line
+from ..common import units
+from ..common.cases import CASE
+from ..schema.request import Line
 from . import plotting, text
 from .naming import axis_title, captions, chart_title, question
 from .plotting import Chart, Trace

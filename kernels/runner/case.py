@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ..analysis.stopping import Question
-from ..model import method
-from ..model.messages import Outcome
-from ..model.units import Params
-from ..records import Conditions, Measured, MoreSamples, Packages, Record
-from ..request import Line, Request
-from .processes.remote import Failed
+from ..common import method
+from ..common.messages import Outcome
+from ..common.units import Params
+from ..schema.records import Conditions, Measured, MoreSamples, Packages, Record
+from ..schema.request import Line, Request
+from .processes.handle import Failed
 from .sampling import Sampler, Series
 
 

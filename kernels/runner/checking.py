@@ -3,15 +3,15 @@
 import contextlib
 import time
 
-from ..model import messages
-from ..model.messages import PASS, Found, Message, runs_backward
-from ..model.units import Params
-from ..records import ResultFacts
-from ..request import Line
+from ..common import messages
+from ..common.messages import PASS, Found, Message, runs_backward
+from ..common.units import Params
+from ..schema.records import ResultFacts
+from ..schema.request import Line
 from ..worker.check.trials import PROBES
 from .case import Case, Entry
 from .crew import Crew
-from .processes.remote import Failed
+from .processes.handle import Failed
 
 # At another size a line is tried on further inputs again only if its check took less than this.
 _CHEAP_SECONDS = 0.02

@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection, Mapping
 
 from ..analysis import stats
-from ..model import method, units
-from ..request import Line, pick_line
+from ..common import method, units
+from ..schema.request import Line, pick_line
 from .case import Case
 from .journal import Journal
 from .measuring import Started

@@ -15,19 +15,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..common import messages
+from ..common.messages import TURN_FILE, Answer, Batch, Job, Message, Turn, WorkerSetup
+from ..common.units import Params
+from ..common.variables import shown_settings
 from ..hardware import resources
-from ..model import messages
-from ..model.messages import TURN_FILE, Answer, Batch, Job, Message, Turn, WorkerSetup
-from ..model.units import Params
-from ..model.variables import shown_settings
-from ..records import Packages
-from ..request import Line, Request
+from ..schema.records import Packages
+from ..schema.request import Line, Request
 from ..subjects import subject_of
 from ..worker.timing.heap import PAGE, STEP
 from .case import Case, Entry
 from .planning import plan
+from .processes.handle import Failed, Worker
 from .processes.pool import Pool, in_scratch
-from .processes.remote import Failed, Worker
 from .sampling import Series
 
 # Time limits. The harness's own work, such as drawing and placing inputs, gets the first.

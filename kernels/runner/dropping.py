@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 
 from ..analysis import stats
-from ..model import method, units
-from ..records import Header, Measured
-from ..request import Line
+from ..common import method, units
+from ..schema.records import Header, Measured
+from ..schema.request import Line
 
 # A time is taken to grow with the bytes once it is beyond any launch cost, and has grown with them to this power.
 _BEYOND_LAUNCH_SECONDS = 0.001

@@ -3,16 +3,16 @@
 from ..analysis import limits, roofline
 from ..analysis.cautions import BUSY_CORES
 from ..analysis.result import Result
-from ..backend import Backend
-from ..model import messages, method
-from ..records import Ceilings, Explained, NoCeilings, Profile
+from ..common import messages, method
+from ..schema.backend import Backend
+from ..schema.records import Ceilings, Explained, NoCeilings, Profile
 from ..storage.cache import MachineCache
 from .case import Case, Entry
 from .crew import Crew
 from .journal import Journal
 from .processes.conditions import Watch
+from .processes.handle import Failed
 from .processes.pool import Pool
-from .processes.remote import Failed
 from .scheduler import Scheduler
 
 _CEILINGS_SECONDS = 300

@@ -4,14 +4,14 @@ import os
 import time
 from collections.abc import Callable, Iterable
 
-from ..model import configurations, method
-from ..model.units import Params
-from ..records import Modules, Record, State, Status
+from ..common import configurations, method
+from ..common.units import Params
+from ..schema.records import Modules, Record, State, Status
 from ..storage import store
 from .case import Case
 from .processes.conditions import wait_for_calm
+from .processes.handle import Failed
 from .processes.pool import Pool
-from .processes.remote import Failed
 
 # After this many waits for calm in vain, the load is not the dashboard's.
 _FRUITLESS_WAITS = 2

@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from ..backend import Backend
-from ..model.messages import TimeEmptyCall, runs_backward
-from ..records import BackendFacts, Lineup
-from ..request import Line, pick_line
+from ..common.messages import TimeEmptyCall, runs_backward
+from ..schema.backend import Backend
+from ..schema.records import BackendFacts, Lineup
+from ..schema.request import Line, pick_line
 from .case import Case
 from .dropping import Dropouts
 from .journal import Journal
 from .planning import environments, plan
 from .processes import probes
-from .processes.remote import Failed
+from .processes.handle import Failed
 from .scheduler import Scheduler
 from .tuning import configure
 

@@ -8,11 +8,11 @@ from ..analysis.crossovers import cases_within, values_to_try
 from ..analysis.result import Result
 from ..analysis.standing import open_at, open_lines
 from ..analysis.stopping import Question
-from ..model import method, units
-from ..model.errors import Refused
-from ..model.units import Params
-from ..records import AddedCase, Retrial
-from ..request import MAX_BUDGET, Line, Request
+from ..common import method, units
+from ..common.errors import Refused
+from ..common.units import Params
+from ..schema.records import AddedCase, Retrial
+from ..schema.request import MAX_BUDGET, Line, Request
 from .case import Case
 from .journal import Journal
 from .planning import cost

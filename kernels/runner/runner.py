@@ -3,10 +3,10 @@
 import traceback
 from collections.abc import Callable
 
+from ..common.errors import Refused
+from ..common.messages import Clock
 from ..hardware import resources
-from ..model.errors import Refused
-from ..model.messages import Clock
-from ..records import State
+from ..schema.records import State
 from ..storage import store
 from ..subjects import runs_code
 from .case import Case
@@ -14,8 +14,8 @@ from .explaining import explain, explain_large_gains
 from .journal import Journal
 from .measuring import measure
 from .planning import environments
+from .processes.handle import Failed, Stopped
 from .processes.pool import Pool
-from .processes.remote import Failed, Stopped
 from .processes.turns import measuring_turn, name_of
 from .refining import add_samples, find_crossovers, retry_suspects
 from .scheduler import Scheduler

@@ -14,10 +14,10 @@ from statistics import median
 from typing import Protocol
 
 from ..analysis.stopping import Need, Pair
-from ..model import method
-from ..model.messages import Batch
-from ..records import Sample
-from ..request import Line
+from ..common import method
+from ..common.messages import Batch
+from ..schema.records import Sample
+from ..schema.request import Line
 
 # A line takes part in every block, or in every second, fourth or eighth, as its budget allows. So its blocks are
 # spread over the whole visit, and any two lines share those of the slower.

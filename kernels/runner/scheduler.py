@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ..analysis import stats, stopping
 from ..analysis.stopping import Need, Question
-from ..backend import Backend
-from ..model import messages, method, units
-from ..model.messages import Clock, runs_backward
-from ..records import BackendFacts
-from ..request import Line, Request
+from ..common import messages, method, units
+from ..common.messages import Clock, runs_backward
+from ..schema.backend import Backend
+from ..schema.records import BackendFacts
+from ..schema.request import Line, Request
 from ..subjects import subject_of
 from ..worker.timing.fresh_memory import could_matter
 from .case import Case, Entry
 from .checking import Checking
 from .crew import Crew
 from .processes.conditions import Watch
+from .processes.handle import Failed
 from .processes.pool import Pool
-from .processes.remote import Failed
 from .sampling import Pace
 
 

@@ -4,10 +4,10 @@ import time
 
 from .. import speedups
 from ..analysis import stats
-from ..model import units
-from ..model.messages import ModelFacts
-from ..records import Lineup, Source, Tried
-from ..request import Line
+from ..common import units
+from ..common.messages import ModelFacts
+from ..schema.records import Lineup, Source, Tried
+from ..schema.request import Line
 from ..speedups import AS_WRITTEN, SpeedUp
 from .case import Case
 from .contest import Contest

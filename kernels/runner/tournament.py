@@ -6,8 +6,8 @@ Each race takes new samples, so the luck of one does not flatter the next. It kn
 from abc import ABC, abstractmethod
 
 from ..analysis import stats, tournament
-from ..model import method
-from ..records import Sample
+from ..common import method
+from ..schema.records import Sample
 
 # Among a few, each may have a larger share of the time.
 _LEAST_BUDGETS_IN_ALL_HEATS = 2

@@ -3,14 +3,14 @@
 import time
 from collections import deque
 
-from ..model import configurations, method, units
-from ..model.messages import TIMED
-from ..records import Configuration, Searched
-from ..request import Line
+from ..common import configurations, method, units
+from ..common.messages import TIMED
+from ..schema.records import Configuration, Searched
+from ..schema.request import Line
 from .case import Case, Entry
 from .journal import Journal
 from .planning import cost, plan
-from .processes.remote import Failed
+from .processes.handle import Failed
 from .scheduler import Scheduler
 from .tournament import Tournament
 

@@ -5,13 +5,13 @@ import json
 
 from pydantic import ValidationError
 
-from ..backend import Backend
-from ..model import units
-from ..model.decoding import decoded
-from ..model.errors import Refused, first_problem
-from ..model.messages import TIMED
-from ..records import FORMAT, AddedCase, BackendFacts, Lineup, Measured, Notes, Run, Tried
-from ..request import pick_line
+from ..common import units
+from ..common.decoding import decoded
+from ..common.errors import Refused, first_problem
+from ..common.messages import TIMED
+from ..schema.backend import Backend
+from ..schema.records import FORMAT, AddedCase, BackendFacts, Lineup, Measured, Notes, Run, Tried
+from ..schema.request import pick_line
 from . import migrations, store
 from .sharing import shareable
 

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..machine import describe_machine
 from . import store
+from .machine import describe_machine
 
 _VARIABLES = (
     "CUDA_VISIBLE_DEVICES",

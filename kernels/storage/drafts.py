@@ -10,11 +10,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from ..model.cases import CASE
-from ..model.comparison import Check, Comparison, Snippet
-from ..model.errors import Refused
-from ..records import FORMAT
-from ..request import Request
+from ..common.cases import CASE
+from ..common.errors import Refused
+from ..schema.comparison import Check, Comparison, Snippet
+from ..schema.records import FORMAT
+from ..schema.request import Request
 from ..subjects.axes_text import read_axes, read_cases, read_parameters, write_axes, write_cases
 from . import migrations, store
 

@@ -2,8 +2,8 @@
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..model.decoding import decoded
-from ..model.errors import Refused, first_problem
+from ..common.decoding import decoded
+from ..common.errors import Refused, first_problem
 from . import store
 
 _FILE = TypeAdapter(dict[str, str])

@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass
 
 from .. import experiments, frameworks
-from ..model import units
-from ..model.axes import Choice
-from ..model.cases import is_ordered
-from ..model.errors import Refused
-from ..records import BackendFacts
-from ..request import Request
+from ..common import units
+from ..common.axes import Choice
+from ..common.cases import is_ordered
+from ..common.errors import Refused
+from ..schema.records import BackendFacts
+from ..schema.request import Request
 from . import store
 
 _VERSION = re.compile(r"[1-9]\d*\.\d|\w \d+\.")

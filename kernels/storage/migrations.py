@@ -7,8 +7,8 @@ Damaged data raises one of DAMAGE, or fails validation later.
 
 from typing import Any
 
-from ..model.messages import TIMED, Clock, runs_backward
-from ..records import FORMAT, Explained, Measured, Run
+from ..common.messages import TIMED, Clock, runs_backward
+from ..schema.records import FORMAT, Explained, Measured, Run
 
 Fields = dict[str, Any]
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)

@@ -6,8 +6,8 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from ..records import FORMAT
-from ..request import ModelFile, Request
+from ..schema.records import FORMAT
+from ..schema.request import ModelFile, Request
 from ..speedups import YARDSTICK
 from . import drafts, migrations
 

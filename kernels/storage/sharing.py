@@ -9,8 +9,8 @@ import sys
 from pathlib import Path, PurePath
 from typing import Any
 
-from ..model import units, variables
-from ..records import Run
+from ..common import units, variables
+from ..schema.records import Run
 
 _MESSAGES = ("reason", "message", "failure", "note", "notes", "ran_with", "origin")
 _INTERPRETERS = ("python", "given", "path")

@@ -17,8 +17,8 @@ import platformdirs
 import psutil
 from pydantic import BaseModel, ValidationError
 
-from ..model.errors import Refused
-from ..records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
+from ..common.errors import Refused
+from ..schema.records import FORMAT, RECORD, RUN_ID, Header, Notes, Record, Run, State
 from . import migrations
 
 Task = Literal["measure", "more", "crossover", "explain"]

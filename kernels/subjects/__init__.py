@@ -1,6 +1,6 @@
 """What is raced: an experiment, a comparison, Python functions, a model, or a model's candidates."""
 
-from ..request import Request
+from ..schema.request import Request
 from .candidates import CandidatesSubject
 from .comparison import ComparisonSubject
 from .experiment import ExperimentSubject

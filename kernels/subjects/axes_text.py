@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..model import units
-from ..model.cases import Sweep
-from ..model.comparison import Comparison
-from ..model.errors import Refused, first_problem
-from ..model.units import Params
+from ..common import units
+from ..common.cases import Sweep
+from ..common.errors import Refused, first_problem
+from ..common.units import Params
+from ..schema.comparison import Comparison
 from .comparison_file import as_lists
 
 _NUMBER = r"\d[\d_]*(?:\.\d+)?(?:[eE][+-]?\d+)?(?:\s*(?:\*\*|\^)\s*\d+| ?[kKMG]i?)?(?![\w.])"

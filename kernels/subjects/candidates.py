@@ -4,10 +4,10 @@ import ast
 import contextlib
 from typing import Any
 
-from ..model import model_source
-from ..model.errors import Refused
-from ..records import Header, Measured, Source
-from ..request import ModelFile, Request
+from ..common import model_source
+from ..common.errors import Refused
+from ..schema.records import Header, Measured, Source
+from ..schema.request import ModelFile, Request
 from ..speedups import AS_WRITTEN, YARDSTICK
 from .interface import ScriptParts, Written, shortened
 from .model import ModelSubject

@@ -3,18 +3,18 @@
 import ast
 from typing import Any
 
-from ..backend import Backend
+from ..common import units
+from ..common.axes import Axis, Choice, Listed
+from ..common.cases import CASE, Sweep
+from ..common.errors import Refused
+from ..common.messages import PASS, PASS_MEANINGS, PASSES
+from ..common.units import Params
+from ..common.variables import WITHHELD
 from ..experiment import DTYPES
-from ..model import units
-from ..model.axes import Axis, Choice, Listed
-from ..model.cases import CASE, Sweep
-from ..model.comparison import Comparison, Snippet
-from ..model.errors import Refused
-from ..model.messages import PASS, PASS_MEANINGS, PASSES
-from ..model.units import Params
-from ..model.variables import WITHHELD
-from ..records import Header, Measured, Source
-from ..request import MAX_VALUES, Request
+from ..schema.backend import Backend
+from ..schema.comparison import Comparison, Snippet
+from ..schema.records import Header, Measured, Source
+from ..schema.request import MAX_VALUES, Request
 from ..worker.workloads.snippets import as_function, read_names
 from . import comparison_rules, tuning_rules
 from .interface import ScriptParts, Subject, Written

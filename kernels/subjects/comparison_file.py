@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from ..backend import Backend
-from ..model.comparison import Comparison, Snippet
-from ..model.decoding import decoded
-from ..model.errors import Refused, first_problem, unknown
-from ..request import Python, Request
+from ..common.decoding import decoded
+from ..common.errors import Refused, first_problem, unknown
+from ..schema.backend import Backend
+from ..schema.comparison import Comparison, Snippet
+from ..schema.request import Python, Request
 from .comparison_rules import require_sound
 
 MAX_FILE_BYTES = 2**20

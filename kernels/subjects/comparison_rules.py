@@ -3,13 +3,13 @@
 import keyword
 
 from .. import frameworks
+from ..common import configurations, units
+from ..common.cases import CASE
+from ..common.errors import Refused, unknown
+from ..common.messages import PASS, PASSES
+from ..common.units import Value
 from ..experiment import DTYPES
-from ..model import configurations, units
-from ..model.cases import CASE
-from ..model.comparison import Comparison
-from ..model.errors import Refused, unknown
-from ..model.messages import PASS, PASSES
-from ..model.units import Value
+from ..schema.comparison import Comparison
 from . import tuning_rules
 
 FRAMEWORKS = tuple(name for name, each in frameworks.registry().items() if not each.variants_of)

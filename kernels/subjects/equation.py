@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from ..model.cases import Sweep
-from ..model.comparison import Comparison, Snippet
-from ..model.errors import Refused
+from ..common.cases import Sweep
+from ..common.errors import Refused
+from ..schema.comparison import Comparison, Snippet
 
 BATCH = "."
 """Stands for an ellipsis, which becomes one batch axis."""

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import experiments
-from ..backend import Backend, installed
+from ..common.axes import Axis, Choice
+from ..common.cases import CASE, Sweep
+from ..common.configurations import every
+from ..common.errors import Refused
+from ..common.messages import PASS, PASS_MEANINGS, PASSES, runs_backward
+from ..common.units import Params
 from ..draw import Draw
 from ..experiment import Experiment, Variant, call_with
-from ..model.axes import Axis, Choice
-from ..model.cases import CASE, Sweep
-from ..model.configurations import every
-from ..model.errors import Refused
-from ..model.messages import PASS, PASS_MEANINGS, PASSES, runs_backward
-from ..model.units import Params
-from ..records import Header, Measured, Source
-from ..request import Request
+from ..schema.backend import Backend, installed
+from ..schema.records import Header, Measured, Source
+from ..schema.request import Request
 from .interface import Outline, ScriptParts, Subject, Written
 from .sources import field_source, source_of, summary_of
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..common import units
+from ..common.axes import Axis
+from ..common.cases import CASE, Sweep
+from ..common.errors import Refused, unknown
+from ..common.units import Params, Value
 from ..experiment import Work
-from ..model import units
-from ..model.axes import Axis
-from ..model.cases import CASE, Sweep
-from ..model.errors import Refused, unknown
-from ..model.units import Params, Value
-from ..records import Header, Measured, Source
-from ..request import Request
+from ..schema.records import Header, Measured, Source
+from ..schema.request import Request
 
 _LONGEST_SUMMARY = 90
 Written = tuple[str, str]

@@ -5,12 +5,12 @@ import contextlib
 import math
 from typing import Any
 
-from ..model import model_source
-from ..model.comparison import Comparison, Snippet
-from ..model.messages import PASS
-from ..model.units import Params
-from ..records import Layer
-from ..request import ModelFile, Request
+from ..common import model_source
+from ..common.messages import PASS
+from ..common.units import Params
+from ..schema.comparison import Comparison, Snippet
+from ..schema.records import Layer
+from ..schema.request import ModelFile, Request
 
 _FROM_THE_MODEL = """
 

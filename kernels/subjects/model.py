@@ -4,16 +4,16 @@ import ast
 from typing import Any
 
 from .. import speedups
+from ..common import model_source
+from ..common.axes import Axis, Choice, Listed, Size
+from ..common.cases import Sweep
+from ..common.errors import Refused
+from ..common.messages import PASS, PASS_MEANINGS, PASSES
+from ..common.units import Params
 from ..experiment import FLOATS
 from ..hardware import resources
-from ..model import model_source
-from ..model.axes import Axis, Choice, Listed, Size
-from ..model.cases import Sweep
-from ..model.errors import Refused
-from ..model.messages import PASS, PASS_MEANINGS, PASSES
-from ..model.units import Params
-from ..records import Header, Measured, Source
-from ..request import ModelFile, Request
+from ..schema.records import Header, Measured, Source
+from ..schema.request import ModelFile, Request
 from ..speedups import AS_WRITTEN
 from .interface import ScriptParts, Subject, Written
 

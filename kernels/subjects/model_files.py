@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..backend import installed
-from ..model.decoding import decoded
-from ..model.errors import Refused
-from ..request import MAX_CANDIDATES, Candidate, ModelFile
+from ..common.decoding import decoded
+from ..common.errors import Refused
+from ..schema.backend import installed
+from ..schema.request import MAX_CANDIDATES, Candidate, ModelFile
 from .comparison_file import MAX_FILE_BYTES
 
 _WITH_CANDIDATES = "A block, with candidates"

@@ -5,7 +5,7 @@ import functools
 import re
 from pathlib import Path
 
-from ..model import units
+from ..common import units
 
 _ROOT = Path(__file__).parents[1]
 _FOLLOWED = ("kernels.custom", "kernels.draw")

@@ -9,10 +9,10 @@ from collections.abc import Collection
 
 from simpleeval import EvalWithCompoundTypes
 
-from ..model import configurations, units
-from ..model.comparison import Snippet
-from ..model.errors import Refused
-from ..model.units import Params
+from ..common import configurations, units
+from ..common.errors import Refused
+from ..common.units import Params
+from ..schema.comparison import Snippet
 
 MAX_CONFIGURATIONS = 256
 _MOST_COMBINATIONS = 20_000

@@ -12,9 +12,9 @@ from time import perf_counter
 from typing import Any
 
 from .. import frameworks
+from ..common.messages import TURN_FILE, Batch, Clock, Facts, Found, Job, Turn
 from ..experiment import Inputs
-from ..framework import Adapter
-from ..model.messages import TURN_FILE, Batch, Clock, Facts, Found, Job, Turn
+from ..frameworks.interface.framework import Adapter
 from .check import waiting
 from .check.checker import Checker
 from .check.references import FirstVariant

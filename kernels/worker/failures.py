@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .. import frameworks
-from ..framework import Adapter
-from ..model.messages import Outcome
+from ..common.messages import Outcome
+from ..frameworks.interface.framework import Adapter
 from .workloads.passes import NoGradient
 from .workloads.snippets import users_line
 from .workloads.workload import ERROR, CannotRun, WrongResult

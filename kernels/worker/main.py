@@ -17,9 +17,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .. import frameworks
-from ..framework import Adapter
-from ..model import messages
-from ..model.messages import Done, Failure, Job, Message, Reply, StillWorking, WorkerSetup
+from ..common import messages
+from ..common.messages import Done, Failure, Job, Message, Reply, StillWorking, WorkerSetup
+from ..frameworks.interface.framework import Adapter
 from . import failures
 from .bench import Bench
 from .timing.ceilings import measure_ceilings
@@ -187,7 +187,7 @@ class Server:
 class _MessageReader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """The runner has this package under another name."""
-        return getattr(messages, name) if module.endswith(".model.messages") else super().find_class(module, name)
+        return getattr(messages, name) if module.endswith(".common.messages") else super().find_class(module, name)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:

@@ -7,14 +7,14 @@ from typing import Any
 
 import streamlit as st
 
-from kernels.model import typed, units
-from kernels.model.axes import Axis, Choice, Size, between, with_odd_sizes, without_odd_sizes
-from kernels.model.cases import CASE
-from kernels.model.errors import Refused
-from kernels.model.messages import PASS, PASS_MEANINGS, PASSES
-from kernels.model.units import Value
+from kernels.common import typed, units
+from kernels.common.axes import Axis, Choice, Size, between, with_odd_sizes, without_odd_sizes
+from kernels.common.cases import CASE
+from kernels.common.errors import Refused
+from kernels.common.messages import PASS, PASS_MEANINGS, PASSES
+from kernels.common.units import Value
 from kernels.report import text
-from kernels.request import MAX_VALUES
+from kernels.schema.request import MAX_VALUES
 from kernels.subjects import Subject
 from pages.parts import fields
 from pages.parts.controls import Settings

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from kernels.runner.processes.remote import Stopped
+from kernels.runner.processes.handle import Stopped
 from pages.parts import runs
 
 Outcome = TypeVar("Outcome")

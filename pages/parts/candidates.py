@@ -7,9 +7,9 @@ from typing import Any
 
 import streamlit as st
 
-from kernels.model import units
+from kernels.common import units
 from kernels.report import text
-from kernels.request import Candidate, ModelFile
+from kernels.schema.request import Candidate, ModelFile
 from kernels.speedups import AS_WRITTEN, YARDSTICK
 from kernels.storage.model_drafts import ModelDraft
 from kernels.subjects import model_files

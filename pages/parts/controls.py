@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import streamlit as st
 
-from kernels.backend import Backend
+from kernels.common.messages import PASS, PASS_MEANINGS, Clock
 from kernels.hardware import nvidia, resources
-from kernels.model.messages import PASS, PASS_MEANINGS, Clock
-from kernels.request import Request
 from kernels.runner.processes import probes
+from kernels.schema.backend import Backend
+from kernels.schema.request import Request
 from kernels.storage.cache import MachineCache
 from pages.parts import fields, widgets
 from pages.parts.tab import Tab

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from kernels.claims import trials
-from kernels.model import units
+from kernels.common import units
 from kernels.report import text
 from kernels.storage import history, store
 from pages.parts import frame, widgets

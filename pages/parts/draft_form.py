@@ -7,9 +7,9 @@ from typing import Any
 
 import streamlit as st
 
-from kernels.backend import Backend
-from kernels.model.errors import Refused
+from kernels.common.errors import Refused
 from kernels.report import text
+from kernels.schema.backend import Backend
 from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.comparison_rules import FRAMEWORKS
 from kernels.worker.workloads.snippets import assigned_names

@@ -6,11 +6,11 @@ from typing import Any
 import streamlit as st
 
 from kernels import experiments
+from kernels.common.axes import between
+from kernels.common.cases import CASE
+from kernels.common.messages import PASS
 from kernels.experiment import Choice
-from kernels.model.axes import between
-from kernels.model.cases import CASE
-from kernels.model.messages import PASS
-from kernels.request import Request
+from kernels.schema.request import Request
 from kernels.subjects import subject_of
 from pages.parts import axis_controls, controls, fields, pythons, widgets
 from pages.parts.tab import Tab

@@ -5,8 +5,8 @@ from typing import Any
 
 import streamlit as st
 
-from kernels.model import units
-from kernels.model.errors import Refused
+from kernels.common import units
+from kernels.common.errors import Refused
 from kernels.report import text
 from pages.parts import tab
 from pages.parts.tab import Widget

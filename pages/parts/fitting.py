@@ -1,11 +1,11 @@
 """The Playground's sidebar and its Axes show the same values. This derives each from the other."""
 
-from kernels.model.axes import LARGEST_SIZE, Axis, Choice, Size
-from kernels.model.cases import CASE, Sweep
-from kernels.model.comparison import Comparison
-from kernels.model.messages import PASS
-from kernels.model.units import Params, Value
-from kernels.request import Request
+from kernels.common.axes import LARGEST_SIZE, Axis, Choice, Size
+from kernels.common.cases import CASE, Sweep
+from kernels.common.messages import PASS
+from kernels.common.units import Params, Value
+from kernels.schema.comparison import Comparison
+from kernels.schema.request import Request
 from kernels.storage.drafts import Draft
 from kernels.subjects import axes_text, comparison_rules
 from kernels.subjects.comparison import ComparisonSubject

@@ -6,12 +6,12 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from kernels.backend import Backend
+from kernels.commands.links import Query
+from kernels.common.errors import Refused
 from kernels.hardware import nvidia
-from kernels.links import Query
-from kernels.model.errors import Refused
 from kernels.report import text
 from kernels.runner.processes import probes
+from kernels.schema.backend import Backend
 from pages.parts import browser, tab
 
 _ICONS = {

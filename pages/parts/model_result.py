@@ -4,13 +4,13 @@ import functools
 
 import streamlit as st
 
-from kernels import links
 from kernels.analysis import recipes
-from kernels.model import units
-from kernels.model.errors import Refused
-from kernels.records import Layer
+from kernels.commands import links
+from kernels.common import units
+from kernels.common.errors import Refused
 from kernels.report import tables
 from kernels.runner.planning import plan
+from kernels.schema.records import Layer
 from kernels.storage import drafts
 from kernels.subjects import layers
 from pages.parts import fields, tab, widgets

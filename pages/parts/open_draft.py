@@ -5,11 +5,11 @@ import itertools
 import secrets
 from typing import Any
 
-from kernels.model.axes import Axis
-from kernels.model.cases import CASE, Sweep
-from kernels.model.comparison import Comparison
-from kernels.model.errors import Refused
-from kernels.request import Request
+from kernels.common.axes import Axis
+from kernels.common.cases import CASE, Sweep
+from kernels.common.errors import Refused
+from kernels.schema.comparison import Comparison
+from kernels.schema.request import Request
 from kernels.storage import drafts
 from kernels.storage.drafts import Draft, DraftVariant
 from kernels.subjects.axes_text import read_axes

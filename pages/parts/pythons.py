@@ -8,11 +8,11 @@ from typing import Any
 
 import streamlit as st
 
-from kernels.backend import Backend
-from kernels.model.errors import Refused
+from kernels.common.errors import Refused
 from kernels.report import text
-from kernels.request import MAX_PYTHONS, Python, Request
 from kernels.runner.planning import environments
+from kernels.schema.backend import Backend
+from kernels.schema.request import MAX_PYTHONS, Python, Request
 from kernels.storage import environments as stored
 from kernels.storage import store
 from pages.parts import fields, frame, runs, widgets

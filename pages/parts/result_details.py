@@ -7,10 +7,10 @@ import streamlit as st
 
 from kernels.analysis.result import Result
 from kernels.analysis.why import why
-from kernels.backend import Backend
-from kernels.records import Source
 from kernels.report import exports, naming, sortable, tables, text
-from kernels.request import Request
+from kernels.schema.backend import Backend
+from kernels.schema.records import Source
+from kernels.schema.request import Request
 from kernels.storage import store
 from kernels.subjects import subject_of
 from pages.parts import fields, frame, runs, widgets

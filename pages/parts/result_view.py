@@ -16,7 +16,7 @@ from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
 from kernels.report import charts, tables, text, tuning_view
-from kernels.request import Line, Request
+from kernels.schema.request import Line, Request
 from kernels.storage import store
 from kernels.subjects import subject_of
 from pages.parts import candidates, fields, frame, model_result, result_details, runs, widgets

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from kernels import links
 from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
-from kernels.model.errors import Refused
+from kernels.commands import links
+from kernels.common.errors import Refused
 from kernels.report import compared_charts, sortable, tables, text
-from kernels.request import Request
 from kernels.runner.planning import plan
+from kernels.schema.request import Request
 from kernels.storage import drafts, history, store
 from kernels.storage.drafts import Draft
 from kernels.subjects import runs_code, subject_of

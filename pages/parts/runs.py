@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
-from kernels.links import Query
+from kernels.commands.links import Query
 from kernels.report import text
-from kernels.request import Request
 from kernels.runner.dashboard.launcher import Launcher, code_refusal
+from kernels.schema.request import Request
 from kernels.storage import store
 from kernels.subjects import subject_of
 from pages.parts import browser, fields, widgets

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from kernels.links import Query
-from kernels.model.errors import Refused
+from kernels.commands.links import Query
+from kernels.common.errors import Refused
 
 Kept = TypeVar("Kept")
 # A browser goes on reporting a widget until the draw that replaces it has arrived.

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from kernels.analysis.result import Result
-from kernels.links import Query
-from kernels.model.errors import Refused
+from kernels.commands.links import Query
+from kernels.common.errors import Refused
 from kernels.report import charts, naming
 from kernels.report.plotting import Chart
 from kernels.storage.store import RunFolder

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.browser import button, click, until, until_points
-from kernels.records import State
 from kernels.report.exports import export
+from kernels.schema.records import State
 from kernels.storage import store
 from tests.dashboard.driving import (
     PLOT,

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import button, click, until, until_idle, until_points
 from kernels.analysis.result import Result
-from kernels.records import Conditions
+from kernels.schema.records import Conditions
 from kernels.storage import store
 from tests.dashboard.driving import (
     PLOT,

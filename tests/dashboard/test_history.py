@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import button, click, until_idle, until_points
 from kernels.analysis.result import Result
-from kernels.records import Notes
+from kernels.schema.records import Notes
 from kernels.storage import store
 from tests.dashboard.driving import (
     PLOT,

@@ -8,11 +8,11 @@ import subprocess
 import threading
 import time
 
-from ...machine import describe_machine
-from ...model.errors import Refused
-from ...records import State
-from ...request import Request
+from ...common.errors import Refused
+from ...schema.records import State
+from ...schema.request import Request
 from ...storage import store
+from ...storage.machine import describe_machine
 from ...subjects import runs_code, subject_of
 from ..planning import header
 from ..processes import turns

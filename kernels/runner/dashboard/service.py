@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ...model.errors import Refused
+from ...common.errors import Refused
 from ...storage import store
 from ..processes.pool import Pool
 from ..runner import carry_out

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
-from ...backend import Backend
+from ...common.messages import Clock, WorkerSetup
 from ...hardware import resources
-from ...model.messages import Clock, WorkerSetup
-from ...request import Request
+from ...schema.backend import Backend
+from ...schema.request import Request
 from ...storage.cache import MachineCache
 from ...subjects import subject_of
 from ..processes import probes
+from ..processes.handle import Failed, Stopped
 from ..processes.pool import Pool
-from ..processes.remote import Failed, Stopped
 from ..processes.turns import measuring_turn
 
 _MOST_SPARES = 8

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
+from ...common import units
+from ...common.errors import Refused
 from ...experiment import ITEM_BYTES
 from ...hardware import nvidia, resources
-from ...model import units
-from ...model.errors import Refused
-from ...records import CaseWork
-from ...request import Request
+from ...schema.records import CaseWork
+from ...schema.request import Request
 from ...subjects import subject_of
 from ...subjects.interface import Outline
 from . import plan

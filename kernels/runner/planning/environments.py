@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ... import frameworks
-from ...backend import Backend
-from ...model.messages import LENT_PATH
-from ...request import Python, Request
+from ...common.messages import LENT_PATH
+from ...schema.backend import Backend
+from ...schema.request import Python, Request
 from ...subjects import subject_of
 from ...subjects.interface import Written
 

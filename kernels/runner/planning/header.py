@@ -3,10 +3,10 @@
 import os
 from datetime import UTC, datetime
 
-from ...machine import describe_machine
-from ...records import Header, Notes, Run, Source, State
-from ...request import Request
+from ...schema.records import Header, Notes, Run, Source, State
+from ...schema.request import Request
 from ...storage import store
+from ...storage.machine import describe_machine
 from ...subjects import subject_of
 from . import cost, plan
 

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Sequence
 
-from ...backend import Backend
+from ...common import units
+from ...common.cases import CASE, Sweep, is_ordered
+from ...common.errors import Refused, unknown
+from ...common.messages import PASS, Clock, runs_backward
+from ...common.units import Params, Value
 from ...hardware import resources
-from ...model import units
-from ...model.cases import CASE, Sweep, is_ordered
-from ...model.errors import Refused, unknown
-from ...model.messages import PASS, Clock, runs_backward
-from ...model.units import Params, Value
-from ...request import MAX_POINTS, MAX_VALUES, Line, Request, pick_line
+from ...schema.backend import Backend
+from ...schema.request import MAX_POINTS, MAX_VALUES, Line, Request, pick_line
 from ...subjects import subject_of
 from ...subjects.interface import Subject, set_by_cases
 from . import environments

@@ -5,7 +5,7 @@ import time
 import psutil
 
 from ...hardware import nvidia
-from ...records import Conditions
+from ...schema.records import Conditions
 from .pool import Pool
 
 # A page has noticed new points within this time.

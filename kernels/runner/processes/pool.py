@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from ...backend import Backend
+from ...common.messages import Answer, Message, Unload, WorkerSetup
 from ...hardware import resources
-from ...model.messages import Answer, Message, Unload, WorkerSetup
-from .remote import Failed, Stopped, Worker, scratch_refusal
+from ...schema.backend import Backend
+from .handle import Failed, Stopped, Worker, scratch_refusal
 from .spawn import spawn
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ...backend import NAMES, Backend, installed
 from ...hardware import nvidia, resources
-from ...records import BackendFacts
+from ...schema.backend import NAMES, Backend, installed
+from ...schema.records import BackendFacts
 from ...storage.cache import MachineCache
 from .pool import Pool
 from .turns import measuring_turn

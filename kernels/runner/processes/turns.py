@@ -11,9 +11,9 @@ from pathlib import Path
 import filelock
 import psutil
 
-from ...model.errors import Refused
+from ...common.errors import Refused
 from ...storage import store
-from .remote import Stopped
+from .handle import Stopped
 
 
 def lock_path() -> Path:

@@ -3,7 +3,7 @@
 Each gives what it found, or raises WrongResult.
 """
 
-from ...model.messages import Facts
+from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads.workload import Workload
 from . import draws, drop_in, probing, reviewing, trials

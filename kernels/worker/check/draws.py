@@ -3,7 +3,7 @@
 import threading
 import time
 
-from ...model.messages import Facts
+from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads import drawing
 from ..workloads.workload import WrongResult

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...model.messages import Facts
+from ...common.messages import Facts
 from .. import failures
 from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Rewrite, WrongResult

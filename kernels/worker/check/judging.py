@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...experiment import Expect
-from ...library import Sparse
+from ...frameworks.interface.library import Sparse
 from ..values.answers import Answer, Keyed, Part, Tensors, filled
 from ..values.precision import Precision
 from . import order, scale, signs, values

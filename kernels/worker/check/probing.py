@@ -1,6 +1,6 @@
 """Tries a variant that has passed on further inputs, which the user did not ask for."""
 
-from ...model.messages import Facts
+from ...common.messages import Facts
 from .. import failures
 from ..values.answers import Answer
 from ..workloads.workload import WrongResult

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...common.messages import Facts
 from ...experiment import Inputs
-from ...model.messages import Facts
 from ..values import placement, trees
 from ..values.answers import Answer
 from ..values.exchange import Exchange

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import frameworks
-from ...framework import Adapter
+from ...frameworks.interface.framework import Adapter
 from ..values import answers, placement, trees
 from ..watching import own_modules
 from . import trials

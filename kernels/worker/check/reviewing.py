@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from ...model.messages import Facts
+from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads.workload import WrongResult
 from . import reuse, trials

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ...model.messages import Facts
+from ...common.messages import Facts
 from ..values.answers import Answer
 from . import judging, trials
 from .judging import Judgement, Rules, judge

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...common.messages import Facts
 from ...experiment import Inputs
-from ...model.messages import Facts
 from .. import failures
 from ..timing.clocks import Built, no_garbage_collection
 from ..values import answers, placement, trees

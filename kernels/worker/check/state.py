@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import frameworks
 from ...experiment import Inputs
-from ...framework import Adapter
+from ...frameworks.interface.framework import Adapter
 from ..values import placement, trees
 from ..values.answers import Answer, Keyed, Tensors, key_of
 from ..watching import own_modules

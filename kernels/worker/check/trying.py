@@ -6,8 +6,8 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from ...model import configurations, units
-from ...model.messages import Facts
+from ...common import configurations, units
+from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Workload, WrongResult
 from . import rulings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...model import units
+from ...common import units
 from ..values.placement import are_equal
 from ..values.precision import DOUBLE, Precision
 from . import scale

@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import frameworks
 from ...experiment import Call
-from ...framework import Adapter
+from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built, looped
 from ..values import answers, trees
 from ..values.answers import library_of

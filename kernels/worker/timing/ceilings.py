@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...experiment import Call
-from ...framework import Adapter
+from ...frameworks.interface.framework import Adapter
 from .clocks import Built, looped, time_calls
 
 # float32 elements per buffer: from inside the first caches to well outside the last.

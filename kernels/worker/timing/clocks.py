@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
+from ...common.messages import Clock
 from ...experiment import Call, Tensor
-from ...framework import Adapter, Loop
-from ...model.messages import Clock
+from ...frameworks.interface.framework import Adapter, Loop
 from .faults import FaultCount
 
 Gradients = list[tuple[str, Tensor, Tensor | None]]

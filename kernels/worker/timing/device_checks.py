@@ -4,7 +4,7 @@ from statistics import median
 from time import perf_counter
 
 from ...experiment import Call
-from ...framework import Adapter
+from ...frameworks.interface.framework import Adapter
 from .ceilings import raise_clocks
 from .clocks import Built, looped, time_calls
 

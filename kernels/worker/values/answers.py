@@ -11,8 +11,8 @@ import numpy as np
 from ... import frameworks
 from ...draw import cast
 from ...experiment import Expect
-from ...framework import Adapter
-from ...library import Library, Sparse
+from ...frameworks.interface.framework import Adapter
+from ...frameworks.interface.library import Library, Sparse
 from ..timing.clocks import Gradients
 from . import trees
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...draw import cast
-from ...framework import Adapter, Extent, array_extent
+from ...frameworks.interface.framework import Adapter, Extent, array_extent
 from ..watching import own_modules
 from .answers import is_scipy_sparse
 from .trees import children, leaves, map_leaves

@@ -16,7 +16,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from ... import frameworks
-from ...model.messages import LENT_PATH
+from ...common.messages import LENT_PATH
 
 _OURS = Path(__file__).parents[2]
 _INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages(), str(_OURS))

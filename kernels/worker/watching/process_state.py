@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ... import frameworks
+from ...common.messages import Changes
 from ...frameworks.numpy import blas_threads
-from ...model.messages import Changes
 from . import own_modules, tampering
 
 State = dict[str, dict[str, str]]

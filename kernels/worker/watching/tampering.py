@@ -53,7 +53,7 @@ class FunctionWatch:
 @functools.cache
 def _words_of_the_harness() -> set[str]:
     root = Path(__file__).parents[2]
-    files = [*root.glob("worker/**/*.py"), *root.glob("frameworks/*.py"), root / "framework.py"]
+    files = [*root.glob("worker/**/*.py"), *root.glob("frameworks/**/*.py")]
     return {word for file in files for word in re.findall(r"(\w+)\(", file.read_text(encoding="utf-8"))}
 
 

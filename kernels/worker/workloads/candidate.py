@@ -9,12 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ...common import model_source, units
+from ...common.messages import Job
 from ...experiment import Call
-from ...framework import Adapter
-from ...frameworks import _torch_model, _torch_weights
-from ...frameworks._torch_weights import Matching
-from ...model import model_source, units
-from ...model.messages import Job
+from ...frameworks.interface.framework import Adapter
+from ...frameworks.torch import models, weights
+from ...frameworks.torch.weights import Matching
 from ..timing.clocks import Built
 from ..values import placement, trees
 from ..watching import own_modules
@@ -32,7 +32,7 @@ class _Candidate:
     def __init__(self, inputs: str, match: Callable[[], Matching], on_change: Callable[[bool], object]) -> None:
         self.inputs, self._match, self._on_change = inputs, match, on_change
         self._matching: Matching | None = None
-        self.way = dict.fromkeys((False, True), _torch_weights.BY_NAME)
+        self.way = dict.fromkeys((False, True), weights.BY_NAME)
         """By whether the weights are moved."""
         self.mode_hint = ""
 
@@ -51,7 +51,7 @@ class _Candidate:
             self._on_change(is_moved)
 
     def weights_by(self) -> str:
-        return "name" if self.way[False] == _torch_weights.BY_NAME else "seed"
+        return "name" if self.way[False] == weights.BY_NAME else "seed"
 
     def why_unmatched(self, trial: str, is_unchanged: bool = False) -> str:
         return self.matching.why_unsure(trial == WEIGHTS, is_unchanged)
@@ -78,7 +78,7 @@ class CandidateWorkload(ModelWorkload):
         if about := job.subject["candidate"]:
             self._name = about["name"]
             self.candidate = _Candidate(self._inputs_in_words(), lambda: self._match(about), self._forget)
-            if not self._is_training and _torch_model.depends_on_mode(self._model):
+            if not self._is_training and models.depends_on_mode(self._model):
                 self.candidate.mode_hint = "If it uses a batch's statistics or dropout: the model is in eval mode."
             if adapter.device != "cuda":
                 told = f"It needs a CUDA card, and this run is on {adapter.device}. {ERROR}"
@@ -89,7 +89,7 @@ class CandidateWorkload(ModelWorkload):
         self._make_model, make_arguments = super()._open()
 
         def make_and_note() -> Any:
-            model, self._weights = _torch_weights.built(self._make_model)
+            model, self._weights = weights.built(self._make_model)
             return model
 
         return make_and_note, make_arguments
@@ -113,9 +113,9 @@ class CandidateWorkload(ModelWorkload):
         own_modules.lend([folder] if about["folder"] else [])
         own = hashlib.sha256(repr([about["name"], about["source"], sys.executable]).encode()).hexdigest()[:16]
         if "cpp_extension" in source:
-            from ...frameworks import _torch_extensions  # Slow to import.
+            from ...frameworks.torch import extensions  # Slow to import.
 
-            _torch_extensions.build_in(Path(job.scratch).parent / own, self.adapter.device)  # For all its cases.
+            extensions.build_in(Path(job.scratch).parent / own, self.adapter.device)  # For all its cases.
         self.seed()
         exec(compile_part(source, "candidate", self._folder / own), vars(file))
         if not callable(getattr(file, "ModelNew", None)):
@@ -123,7 +123,7 @@ class CandidateWorkload(ModelWorkload):
 
         def make() -> Any:
             self.on_step()
-            if not _torch_model.is_module(model := self._instance(file.ModelNew)):
+            if not models.is_module(model := self._instance(file.ModelNew)):
                 raise CannotRun(f"ModelNew gave a {type(model).__name__}. It must give a torch.nn.Module.")
             return model
 
@@ -135,7 +135,7 @@ class CandidateWorkload(ModelWorkload):
             self._prepared.pop(self._name, None)
 
     def _placed(self, model: Any) -> Prepared:
-        model = _torch_weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype)
+        model = weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype)
         model.train(self._is_training)
         return Prepared(model, model)
 
@@ -150,7 +150,7 @@ class CandidateWorkload(ModelWorkload):
             return super()._prepared_for(variant, label)
         if not self._moved:
             matching = self.candidate.matching if self.candidate else Matching(self._weights, self._make_model)
-            way = self.candidate.way[True] if self.candidate else _torch_weights.BY_NAME
+            way = self.candidate.way[True] if self.candidate else weights.BY_NAME
             self._moved = self._placed(matching.model(way, is_moved=True))
         self._moved.restore_buffers()
         return self._moved

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ... import frameworks
+from ...common.messages import Facts, Job
 from ...experiment import Call, Inputs
-from ...framework import Adapter
-from ...model.messages import Facts, Job
+from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built
 from ..values import answers, placement, trees
 from ..values.answers import Answer, Called

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import frameworks
 from ...experiment import Inputs
-from ...library import Sparse
+from ...frameworks.interface.library import Sparse
 from ..values import placement, trees
 from ..values.answers import is_scipy_sparse, library_of
 from ..values.precision import precision_of

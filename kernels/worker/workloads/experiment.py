@@ -3,10 +3,10 @@
 import numpy as np
 
 from ... import experiments
+from ...common.messages import Job, runs_backward
 from ...draw import Draw
 from ...experiment import Expect, Inputs, Tensor, Variant, call_with
-from ...framework import Adapter
-from ...model.messages import Job, runs_backward
+from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built, looped
 from ..values import answers, placement
 from ..values.answers import Answer, Called

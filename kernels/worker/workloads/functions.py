@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ...common.messages import Facts, Job
 from ...experiment import Inputs
-from ...framework import Adapter
-from ...model.messages import Facts, Job
+from ...frameworks.interface.framework import Adapter
 from ..values import trees
 from ..values.answers import library_of
 from ..watching import own_modules

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from ... import frameworks, speedups
+from ...common import model_source
+from ...common.messages import Facts, Job, ModelFacts, runs_backward
 from ...experiment import Call, Inputs
-from ...framework import Adapter
-from ...frameworks import _torch_model
-from ...model import model_source
-from ...model.messages import Facts, Job, ModelFacts, runs_backward
+from ...frameworks.interface.framework import Adapter
+from ...frameworks.torch import models
 from ..timing.clocks import Built, looped
 from ..values import answers, trees
 from ..values.answers import Answer, Called
@@ -32,7 +32,7 @@ class Prepared:
     """A recipe applied to the model. It lasts for the case, since that may have taken minutes."""
 
     def __init__(self, model: Any, call: Callable[..., Any]) -> None:
-        self.model, self.call, self.restore_buffers = model, call, _torch_model.buffer_restorer(model)
+        self.model, self.call, self.restore_buffers = model, call, models.buffer_restorer(model)
         self.timed_inputs: Inputs = {}
         """Replaced when they are placed afresh, also under a call that is being timed."""
 
@@ -49,16 +49,16 @@ class ModelWorkload(Workload):
         make_model, self._make_arguments = self._open()
         drawing.seed_all(job.seed)
         model = make_model()
-        if not _torch_model.is_module(model):
+        if not models.is_module(model):
             raise CannotRun(f"Model gave a {type(model).__name__}. It must give a torch.nn.Module.")
-        is_recast = _torch_model.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
+        is_recast = models.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
         self._model = adapter.adopt(model, job.dtype).train(self._is_training)
         forward = inspect.signature(model.forward).parameters.values()
         self._parameters = [each.name for each in forward if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self.originals, recast = self._draw(job.seed)
         self._recast = "The model" if is_recast else recast
         self.input_dtypes = drawing.dtypes_of(self.originals, job.dtype, ())
-        self._restore_buffers = _torch_model.buffer_restorer(self._model)
+        self._restore_buffers = models.buffer_restorer(self._model)
 
     def _open(self) -> tuple[Call, Call]:
         """Functions that make the model, and the arguments of a call."""
@@ -116,13 +116,13 @@ class ModelWorkload(Workload):
                 dtype=self.job.dtype,
                 is_training=self._is_training,
                 threads=self.adapter.setup.threads,
-                kinds=_torch_model.kinds_in(model, self._call(model, lambda: inputs)),
-                native_dtypes=_torch_model.native_dtypes(device),
-                packages=_torch_model.packages(),
-                can_compile=_torch_model.can_compile(device),
+                kinds=models.kinds_in(model, self._call(model, lambda: inputs)),
+                native_dtypes=models.native_dtypes(device),
+                packages=models.packages(),
+                can_compile=models.can_compile(device),
                 has_object_inputs=any(map(trees.is_cache, self.originals.values()))
                 or not all(isinstance(leaf, plain) for leaf in trees.leaves(self.originals)),
-                weight_bytes=_torch_model.weight_bytes(model),
+                weight_bytes=models.weight_bytes(model),
             )
             self._restore_buffers()
         return self._facts
@@ -199,7 +199,7 @@ class ModelWorkload(Workload):
         if variant != speedups.AS_WRITTEN:
             return {}
         model = self._prepared[variant].model
-        return _torch_model.layers(model, built.once, built.before or (lambda: None), self.adapter.wait)
+        return models.layers(model, built.once, built.before or (lambda: None), self.adapter.wait)
 
 
 workload = ModelWorkload

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...draw import cast
 from ...experiment import Inputs, Tensor
-from ...library import Autograd
+from ...frameworks.interface.library import Autograd
 from ..timing.clocks import Built, Gradients, looped
 from ..values import trees
 

@@ -10,11 +10,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ...common import configurations
+from ...common.messages import PASS, Facts, Job, ModelFacts
+from ...common.units import Params
 from ...experiment import Inputs
-from ...framework import Adapter
-from ...model import configurations
-from ...model.messages import PASS, Facts, Job, ModelFacts
-from ...model.units import Params
+from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built, looped
 from ..values import placement, trees
 from ..values.answers import Answer, Called

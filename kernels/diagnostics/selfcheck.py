@@ -5,23 +5,23 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from . import experiments
-from .analysis import stats
-from .backend import Backend
-from .experiment import Choice, Experiment, Size
-from .model import units
-from .model.comparison import Comparison, Snippet
-from .model.messages import CheckDevice
-from .model.units import Params
-from .request import Request
-from .runner.case import Case
-from .runner.planning import plan
-from .runner.processes import probes
-from .runner.processes.pool import Pool
-from .runner.processes.remote import Failed
-from .runner.processes.turns import measuring_turn
-from .runner.scheduler import Scheduler
-from .storage.cache import MachineCache
+from .. import experiments
+from ..analysis import stats
+from ..common import units
+from ..common.messages import CheckDevice
+from ..common.units import Params
+from ..experiment import Choice, Experiment, Size
+from ..runner.case import Case
+from ..runner.planning import plan
+from ..runner.processes import probes
+from ..runner.processes.handle import Failed
+from ..runner.processes.pool import Pool
+from ..runner.processes.turns import measuring_turn
+from ..runner.scheduler import Scheduler
+from ..schema.backend import Backend
+from ..schema.comparison import Comparison, Snippet
+from ..schema.request import Request
+from ..storage.cache import MachineCache
 
 # Each figure is a ratio: what it means, and the range that passes.
 _RATIOS = {

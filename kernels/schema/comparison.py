@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, field_validator
 
-from .cases import as_value
-from .units import Value
+from ..common.cases import as_value
+from ..common.units import Value
 
 StoredValue = Annotated[Value, PlainValidator(lambda raw: as_value(raw)), PlainSerializer(lambda value: value)]
 Tolerance = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]

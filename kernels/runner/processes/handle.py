@@ -21,12 +21,12 @@ import psutil
 from pydantic import TypeAdapter
 
 from ... import frameworks
-from ...backend import Backend
+from ...common import messages, units
+from ...common.errors import Refused
+from ...common.messages import Answer, Done, Failure, Message, Reply, StillWorking, WorkerSetup
 from ...hardware import nvidia, resources
-from ...model import messages, units
-from ...model.errors import Refused
-from ...model.messages import Answer, Done, Failure, Message, Reply, StillWorking, WorkerSetup
-from ...records import BackendFacts, Outcome
+from ...schema.backend import Backend
+from ...schema.records import BackendFacts, Outcome
 from ..planning import environments
 from .reaper import MARK, kill_family
 from .spawn import spawn

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Callable
 
-from .analysis.result import Result
-from .records import State
-from .request import Request
-from .runner.planning import header
-from .runner.processes.pool import Pool
-from .runner.runner import carry_out
+from ..analysis.result import Result
+from ..schema.records import State
+from ..schema.request import Request
+from .planning import header
+from .processes.pool import Pool
+from .runner import carry_out
 
 
 def race(

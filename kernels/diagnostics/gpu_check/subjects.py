@@ -1,7 +1,7 @@
 """What the GPU check races, beyond the experiments."""
 
-from ..model.comparison import Comparison, Snippet
-from ..request import Candidate, ModelFile
+from ...schema.comparison import Comparison, Snippet
+from ...schema.request import Candidate, ModelFile
 
 _ON_A_SIDE_STREAM = """
 with module.stream(side):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..experiment import Call, Tensor
-from ..framework import Adapter, Extent, Framework, Loop, Peer, Profile, require_strides
-from ..hardware import cuda
-from ..model.messages import Clock, WorkerSetup
+from ...common.messages import Clock, WorkerSetup
+from ...experiment import Call, Tensor
+from ...hardware import cuda
+from ..interface.framework import Adapter, Extent, Framework, Loop, Peer, Profile, require_strides
 
 # Lengths of the kernel that holds the GPU back, in cycles: from about 2 ms to about 130 ms.
 _HOLD_CYCLES = (2**22, 2**25, 2**28)
@@ -18,9 +18,9 @@ _HOLD_CYCLES = (2**22, 2**25, 2**28)
 
 @functools.cache
 def _parts() -> Any:
-    from . import _torch_parts
+    from . import parts
 
-    return _torch_parts
+    return parts
 
 
 @functools.cache
@@ -156,7 +156,7 @@ class TorchAdapter(Adapter):
         return _parts().widened(value, undo)
 
     def peak_bytes(self, call: Call) -> int | None:
-        from ._torch_profile import peak_bytes
+        from .profiling import peak_bytes
 
         return peak_bytes(call, self.device)
 
@@ -198,12 +198,12 @@ class TorchAdapter(Adapter):
         )
 
     def profile(self, call: Call, before: Call) -> Profile:
-        from ._torch_profile import profile_call
+        from .profiling import profile_call
 
         return profile_call(call, before, self.wait, self.device)
 
     def flops(self, call: Call) -> float | None:
-        from ._torch_profile import count_flops
+        from .profiling import count_flops
 
         return count_flops(call) if self.framework.name == "torch" else None
 

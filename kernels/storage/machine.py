@@ -4,10 +4,10 @@ import platform
 
 import psutil
 
-from . import __version__
-from .backend import library_versions
-from .hardware import host, nvidia, resources
-from .records import Machine
+from .. import __version__
+from ..hardware import host, nvidia, resources
+from ..schema.backend import library_versions
+from ..schema.records import Machine
 
 
 def describe_machine() -> Machine:

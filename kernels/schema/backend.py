@@ -11,11 +11,11 @@ from typing import Any, Self
 
 from pydantic_core import core_schema
 
-from .framework import Framework
-from .frameworks import registry
-from .hardware import amd, nvidia
-from .model.errors import unknown
-from .model.messages import WorkerSetup
+from ..common.errors import unknown
+from ..common.messages import WorkerSetup
+from ..frameworks import registry
+from ..frameworks.interface.framework import Framework
+from ..hardware import amd, nvidia
 
 _DEVICES = {"vulkan": "Vulkan", "opengl": "OpenGL", "metal": "Metal"}
 _NAME = re.compile(r"(?P<family>[^:#]*)(:(?P<device>[^:#]+)(:(?P<card>\d{1,2}))?)?(#(?P<python>\d{1,3}))?")

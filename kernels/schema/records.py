@@ -5,10 +5,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
+from ..common.cases import CASE
+from ..common.messages import TIMED, Clock, Outcome
 from .backend import Backend
-from .model.cases import CASE
-from .model.comparison import StoredValue
-from .model.messages import TIMED, Clock, Outcome
+from .comparison import StoredValue
 from .request import MAX_POINTS, Line, Request
 
 FORMAT = 3

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from . import experiments
-from .model import typed
-from .model.cases import Sweep
-from .model.errors import Refused, unknown
-from .request import Failure, Python, Request
-from .runner.planning import environments
-from .subjects import subject_of
-from .subjects.comparison_file import read_request_file
-from .subjects.model_files import read_candidate_files, read_model_file
+from .. import experiments
+from ..common import typed
+from ..common.cases import Sweep
+from ..common.errors import Refused, unknown
+from ..runner.planning import environments
+from ..schema.request import Failure, Python, Request
+from ..subjects import subject_of
+from ..subjects.comparison_file import read_request_file
+from ..subjects.model_files import read_candidate_files, read_model_file
 
 
 def named_subject(given: str, candidates: Sequence[str] = ()) -> Request:

@@ -4,28 +4,28 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...analysis import limits, recipes, roofline, tuning
+from ...analysis.headline import headline
+from ...analysis.point import Point
+from ...analysis.result import Result
+from ...claims import catalogue, trials
+from ...common import units
+from ...common.errors import Refused
+from ...common.messages import CopyBesidePeers
+from ...common.units import Params
+from ...runner.planning import header
+from ...runner.processes import probes
+from ...runner.processes.handle import Failed, Stopped
+from ...runner.processes.pool import Pool
+from ...runner.processes.turns import measuring_turn
+from ...runner.runner import carry_out
+from ...schema.backend import Backend
+from ...schema.request import Request
+from ...storage import store
+from ...storage.cache import MachineCache
+from ...subjects import model_files
 from .. import selfcheck
-from ..analysis import limits, recipes, roofline, tuning
-from ..analysis.headline import headline
-from ..analysis.point import Point
-from ..analysis.result import Result
-from ..backend import Backend
-from ..claims import catalogue, trials
-from ..model import units
-from ..model.errors import Refused
-from ..model.messages import CopyBesidePeers
-from ..model.units import Params
-from ..request import Request
-from ..runner.planning import header
-from ..runner.processes import probes
-from ..runner.processes.pool import Pool
-from ..runner.processes.remote import Failed, Stopped
-from ..runner.processes.turns import measuring_turn
-from ..runner.runner import carry_out
 from ..selfcheck import Check
-from ..storage import store
-from ..storage.cache import MachineCache
-from ..subjects import model_files
 from . import subjects
 
 _TWINS_WITHIN, _DO_BENCH_WITHIN, _FLOOR_SHARE = 0.02, 0.03, 0.7

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..experiment import Call
+from ...experiment import Call
 
 _OPTIONAL = ("onnxruntime", "onnxscript", "torchao")
 _LEAST_CALLS, _MOST_CALLS, _SECONDS = 5, 50, 1.0

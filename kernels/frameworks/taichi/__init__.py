@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..experiment import Call, Tensor
-from ..framework import Adapter, Extent, Framework, Loop
-from ..hardware import cuda
-from ..model.messages import WorkerSetup
-from . import _taichi_device
+from ...common.messages import WorkerSetup
+from ...experiment import Call, Tensor
+from ...hardware import cuda
+from ..interface.framework import Adapter, Extent, Framework, Loop
+from . import devices
 
 _SHORT_NAMES = {"float": "f", "uint": "u", "int": "i"}
 _MISSING_TYPES = {"opengl": {"float16"}, "metal": {"float64"}}
@@ -37,7 +37,7 @@ class TaichiAdapter(Adapter):
         if self.device == "cuda" and (reason := cuda.why_no_plain_name()):
             raise NotImplementedError(reason)
         if self.device == "vulkan":
-            self.device_name = _taichi_device.vulkan_device(lambda: self._start(ti.TRACE))
+            self.device_name = devices.vulkan_device(lambda: self._start(ti.TRACE))
             ti.set_logging_level(ti.WARN)
         elif self.device == "cuda":
             try:
@@ -47,14 +47,14 @@ class TaichiAdapter(Adapter):
         else:
             self._start(ti.WARN)
         if self.device == "opengl":
-            self.device_name = _taichi_device.opengl_device()
+            self.device_name = devices.opengl_device()
         elif self.device == "cuda":
             self.device_name, self.gpu_uuid = cuda.first_device()
         elif self.device == "metal":
             self.device_name += " GPU"
         elif self.device == "cpu":
             self.threads = ti.lang.impl.current_cfg().cpu_max_num_threads
-        self.software = _taichi_device.is_software(self.device_name)
+        self.software = devices.is_software(self.device_name)
 
     def _start(self, log_level: str) -> None:
         arch = getattr(self.ti, self.device)
@@ -111,7 +111,7 @@ class TaichiAdapter(Adapter):
         tensor.from_numpy(values.view(np.uint8) if values.dtype == bool else values)
 
     def stream_copier(self, source: Tensor, target: Tensor) -> Call:
-        from ..custom.yardsticks import copy_into
+        from ...custom.yardsticks import copy_into
 
         step = 32 if self.device == "cpu" else 1
         return lambda: copy_into(source, target, step)
@@ -130,7 +130,7 @@ class TaichiAdapter(Adapter):
         self.ti.sync()
 
     def smallest_call(self) -> Call:
-        from ..custom.yardsticks import touch
+        from ...custom.yardsticks import touch
 
         one = self.full((1,), 1, "float32")
         return lambda: touch(one)

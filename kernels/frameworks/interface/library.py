@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .experiment import Call, Tensor
+from ...experiment import Call, Tensor
 
 
 @dataclass(frozen=True)

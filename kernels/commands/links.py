@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .model import typed
-from .model.errors import Refused
-from .request import Request
-from .runner.planning import plan
-from .subjects import subject_of
+from ..common import typed
+from ..common.errors import Refused
+from ..runner.planning import plan
+from ..schema.request import Request
+from ..subjects import subject_of
 
 Query = dict[str, list[str]]
 FIRST_EXPERIMENT = "filter"

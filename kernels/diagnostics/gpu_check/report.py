@@ -5,14 +5,14 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from ..analysis.result import Result
-from ..machine import describe_machine
-from ..model import units
-from ..model.errors import Refused
-from ..report import exports, text
-from ..report import machine as machine_tables
+from ...analysis.result import Result
+from ...common import units
+from ...common.errors import Refused
+from ...report import exports, text
+from ...report import machine as machine_tables
+from ...storage import store
+from ...storage.machine import describe_machine
 from ..selfcheck import Check
-from ..storage import store
 
 _WORDS = {
     "pass": "passed",

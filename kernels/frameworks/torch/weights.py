@@ -16,9 +16,9 @@ import torch
 from torch.nn.modules import module as modules
 from torch.utils._pytree import tree_leaves
 
-from ..experiment import Call, Tensor
-from ..model import units
-from ._torch_parts import moved
+from ...common import units
+from ...experiment import Call, Tensor
+from .parts import moved
 
 BY_NAME = "by name"
 """As each layer is made, and again when the whole is built."""

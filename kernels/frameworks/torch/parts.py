@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..experiment import Call, Tensor
-from ..library import Autograd, Library, Sparse
-from . import _torch_sending
+from ...experiment import Call, Tensor
+from ..interface.library import Autograd, Library, Sparse
+from . import sending
 
 # Each is read by its path from torch, and called if it is a function. One that this version lacks is left out.
 _SETTINGS = {
@@ -175,7 +175,7 @@ class TorchLibrary(Library):
         return str(tensor.device.type)
 
     def reduced(self, value: Any) -> tuple | None:
-        return _torch_sending.reduced(value)
+        return sending.reduced(value)
 
     def waits(self) -> list[Call]:
         used = [gpu for gpu in (torch.cuda, torch.xpu) if gpu.is_initialized() and gpu.max_memory_allocated()]

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .draw import Draw
-from .experiment import Call, Tensor
-from .hardware import host
+from ...common.messages import Clock, WorkerSetup
+from ...draw import Draw
+from ...experiment import Call, Tensor
+from ...hardware import host
 from .library import Autograd, Library
-from .model.messages import Clock, WorkerSetup
 
 Loop = Callable[[int], Any]
 """Makes that many calls, and returns the result of the last."""

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ..backend import NAMES, Backend
-from ..model.errors import Refused
-from ..runner.processes.pool import Pool
-from ..runner.processes.remote import Stopped
+from ...common.errors import Refused
+from ...runner.processes.handle import Stopped
+from ...runner.processes.pool import Pool
+from ...schema.backend import NAMES, Backend
 from ..selfcheck import Check
 from .report import Report
 from .steps import STEPS, Acceptance, Step

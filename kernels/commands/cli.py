@@ -13,26 +13,29 @@ from typing import Annotated
 
 import typer
 
-from . import experiments, flags, racing, selfcheck
-from .analysis import gate
-from .analysis.compare import Compared
-from .analysis.result import Result
-from .backend import installed
-from .claims import catalogue, judges, trials
-from .experiment import Choice
-from .gpu_check.running import gpu_check
-from .hardware import nvidia
-from .machine import describe_machine
-from .model.errors import Refused
-from .report import exports, tables, terminal, text
-from .report import machine as machine_tables
-from .report.summary import summary
-from .request import Request
-from .runner.planning import header, plan
-from .runner.processes import probes
-from .runner.processes.pool import Pool
-from .runner.runner import carry_out
-from .storage import archive, cache, history, store
+from .. import experiments
+from ..analysis import gate
+from ..analysis.compare import Compared
+from ..analysis.result import Result
+from ..claims import catalogue, judges, trials
+from ..common.errors import Refused
+from ..diagnostics import selfcheck
+from ..diagnostics.gpu_check.running import gpu_check
+from ..experiment import Choice
+from ..hardware import nvidia
+from ..report import exports, tables, terminal, text
+from ..report import machine as machine_tables
+from ..report.summary import summary
+from ..runner import racing
+from ..runner.planning import header, plan
+from ..runner.processes import probes
+from ..runner.processes.pool import Pool
+from ..runner.runner import carry_out
+from ..schema.backend import installed
+from ..schema.request import Request
+from ..storage import archive, cache, history, store
+from ..storage.machine import describe_machine
+from . import flags
 
 app = typer.Typer(
     help="Race tensor kernels: checked results, verdicts that hold on a noisy machine, and reasons.",
@@ -356,7 +359,7 @@ def ui(context: typer.Context) -> None:
     """Open the dashboard. Further flags go to Streamlit."""
     if not installed("streamlit"):
         raise Refused("The dashboard needs Streamlit. Run pip install streamlit plotly.")
-    command = [sys.executable, "-P", "-m", "streamlit", "run", str(Path(__file__).parents[1] / "app.py"), *context.args]
+    command = [sys.executable, "-P", "-m", "streamlit", "run", str(Path(__file__).parents[2] / "app.py"), *context.args]
     if os.name == "nt":  # Windows cannot replace a process.
         raise typer.Exit(subprocess.call(command))
     os.execv(sys.executable, command)

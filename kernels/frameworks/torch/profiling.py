@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch.autograd import DeviceType
 
-from ..experiment import Call
-from ..framework import Profile, traced_peak
+from ...experiment import Call
+from ..interface.framework import Profile, traced_peak
 
 # The profiler names a dtype as the compiler that built torch does.
 _NAMES_BY_BYTES = {

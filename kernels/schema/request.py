@@ -5,13 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
 
+from ..common import configurations
+from ..common.cases import Grid, Sweep
+from ..common.errors import Refused, first_problem, unknown
+from ..common.messages import Clock
+from ..common.units import Params
 from .backend import Backend
-from .model import configurations
-from .model.cases import Grid, Sweep
-from .model.comparison import Comparison, StoredValue
-from .model.errors import Refused, first_problem, unknown
-from .model.messages import Clock
-from .model.units import Params
+from .comparison import Comparison, StoredValue
 
 MAX_BUDGET = 600
 MAX_VALUES = 200

@@ -1,0 +1,1 @@
+"""How a request comes in: the command line, its flags and page links."""

@@ -1,0 +1,1 @@
+"""Plain types and helpers that the runner and the workers share."""

@@ -1,0 +1,1 @@
+"""Whether the figures of a machine can be trusted."""

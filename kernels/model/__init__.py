@@ -1,1 +1,0 @@
-"""Plain data: values, axes, cases, comparisons and errors."""

@@ -1,0 +1,1 @@
+"""What is asked, and what is stored: requests, comparisons and records."""
