@@ -113,7 +113,7 @@ def measure(name: str, batch: int, folder: Path, an_import: float) -> None:
     share = sum(each.seconds for each in written.profile.layers) / written.profile.whole_s
     report("  layers' sum over the whole call", f"{share:.2f}", "within 15%", abs(share - 1) <= 0.15)
     found = {"exact" if each.is_exact else "approximate": each for each in recipes.recipes(result)}
-    codes = {kind: each.tried.source.code for kind, each in found.items()}
+    codes = {kind: each.entrant.source for kind, each in found.items()}
     plain = _in_a_plain_script(model_source.at(file.source, result.cases[0]), codes, folder)
     for kind, each in found.items():
         figure, is_met = (

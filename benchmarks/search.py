@@ -69,7 +69,7 @@ def choice() -> None:
     with load(2):
         for seed in range(_RUNS):
             tuned = _searched(_CODE, seed)
-            samples = [sample for each in tuned.searched.races for own in each.values() for sample in own]
+            samples = [sample for each in tuned.board.races for own in each.values() for sample in own]
             ours.append(behind[units.settings(tuned.best or {})])
             theirs.append(behind[_least_of(sum(sample.calls for sample in samples))])
             seconds.append(sum(sample.seconds for sample in samples))

@@ -1,19 +1,16 @@
 """The ways to make a model faster. Each one's code is the very text that the user pastes, and that is timed."""
 
 import dataclasses
-import re
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .common import units
 from .common.messages import ModelFacts
 
-AS_WRITTEN = "as written"
 YARDSTICK = "torch.compile"
 """The speed-up that may race beside a model's candidates."""
-_JOIN = " + "
 
 
 class Need(NamedTuple):
@@ -318,32 +315,17 @@ _ALL = [
 ]
 
 
-def offered(threads: int) -> list[SpeedUp]:
-    return [*map(_threads, dict.fromkeys([1, max(1, threads // 2)])), *_ALL]
+def offered(threads: int) -> dict[str, SpeedUp]:
+    """By name, in the order of a recipe's lines."""
+    return {each.name: each for each in [*map(_threads, [1, max(1, threads // 2)]), *_ALL]}
 
 
-def steps_of(variant: str) -> list[SpeedUp]:
-    """A variant is named after its steps. One that this version lacks is left out."""
-    names = variant.split(_JOIN)
-    counts = [int(found[1]) for name in names if (found := re.fullmatch(r"(\d{1,4}) threads?", name))]
-    return [*map(_threads, counts), *(each for each in _ALL if each.name in names)]
+def why_not(step: SpeedUp, model: ModelFacts) -> str | None:
+    return next((need.otherwise for need in step.needs if not need.holds(model)), None)
 
 
-def step_names(variant: str) -> list[str]:
-    return [] if variant == AS_WRITTEN else variant.split(_JOIN)
-
-
-def combined(steps: Iterable[SpeedUp]) -> str:
-    return _JOIN.join(each.name for each in steps_of(_JOIN.join(each.name for each in steps)))
-
-
-def why_not(variant: str, model: ModelFacts) -> str | None:
-    return next((need.otherwise for step in steps_of(variant) for need in step.needs if not need.holds(model)), None)
-
-
-def recipe(variant: str, model: ModelFacts) -> str:
+def recipe(steps: Sequence[SpeedUp], model: ModelFacts) -> str:
     """Plain Python that defines `speed_up`."""
-    steps = steps_of(variant)
     lines = [step.code.replace("DEVICE", model.device) for step in steps]
     if model.is_training and "dropout" in model.kinds:  # So that it drops what eager mode does, and can be checked.
         lines = [line.replace("dynamic=False)", 'dynamic=False, options={"fallback_random": True})') for line in lines]

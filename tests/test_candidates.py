@@ -11,12 +11,9 @@ import pytest
 from kernels.analysis import gate, leaderboard
 from kernels.analysis.cautions import warnings
 from kernels.analysis.headline import headline
-from kernels.analysis.result import Result
-from kernels.analysis.stats import Estimate
 from kernels.commands import flags
 from kernels.common.errors import Refused
 from kernels.report import exports, tables
-from kernels.runner.contest import next_final
 from kernels.runner.planning import plan
 from kernels.schema.records import Ceilings, Explained, Profile
 from kernels.schema.request import MAX_CANDIDATES, Candidate, Line, ModelFile, Request
@@ -143,14 +140,11 @@ def priced(milliseconds):
 PRICED = problem(f"spend(0.01)\nreturn {RIGHT}", FAKE_CLOCK)
 
 
-def test_the_first_places_are_timed_again_together_and_few_processes_live_at_once(pool, monkeypatch):
-    counts, ask = [], pool.ask
-    monkeypatch.setattr(pool, "ask", lambda *given: counts.append(len(pool.workers)) or ask(*given))
+def test_the_leader_of_the_heats_is_timed_again_in_a_new_process(pool):
     result, points = judged(pool, {f"c{n}": priced(cost) for n, cost in enumerate([7, 9, 9, 12, 6])}, PRICED)
     assert [point.line.variant for point in result.ranked(0)[:2]] == ["c4", "c0"]
-    assert Result.ratio(points["c4"], points["c0"]).value == pytest.approx(6 / 7, rel=0.02)
+    assert [name for name, point in points.items() if point.entrant and point.is_confirmed] == ["c4"]
     assert headline(result).startswith("`c4` is fastest, 1.6")
-    assert max(counts) == 5
     assert archive.import_run(exports.export(result.run, "json"))[0].id == result.header.run
 
 
@@ -275,16 +269,6 @@ def test_a_worker_is_sent_only_its_own_candidate():
     subject = subject_of(Request(model=file({"a": "first", "b": "second"})))
     assert "second" not in str(subject.for_worker("a"))
     assert subject.for_worker("")["candidate"] is None
-
-
-def test_a_final_takes_all_that_could_hold_a_first_place_beside_those_that_do():
-    ratios = {
-        name: Estimate(value, value - 0.06, value + 0.06)
-        for name, value in zip("abcde", [0.5, 0.6, 0.62, 0.64, 0.9], strict=True)
-    }
-    assert next_final(ratios, set(), 3) == ["a", "b", "c"]
-    assert next_final(ratios, set("abc"), 3) == ["a", "b", "d"]
-    assert next_final(ratios, set("abcd"), 3) == []
 
 
 def board(times, *records, **options):

@@ -12,31 +12,17 @@ from kernels import speedups
 from kernels.analysis import recipes
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
-from kernels.analysis.stats import Estimate
 from kernels.common import model_source
 from kernels.common.errors import Refused
-from kernels.common.messages import ModelFacts
 from kernels.report import charts
-from kernels.runner import searching
-from kernels.runner.planning import cost, plan
+from kernels.runner.planning import plan
 from kernels.schema.records import Layer
 from kernels.schema.request import ModelFile, Request
 from kernels.storage import archive, store
 from kernels.subjects import layers, model_files
+from tests.stand_in import MODEL as FACTS
 from tests.support import FAKE_CLOCK, cli, cli_json, race
 
-FACTS = ModelFacts(
-    device="cpu",
-    dtype="float32",
-    is_training=False,
-    threads=2,
-    kinds=["Linear", "Conv2d", "BatchNorm2d", "attention"],
-    native_dtypes=["bfloat16", "float16"],
-    packages=["torch.ao", "onnxruntime", "onnxscript"],
-    can_compile=True,
-    has_object_inputs=False,
-    weight_bytes=1,
-)
 # By the fake clock, inference mode saves 2 ms of 10, channels last 3, and int8 6.
 PRICED = f"""{FAKE_CLOCK}
 import torch
@@ -128,13 +114,16 @@ def test_a_hub_name_stays_a_name_and_its_repositorys_code_is_never_trusted():
     ],
 )
 def test_a_speed_up_that_does_not_apply_says_why(variant, changes, told):
-    assert told in speedups.why_not(variant, dataclasses.replace(FACTS, **changes))
+    assert told in speedups.why_not(speedups.offered(2)[variant], dataclasses.replace(FACTS, **changes))
 
 
 def test_every_recipe_for_a_cpu_runs_as_plain_python_and_leaves_the_model_as_it_was(tmp_path):
     # torch.compile takes a minute. The benchmark runs it, and the next test that its recipes are Python.
-    steps = [each for each in speedups.offered(2) if not speedups.why_not(each.name, FACTS) and each.group != "engine"]
-    names = [*(each.name for each in steps), "folded batch norm + channels last + int8 + inference mode"]
+    offered = speedups.offered(2)
+    tried = {
+        name: [each] for name, each in offered.items() if not speedups.why_not(each, FACTS) and each.group != "engine"
+    }
+    tried["together"] = [offered[name] for name in ("folded batch norm", "channels last", "int8", "inference mode")]
     script = """
 import json, sys, torch
 exec(open(sys.argv[1]).read())
@@ -150,7 +139,7 @@ print(json.dumps(errors))
 """
     source = model_files.example("A small CNN").source
     (tmp_path / "m.py").write_text(model_source.at(source, {"image_size": 8, "channels": 4}))
-    codes = json.dumps({name: speedups.recipe(name, FACTS) for name in names})
+    codes = json.dumps({name: speedups.recipe(steps, FACTS) for name, steps in tried.items()})
     done = subprocess.run(
         [sys.executable, "-I", "-c", script, "m.py"], input=codes, cwd=tmp_path, capture_output=True, text=True
     )
@@ -158,43 +147,14 @@ print(json.dumps(errors))
     errors = json.loads(done.stdout.splitlines()[-1])
     assert len(errors) > 10
     for name, error in errors.items():
-        assert error < (0.05 if any(step.is_lossy for step in speedups.steps_of(name)) else 1e-5), name
+        assert error < (0.05 if any(step.is_lossy for step in tried[name]) else 1e-5), name
 
 
 def test_every_recipe_is_python_that_names_nothing_of_ours():
-    for step in speedups.offered(8):
-        code = speedups.recipe(step.name, dataclasses.replace(FACTS, device="cuda"))
+    for step in speedups.offered(8).values():
+        code = speedups.recipe([step], dataclasses.replace(FACTS, device="cuda"))
         assert "speed_up" in compile(code, step.name, "exec").co_names
         assert not any(word in code for word in ("kernelrace", "from kernels", "DEVICE"))
-
-
-def test_quick_speed_ups_come_first_and_a_large_model_races_fewer_at_a_time():
-    steps = speedups.steps_of("torch.compile + int8 + channels last + inference mode + ONNX Runtime")
-    slow = [["int8"], ["ONNX Runtime"], ["torch.compile"]]
-    assert searching.first_heats(steps, 9) == [["channels last", "inference mode"], *slow]
-    assert searching.first_heats(steps, 1) == [["channels last"], ["inference mode"], *slow]
-
-
-def test_those_that_helped_are_combined_with_the_best_of_each_group():
-    exact = {"channels last": 0.8, "folded batch norm": 0.9, "inference mode": 0.99, "ONNX Runtime": 0.5}
-    exact |= {"torch.compile": 0.7, "torch.compile, frozen": 0.6}
-    assert searching.combinations(exact | {"int8": 0.7, "bfloat16": 0.8}, set(exact), 0.03) == [
-        "folded batch norm + channels last",
-        "folded batch norm + channels last + int8",
-        "folded batch norm + channels last + torch.compile, frozen",
-        "folded batch norm + channels last + int8 + torch.compile, frozen",
-    ]
-    assert searching.combinations({"channels last": 0.8, "int8": 1.2}, {"channels last"}, 0.03) == []
-
-
-def test_the_final_has_the_exact_leaders_and_an_approximate_one_only_if_it_is_faster():
-    ratios = {
-        name: Estimate(value, value - 0.02, value + 0.02)
-        for name, value in zip("abcd", (0.5, 0.52, 0.7, 1.1), strict=True)
-    }
-    assert searching.finalists(ratios, {"a", "b", "d"}) == ["a", "b"]
-    assert searching.finalists(ratios, {"c", "d"}) == ["c", "a"]
-    assert searching.finalists({"d": ratios["d"]}, {"d"}) == []
 
 
 def test_a_search_combines_confirms_and_is_an_ordinary_run(tmp_path):
@@ -236,14 +196,6 @@ def test_nothing_beats_it_is_an_answer_and_the_best_is_charted_against_a_swept_a
     assert headline(raced(pool, source, "inference mode")) == "Nothing beats it as written."
 
 
-def test_finalists_that_do_not_fit_in_memory_together_are_confirmed_in_turn(pool, monkeypatch):
-    monkeypatch.setattr(cost, "_SHARE_FOR_A_HEAT", 0)
-    found = recipes.recipes(raced(pool, PRICED, "channels last", "int8"))
-    assert [recipe.ratio.value for recipe in found] == pytest.approx([0.7, 0.4], rel=0.02)
-    exact, rough = ({sample.block for sample in recipe.point.measured.samples} for recipe in found)
-    assert max(exact) < min(rough)
-
-
 def test_a_speed_up_that_changes_the_answer_or_fails_is_no_recipe_and_stops_nothing(pool):
     changed = "assert type(self.head) is torch.nn.Linear\n        return torch.is_inference_mode_enabled() + self.head("
     result = raced(pool, PRICED.replace("return self.head(", changed), "inference mode", "int8", "channels last")
@@ -270,6 +222,11 @@ def test_a_model_that_raises_gets_the_cause_and_its_line(tmp_path, body, told):
     shown = json.loads(done.stdout)
     assert (done.returncode, shown["recipes"], shown["headline"]) == (1, [], "The model failed as written.")
     assert told in shown["points"][0]["reason"]
+
+
+def test_the_model_alone_can_be_explained(pool):
+    result = raced(pool, PRICED, "as written", explain=True)
+    assert [layer.kind for layer, _ in recipes.layers(result, 0)].count("Conv2d") == 1
 
 
 def test_training_with_dropout_buffers_and_tied_weights_is_checked(pool):

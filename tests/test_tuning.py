@@ -1,6 +1,5 @@
 """Tuning: which configurations apply, the tournament among them, and what the user leaves with."""
 
-import itertools
 import json
 import re
 import subprocess
@@ -10,23 +9,19 @@ import numpy as np
 import pytest
 
 import kernelrace
-from kernels.analysis import tournament, tuned_code, tuning
+from kernels.analysis import tuned_code, tuning
 from kernels.analysis.headline import headline
-from kernels.analysis.result import Result
-from kernels.analysis.tuned import Tuned
 from kernels.common.errors import Refused
 from kernels.report import exports
 from kernels.report.summary import summary
 from kernels.runner import racing
 from kernels.runner.planning import plan
-from kernels.runner.tournament import Tournament
-from kernels.schema.records import Configuration, Searched
+from kernels.schema.records import Entrant, Heat, Placing
 from kernels.schema.request import Line, Request
 from kernels.storage import archive, store
 from kernels.storage.drafts import Draft
 from kernels.subjects.comparison_file import read_comparison, write_comparison
-from tests.simulation import Machine
-from tests.support import FAKE_CLOCK, comparison, made_up, race, require, samples, taking
+from tests.support import DATA, FAKE_CLOCK, comparison, made_up, race, require, samples, taking
 
 
 def tuned(code, setup="", **fields):
@@ -193,67 +188,19 @@ def test_a_file_and_a_draft_keep_the_parameters():
     assert Draft.of(written).comparison().variants == written.variants
 
 
-class Simulated(Tournament):
-    def __init__(self, costs, seed):
-        super().__init__(len(costs), 0.03)
-        self.costs, self.seeds, self.spent = costs, itertools.count(100 * seed), 0
-
-    def race(self, numbers, budgets, is_search):
-        costs = {f"a{number}": self.costs[number] for number in numbers}
-        machine = Machine(costs, next(self.seeds), noise=0.05, placement=0.02, hiccups=0.05)
-        case = machine.new_case(budget=budgets * Request().budget)
-        case.is_search = is_search
-        timed = machine.run(case)
-        self.races.append({number: each.samples for number, each in zip(numbers, timed, strict=True)})
-        self.spent += sum(each.spent for each in timed)
-
-    def sound(self):
-        return list(range(self.count))
-
-    def tuned(self):
-        self.run()
-        found = [Configuration(values={"k": number}, outcome="ok") for number in range(self.count)]
-        searched = {"configurations": found, "races": self.races, "best": self.best, "is_confirmed": True}
-        return Tuned(Searched(line=("v0", "numpy:cpu"), case=0, **searched), 0.03)
-
-
-def test_a_tournament_finds_the_best_of_64_in_a_quarter_of_the_time():
-    regrets = []
-    for seed in range(10):
-        costs = list(0.001 * 1.02 ** np.random.default_rng(seed).permutation(64))
-        tuned = (search := Simulated(costs, seed)).tuned()
-        regrets.append(costs[tuned.best["k"]] / 0.001)
-        assert search.spent < 64 * Request().budget / 4
-        assert max((costs[number] for number in tuned.tied), default=0) < 0.004
-        assert tuned.gain is None or tuned.gain.low / 1.03 < costs[0] / costs[tuned.best["k"]] < 1.03 * tuned.gain.high
-    assert sum(regret < 1.03 for regret in regrets) >= 9
-
-
-def test_among_identical_configurations_no_gain_is_claimed():
-    assert sum(bool(Simulated([0.001] * 64, seed).tuned().gain) for seed in range(20)) <= 1
-
-
-def test_one_that_never_met_the_best_is_told_from_it_through_a_common_rival():
-    races = [{0: samples([4] * 8), 1: samples([4] * 8)}, {0: samples([8] * 8), 2: samples([2] * 8)}]
-    assert tournament.times(races) == pytest.approx({0: 4, 1: 4, 2: 1})
-    assert tournament.finalists(races, [0, 1, 2], 0.03, 6) == [2]
-
-
 def with_searches(times, axes, backend="numpy:cpu", name="k"):
     """`times` has each configuration's at each case."""
     snippet = {"code": "a", "framework": backend.partition(":")[0]}
     request, line = Request(comparison=comparison(snippet, axes=axes, sweep=list(axes))), Line("v0", backend)
-    found = [Configuration(values={name: number, "num_warps": 4}, outcome="ok") for number in range(len(times[0]))]
-    searches = [
-        Searched(
-            line=line,
-            case=case,
-            configurations=found,
-            races=[dict(enumerate(samples([each] * 8) for each in own))],
-            best=own.index(min(own)),
-        )
-        for case, own in enumerate(times)
+    entrants = [
+        Entrant(line=(f"c{number}", backend), variant="v0", parameters={name: number, "num_warps": 4})
+        for number in range(len(times[0]))
     ]
+    searches = []
+    for case, own in enumerate(times):
+        timed = zip(entrants, own, strict=True)
+        placings = [Placing(line=entrant.line, samples=samples([seconds] * 8)) for entrant, seconds in timed]
+        searches.append(Heat(line=line, case=case, entered=entrants, stage="final", placings=placings))
     result = made_up({"v0": [1] * len(times)}, *searches, backend=backend, request=request)
     return result, result.lines[0]
 
@@ -312,8 +259,7 @@ def scale(x: ti.types.ndarray(), y: ti.types.ndarray()):
 
 
 def test_an_import_whose_search_names_a_stranger_is_refused():
-    result, _ = with_searches([[1, 2]], {"n": [1]})
-    document = json.loads(exports.export(Result(result.run).run, "json"))
-    document["stored"]["records"][-1]["best"] = 7
+    document = json.loads((DATA / "format-3" / "tuning" / "export.json").read_bytes())
+    next(each for each in document["stored"]["records"] if each["kind"] == "searched")["best"] = 70
     with pytest.raises(Refused, match="damaged"):
         archive.import_run(json.dumps(document).encode())

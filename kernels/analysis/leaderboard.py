@@ -21,9 +21,9 @@ def _gain(result: Result, point: Point, other: Point | None) -> float | None:
 
 
 def front(result: Result, case: int) -> list[Point]:
-    """The fastest candidate that surely beats the model, and then all that it is not known to beat."""
+    """The fastest finalist that surely beats the model, and then all candidates that it is not known to beat."""
     right = [each for each in result.contenders(case) if each.line.variant in result.candidates]
-    first = next((each for each in right if _gain(result, each, result.model_for(each))), None)
+    first = next((each for each in right if each.is_confirmed and _gain(result, each, result.model_for(each))), None)
     return (
         [first, *(each for each in right if each is not first and not lead_over(result, first, each))] if first else []
     )
@@ -51,7 +51,14 @@ def _lead(result: Result, fronts: list[list[Point]], place: str, is_brief: bool)
             else f"{name} is fastest {place}".strip() + f", {by(leaders)}"
         )
     are_all_ahead = all(_gain(result, point, result.model_for(point)) for point in points)
-    if are_all_ahead and len(points) == len(lines) * len(fronts) and len(lines) <= _MOST_NAMED and not is_brief:
+    are_confirmed = all(point.is_confirmed for point in points)
+    if (
+        are_all_ahead
+        and are_confirmed
+        and len(points) == len(lines) * len(fronts)
+        and len(lines) <= _MOST_NAMED
+        and not is_brief
+    ):
         return f"{units.joined(list(map(result.name, lines)))} lead {place}".strip() + f", {by(points)}"
     return (
         f"{name} is {by(leaders)} {place}".strip()
@@ -79,6 +86,12 @@ def _without_a_lead(result: Result) -> str:
     right = [each for each in result.timed if each.line.variant in result.candidates and not each.is_approximate]
     if not right:
         return "No candidate has passed yet." if result.run.state.active else "No candidate passed."
+    gains = {each.line: _gain(result, each, result.model_for(each)) or 0 for each in right}
+    ahead = max(gains, key=gains.__getitem__)
+    if gains[ahead]:
+        return (
+            f"So far {result.name(ahead)} is {units.factor(gains[ahead])} faster than the model. That is not confirmed."
+        )
     if len(right) == 1 and (model := result.model_for(right[0])) and (ratio := result.ratio(right[0], model)):
         verdict = stats.verdict(ratio, result.request.margin)
         speed = f"{units.change(ratio.value)} than" if verdict == "slower" else "not surely faster than"

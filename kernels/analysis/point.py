@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..common.messages import TIMED, Outcome, runs_backward
 from ..common.units import Params
-from ..schema.records import Measured, Profile
+from ..schema.records import Entrant, Measured, Profile
 from ..schema.request import Line
 from . import stats
 from .tuned import Tuned
@@ -27,6 +27,11 @@ class Point:
     ratio: stats.Estimate | None = None
     verdict: str | None = None
     tuned: Tuned | None = None
+    entrant: Entrant | None = None
+    """For a recipe or a candidate."""
+    setup_s: float = 0
+    is_confirmed: bool = True
+    """False for an entrant that was in no final, whose samples may flatter it."""
     beaten_limit: tuple[str, float] | None = None
     """For a candidate that is too fast to be true: memory or compute, and the least time which that allows."""
     ratios: dict[Line, stats.Estimate | None] = field(default_factory=dict, repr=False)

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .. import speedups
 from ..common import units
-from ..schema.records import Layer, Tried
+from ..common.messages import AS_WRITTEN
+from ..schema.records import Entrant, Layer
 from . import places, stats
 from .point import Point
 from .result import Result
@@ -17,7 +17,7 @@ REST = "the rest"
 @dataclass(frozen=True)
 class Recipe:
     point: Point
-    tried: Tried
+    entrant: Entrant
     ratio: stats.Estimate
     """Its time over that of the model as written."""
     saved_s: float
@@ -29,45 +29,40 @@ class Recipe:
 
     @property
     def pays_after_calls(self) -> int:
-        return math.ceil(self.tried.setup_s / self.saved_s)
+        return math.ceil(self.point.setup_s / self.saved_s)
 
     def as_json(self) -> dict[str, Any]:
         measured = self.point.measured
         return {
             "params": self.point.params,
             "exact": self.is_exact,
-            "steps": speedups.step_names(self.point.line.variant),
-            "code": self.tried.source.code,
+            "steps": self.entrant.steps,
+            "code": self.entrant.source,
             "ratio": self.ratio.value,
             "ratio_ci": [self.ratio.low, self.ratio.high],
             "error": measured.error,
             "cosine": measured.facts.cosine,
             "top_class_agrees": measured.facts.top_agrees,
             "peak_bytes": measured.peak_bytes,
-            "setup_s": self.tried.setup_s,
+            "setup_s": self.point.setup_s,
             "pays_after_calls": self.pays_after_calls,
         }
 
 
 def as_written(result: Result, case: int) -> Point | None:
-    return next((point for point in result.at(case) if point.line.variant == speedups.AS_WRITTEN), None)
+    return next((point for point in result.at(case) if point.line.variant == AS_WRITTEN), None)
 
 
 def _confirmed(result: Result, case: int) -> list[Recipe]:
     """Those that were faster when they were timed again, the fastest first."""
     base, found = as_written(result, case), []
-    for point in result.ranked(case) if base and base.latency else ():
-        assert base
-        tried, ratio = result.tried.get((point.line, point.measured.case)), result.ratio(point, base)
-        is_checked = point.check == "passed" and not point.doubts
-        if (
-            tried
-            and tried.is_final
-            and is_checked
-            and ratio
-            and stats.verdict(ratio, result.request.margin) == "faster"
-        ):
-            found.append(Recipe(point, tried, ratio, point.timing.value * (1 / ratio.value - 1)))
+    if not (base and base.latency):
+        return []
+    for point in (each for each in result.ranked(case) if each.line.backend == base.line.backend):
+        ratio, is_checked = result.ratio(point, base), point.check == "passed" and not point.doubts
+        is_faster = stats.verdict(ratio, result.request.margin) == "faster"
+        if point.entrant and point.entrant.steps and point.is_confirmed and is_checked and ratio and is_faster:
+            found.append(Recipe(point, point.entrant, ratio, point.timing.value * (1 / ratio.value - 1)))
     return sorted(found, key=lambda recipe: recipe.ratio.value)
 
 
@@ -85,7 +80,7 @@ def recipes(result: Result) -> list[Recipe]:
 def _gain(result: Result, found: list[Recipe], is_brief: bool) -> str:
     names = list(dict.fromkeys(recipe.point.line.variant for recipe in found))
     gains = [units.factor(1 / pick(recipe.ratio.value for recipe in found)) for pick in (max, min)]
-    steps = speedups.step_names(names[0])
+    steps = found[0].entrant.steps
     who = "The best recipe" if len(names) > 1 or (is_brief and len(steps) > 1) else units.quoted(names[0])
     place = places.stretch(result, [recipe.point.case for recipe in found])
     return f"{who} makes it {' to '.join(dict.fromkeys(gains))} faster {place}".strip()
@@ -102,7 +97,7 @@ def _so_far(result: Result) -> str:
 
 
 def _without_a_recipe(result: Result) -> str:
-    tried = [point for point in result.timed if point.line.variant != speedups.AS_WRITTEN]
+    tried = [point for point in result.timed if point.line.variant != AS_WRITTEN]
     if result.run.state.status != "done":
         return _so_far(result)
     if not tried:

@@ -9,7 +9,7 @@ from ..common import units
 from ..common.axes import Axis, Choice
 from ..common.cases import CASE, Grid
 from ..common.errors import Refused
-from ..common.messages import PASS, TIMED, Clock, runs_backward
+from ..common.messages import AS_WRITTEN, PASS, TIMED, Clock, runs_backward
 from ..common.units import Params
 from ..common.variables import WITHHELD, shown_settings, without_values
 from ..schema.backend import Backend
@@ -28,19 +28,18 @@ from ..schema.records import (
     Package,
     Packages,
     Run,
-    Searched,
-    Tried,
+    Source,
 )
 from ..schema.request import Line, pick_line
-from ..speedups import AS_WRITTEN
 from ..subjects import subject_of
 from . import limits, stats
 from .labels import environment_labels
 from .point import Point
+from .tournament import boards
 from .tuned import Tuned
 
 
-def _points(run: Run) -> list[Measured]:
+def _points(run: Run, tuned: Mapping[tuple[Line, int], Tuned]) -> list[Measured]:
     """Each with the samples of all its visits."""
     points: dict[tuple[Line, int], Measured] = {}
     for record in run.records:
@@ -48,11 +47,10 @@ def _points(run: Run) -> list[Measured]:
             points[record.line, record.case] = record
         elif isinstance(record, MoreSamples) and (point := points.get((record.line, record.case))):
             points[point.line, point.case] = point.model_copy(update={"samples": point.samples + record.samples})
-    for search in (each for each in run.records if isinstance(each, Searched) and not run.state.active):
-        best = "" if search.best is None else units.settings(search.configurations[search.best].values)
-        told = "The run ended before this was raced." + f" Its best configuration so far is {best}." * bool(best)
-        left_out = Measured(line=search.line, case=search.case, outcome="skipped", reason=told)
-        points.setdefault((search.line, search.case), left_out)
+    for (line, case), search in () if run.state.active else tuned.items():
+        best = f" Its best configuration so far is {units.settings(search.best)}." if search.best else ""
+        reason = f"The run ended before this was raced.{best}"
+        points.setdefault((line, case), Measured(line=line, case=case, outcome="skipped", reason=reason))
     return list(points.values())
 
 
@@ -95,9 +93,8 @@ class Result:
             for each in records
             if isinstance(each, NoCeilings) and each.backend not in self.ceilings
         }
-        self.tried = {(each.line, each.case): each for each in records if isinstance(each, Tried)}
-        if found := {each.line.variant: each.source for each in self.tried.values()}:
-            self.header = self.header.model_copy(update={"sources": [*self.header.sources, *found.values()]})
+        held = boards(records, self.request.margin)
+        tuned = {(line, case): Tuned(board) for (line, case), board in held.items() if line}
         self.conditions = [record for record in records if isinstance(record, Conditions)]
         profiles = {(record.line, record.case): record.profile for record in records if isinstance(record, Explained)}
         places = {number: place for place, number in enumerate(numbers)}
@@ -109,12 +106,19 @@ class Result:
                 stats.latency(record.samples) if record.outcome in TIMED else None,
                 profiles.get((record.line, record.case)),
             )
-            for record in (_discreet(each, self.request.variables()) for each in _points(run))
+            for record in (_discreet(each, self.request.variables()) for each in _points(run, tuned))
             if record.case in places
         ]
-        searches = {(each.line, each.case): each for each in records if isinstance(each, Searched)}
-        for point in (each for each in self.points if (each.line, each.measured.case) in searches):
-            point.tuned = Tuned(searches[point.line, point.measured.case], self.request.margin)
+        recipes = {}
+        for point in self.points:
+            line, board = point.line, held.get((None, point.measured.case))
+            point.tuned = tuned.get((line, point.measured.case))
+            if board and line in board.entrants:
+                point.entrant, point.is_confirmed = board.entrants[line], line in board.confirmed
+                point.setup_s = board.setup_seconds.get(line, 0)
+                if point.entrant.source:
+                    recipes[line.variant] = Source(variant=line.variant, framework="torch", code=point.entrant.source)
+        self.header = self.header.model_copy(update={"sources": [*self.header.sources, *recipes.values()]})
         lineup = next((each for each in reversed(records) if isinstance(each, Lineup)), Lineup(lines=[]))
         self.lines = list(dict.fromkeys([*lineup.lines, *(point.line for point in self.points)]))
         self.planned_lines = lineup.lines or self.lines

@@ -20,7 +20,7 @@ class Standing:
     case: int
     kind: Kind
     leader: Line
-    """The first in the ranking."""
+    """The first in the ranking that is confirmed."""
     front: tuple[Line, ...]
     """The leader, and every line that it is not known to beat."""
     beaten: dict[Line, float]
@@ -39,10 +39,12 @@ def lead_over(result: Result, point: Point, other: Point) -> float | None:
 
 
 def standing(result: Result, case: int) -> Standing | None:
-    """A line wins only if it is faster than every other but the approximations."""
-    if not (ranked := result.contenders(case)):
+    """A line wins only if it is faster than every other but the approximations. An entrant needs a final too."""
+    ranked = result.contenders(case)
+    first = next((point for point in ranked if point.is_confirmed), None)
+    if not first:
         return None
-    first, *rest = ranked
+    rest = [point for point in ranked if point is not first]
     beaten = {point.line: lead for point in rest if (lead := lead_over(result, first, point))}
     level = [point for point in rest if point.line not in beaten]
     kind: Kind = "win" if rest else "alone"

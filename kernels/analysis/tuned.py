@@ -1,58 +1,60 @@
-"""One line's search at one case, as figures."""
+"""The tournament of one line's configurations at one case, as figures. Each is numbered by its order of entry."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..common.messages import Outcome
 from ..common.units import Params
-from ..schema.records import Configuration, Searched
-from . import stats, tournament
+from . import stats
+from .tournament import Board
 
 
-@dataclass(eq=False)
+class Configuration(NamedTuple):
+    values: Params
+    outcome: Outcome | None
+    """None if it was not reached."""
+    reason: str | None
+    """Why it cannot be chosen."""
+
+
 class Tuned:
-    searched: Searched
-    margin: float
+    def __init__(self, board: Board) -> None:
+        self.board, self._lines = board, list(board.entrants)
+        sound, leader = set(board.sound), board.leader
+        self.configurations = []
+        for line, entrant in board.entrants.items():
+            placing = board.placings.get(line)
+            reason = placing.reason if placing and line not in sound else None
+            self.configurations.append(Configuration(entrant.parameters, placing.outcome if placing else None, reason))
+        self.chosen = self._lines.index(leader) if leader else None
+        timed = sound & board.seconds.keys()
+        self.seconds = {number: board.seconds[line] for number, line in enumerate(self._lines) if line in timed}
+        """In the search, of each that could be chosen."""
 
     def values(self, number: int) -> Params:
-        return self.searched.configurations[number].values
+        return self.configurations[number].values
 
     @property
     def best(self) -> Params | None:
-        return None if self.searched.best is None else self.values(self.searched.best)
+        return None if self.chosen is None else self.values(self.chosen)
 
     @property
     def failed(self) -> list[Configuration]:
-        return [each for each in self.searched.configurations if each.reason]
+        return [each for each in self.configurations if each.reason]
 
     @property
     def tried(self) -> int:
-        return sum(each.outcome is not None for each in self.searched.configurations)
-
-    @functools.cached_property
-    def _all_seconds(self) -> dict[int, float]:
-        return tournament.times(self.searched.races)
-
-    @property
-    def seconds(self) -> dict[int, float]:
-        """In the search, of each that could be chosen."""
-        found = self.searched.configurations
-        return {number: each for number, each in self._all_seconds.items() if not found[number].reason}
+        return len(self.board.placings)
 
     def behind(self, number: int) -> float:
         """Its time over the best's."""
-        return self._all_seconds[number] / self._all_seconds[self.searched.best or 0]
+        return self.seconds[number] / self.seconds[self.chosen or 0]
 
     @functools.cached_property
     def tied(self) -> list[int]:
         """Those that cannot be told from the best, the fastest first."""
-        races, best = self.searched.races, self.searched.best
-        others = sorted((number for number in self.seconds if number != best), key=self._all_seconds.__getitem__)
-        return [
-            number
-            for number in others
-            if best is not None and not tournament.is_behind(races, self._all_seconds, number, best, self.margin)
-        ]
+        others = sorted(self.seconds.keys() - {self.chosen}, key=self.seconds.__getitem__)
+        return [each for each in others if not self.board.is_behind(self._lines[each], self._lines[self.chosen or 0])]
 
     @property
     def first(self) -> int | None:
@@ -61,12 +63,12 @@ class Tuned:
 
     @functools.cached_property
     def gain(self) -> stats.Estimate | None:
-        """The first's time over the best's, only if it is sure. It is from a race that chose neither."""
-        searched, last = self.searched, self.searched.races[-1] if self.searched.races else {}
-        if not searched.is_confirmed or self.first == searched.best or last.keys() != {self.first, searched.best}:
+        """The first's time over the best's, only if it is sure. It is from the rematch, which chose neither."""
+        if self.first is None or self.chosen in (None, self.first):
             return None
-        ratio = stats.paired_ratio(last[self.first or 0], last[searched.best or 0])
-        return ratio if stats.verdict(ratio, self.margin) == "slower" else None
+        first, best = (self.board.rematch.get(self._lines[each or 0], []) for each in (self.first, self.chosen))
+        ratio = stats.paired_ratio(first, best)
+        return ratio if stats.verdict(ratio, self.board.margin) == "slower" else None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -74,8 +76,8 @@ class Tuned:
             "tied": list(map(self.values, self.tied)),
             "tried": self.tried,
             "failed": len(self.failed),
-            "failures": [each.model_dump() for each in self.failed],
+            "failures": [each._asdict() for each in self.failed],
             "gain": self.gain and self.gain.value,
             "gain_ci": self.gain and [self.gain.low, self.gain.high],
-            "finished": self.searched.is_confirmed,
+            "finished": self.board.is_finished,
         }

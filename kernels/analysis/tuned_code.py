@@ -24,7 +24,7 @@ def _safe(result: Result, line: Line) -> dict[int, list[int]]:
     return {
         case: [
             number
-            for number in dict.fromkeys([each.searched.best or 0, *sorted(each.seconds, key=each.seconds.__getitem__)])
+            for number in dict.fromkeys([each.chosen or 0, *sorted(each.seconds, key=each.seconds.__getitem__)])
             if each.values(number) not in wrong
         ]
         for case, each in tuning.searches(result, line).items()
@@ -35,7 +35,9 @@ def _cover(found: dict[int, Tuned], safe: dict[int, list[int]]) -> list[Params]:
     """The fewest configurations among which each case has its best, or one that is tied and within the margin."""
     serving: dict[Key, set[int]] = {}
     for case, each in found.items():
-        close = (number for number in safe[case] if number in each.tied and each.behind(number) <= 1 + each.margin)
+        close = (
+            number for number in safe[case] if number in each.tied and each.behind(number) <= 1 + each.board.margin
+        )
         for number in [*safe[case][:1], *close]:
             serving.setdefault(tuple(each.values(number).items()), set()).add(case)
     useful = [key for key in serving if not any(serving[key] < other for other in serving.values())]

@@ -28,7 +28,7 @@ def without_any(result: Result, line: Line) -> list[int]:
         for each in result.points
         if each.line == line
         and not line.backend.why_untimed
-        and (each.tuned.searched.is_confirmed and not each.tuned.best if each.tuned else each.outcome == "unsupported")
+        and (each.tuned.board.is_finished and not each.tuned.best if each.tuned else each.outcome == "unsupported")
     ]
 
 
@@ -56,7 +56,7 @@ def in_brief(result: Result) -> str:
     if not gains or not (found := searches(result, line := max(gains, key=gains.__getitem__))):
         return ""
     if gains[line] == 1:
-        return "Tuning found no sure gain." if all(each.searched.is_confirmed for each in found.values()) else ""
+        return "Tuning found no sure gain." if all(each.board.is_finished for each in found.values()) else ""
     bests = {units.settings(each.best or {}) for each in found.values()}
     by = f"{'up to ' * (len(found) > 1)}{units.factor(gains[line])} faster"
     return f"Tuning made {units.quoted(line.variant)} {by}" + (f", with {bests.pop()}." if len(bests) == 1 else ".")
@@ -72,13 +72,13 @@ def account(result: Result, line: Line) -> Iterator[str]:
     found, name, noun = searches(result, line), result.name(line), result.case_noun
     if line.backend.why_untimed:
         yield f"Every configuration of {name} was checked, and none can be timed here."
-    if not all(each.searched.is_confirmed for each in found.values()):
+    if not all(each.board.is_finished for each in found.values()):
         yield f"The search for {name} was stopped, so its last choice is only the best so far."
     if gains := _gains(found):
         by = " to ".join(dict.fromkeys(units.factor(pick(gains.values())) for pick in (min, max)))
         first = "first configuration" + " that works" * any(each.first for each in found.values())
         yield f"Tuning made {name} {by} faster than its {first} {places.stretch(result, list(gains))}".strip() + "."
-    elif any(each.searched.is_confirmed for each in found.values()):
+    elif any(each.board.is_finished for each in found.values()):
         yield f"No configuration of {name} is surely faster than its first."
     if lacking := without_any(result, line) if found else []:
         yield f"It has no configuration that works {places.stretch(result, lacking)}."

@@ -11,6 +11,8 @@ Outcome = Literal[
     "ok", "approximate", "wrong", "unsupported", "skipped", "out_of_memory", "timeout", "crashed", "error"
 ]
 TIMED = ("ok", "approximate")
+AS_WRITTEN = "as written"
+"""The variant that is a user's model, unchanged."""
 PASS = "pass"
 PASS_MEANINGS = {"forward": "forward, no gradients", "backward": "backward only", "both": "forward and backward"}
 PASSES = tuple(PASS_MEANINGS)
@@ -74,8 +76,6 @@ class Job:
     cache: str
     scratch: str
     """A folder that all the workers of this case share."""
-    configurations: dict[str, Params] = field(default_factory=dict)
-    """Of each variant that has parameters."""
     key: int = 0
     """Unless it is 0, the reference's answers lie there sealed with it. A candidate's worker is not given it."""
 
@@ -201,6 +201,17 @@ class TimeEmptyCall(Message[float]):
 @dataclass
 class Load(MayCompile[None]):
     job: Job
+
+
+@dataclass
+class Enter(Message[None]):
+    """Says what a name stands for in later messages, where that is more than the subject's variant of that name."""
+
+    name: str
+    variant: str
+    parameters: Params = field(default_factory=dict)
+    source: str = ""
+    """A recipe's code."""
 
 
 class Survey(MayCompile[ModelFacts]):

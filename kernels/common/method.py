@@ -25,7 +25,7 @@ BLOCKS_WITHIN_REACH = 100
 MARGINS_WORTH_OVERTIME = 3
 """A verdict is within reach if that many blocks could show a gap of this many margins. A smaller one costs too much."""
 MORE_BUDGETS = 4
-"""What More samples, a close call at a crossover, a retrial of the gate and a final of candidates each get."""
+"""What More samples, a close call at a crossover, a retrial of the gate and a model's final each get."""
 HURRIED_BUDGET = 0.05
 """With so small a budget, as in Live, the user wants each point at once and for good."""
 RESUMING_SHARE = 0.5
@@ -54,23 +54,20 @@ DROP_AT_TIMES_THE_LEADER = 3
 HEAT_DROPS_AT = 2
 """A model's speed-up that takes this many times the model's first call is not checked or timed further."""
 
-# A model's candidates
-
-CANDIDATES_AT_ONCE = 4
-"""Each has a process, so this bounds a run's memory."""
-PLACES_CONFIRMED = 2
-"""Every candidate that could hold one of these is timed again beside the others."""
-MOST_FINALS = 4
 LIMIT_LEEWAY = 2
 """A time is doubted if it beats a measured limit by this factor. Reading alone can be so much faster than a copy."""
 
-# Tuning. With the usual budget, all three races of 64 configurations sample for under a quarter of 64 budgets.
+# Tournaments
 
 FIRST_HEAT, LATER_HEATS = 4, 16
-"""The first shows what a configuration holds, and gives Stop something to keep."""
+"""The most entrants in a heat. The first heat shows how much memory one takes, and gives Stop something to keep."""
+PROCESSES_AT_ONCE = 4
+"""The most entrants in a heat if each has a process of its own."""
+MOST_FINALISTS = 7
+FINALISTS_SETUP_SECONDS = 30
+"""Beyond the first two, finalists are admitted only while setting them all up again takes less than this."""
 BUDGETS_IN_A_HEAT, BUDGETS_IN_A_FINAL = 1 / 7, 1 / 2
-"""For each configuration."""
-TUNING_FINALISTS = 6
+"""For each configuration. All races of 64 configurations then sample for under a quarter of 64 budgets."""
 
 # The gate
 

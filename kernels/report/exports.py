@@ -72,7 +72,7 @@ def _code(result: Result) -> str:
 
 def _recipe(result: Result, recipe: Recipe) -> list[str]:
     told = f"**{text.markdown(tables.recipe_heading(result, recipe))}**. {text.markdown(tables.about_a_recipe(recipe))}"
-    return [told, text.fenced(recipe.tried.source.code, "python")]
+    return [told, text.fenced(recipe.entrant.source, "python")]
 
 
 def _tuning(result: Result, line: Line) -> list[str]:

@@ -6,7 +6,8 @@ from ..analysis import recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
-from ..speedups import AS_WRITTEN, YARDSTICK
+from ..common.messages import AS_WRITTEN
+from ..speedups import YARDSTICK
 from . import plotting, text
 from .naming import captions, chart_title
 from .plotting import Chart

@@ -15,9 +15,9 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.roofline import LIMITS, beaten_limits, throughput
 from ..common import units
+from ..common.messages import AS_WRITTEN
 from ..schema.records import Copy, Step
 from ..schema.request import Line
-from ..speedups import AS_WRITTEN
 from .frame import (
     SHOWN,
     SHOWN_OF_A_MATCH,
@@ -162,7 +162,7 @@ def about_a_recipe(recipe: recipes.Recipe) -> str:
         parts += [] if facts.top_agrees is None else [f"the top class agrees in {math.floor(facts.top_agrees * 100)}%"]
     parts.append(f"peak memory {'unknown' if measured.peak_bytes is None else units.memory(measured.peak_bytes)}")
     calls = units.counted(recipe.pays_after_calls, "call")
-    return f"{', '.join(parts)}. Setting up takes {units.duration(recipe.tried.setup_s)}, which pays after {calls}."
+    return f"{', '.join(parts)}. Setting up takes {units.duration(recipe.point.setup_s)}, which pays after {calls}."
 
 
 def recipe_heading(result: Result, recipe: recipes.Recipe) -> str:

@@ -82,7 +82,7 @@ def show_result(result: Result) -> None:
     show_table(tables.ceilings(result) if is_asked else [])
     for recipe in recipes(result):
         say(tables.recipe_heading(result, recipe), "bold")
-        say(f"{tables.about_a_recipe(recipe)}\n\n{recipe.tried.source.code}")
+        say(f"{tables.about_a_recipe(recipe)}\n\n{recipe.entrant.source}")
     for remark in tables.details(result):
         say(remark, "dim")
     for caution in warnings(result):

@@ -34,13 +34,13 @@ def _values_of(tuned: Tuned) -> dict[str, list[Value]]:
     """The parameters that vary, in the order written."""
     found: dict[str, list[Value]] = {}
     for name in tuned.values(0):
-        values = list(dict.fromkeys(each.values[name] for each in tuned.searched.configurations))
+        values = list(dict.fromkeys(each.values[name] for each in tuned.configurations))
         found[name] = sorted(values) if is_ordered(values) else values
     return {name: values for name, values in found.items() if values[1:]} or dict([next(iter(found.items()))])
 
 
 def _mark(tuned: Tuned, number: int) -> str:
-    return _BEST if number == tuned.searched.best else _TIED if number in tuned.tied else ""
+    return _BEST if number == tuned.chosen else _TIED if number in tuned.tied else ""
 
 
 def _hover(tuned: Tuned, number: int) -> str:
@@ -72,7 +72,7 @@ def _over_two(tuned: Tuned, varying: dict[str, list[Value]]) -> tuple[list[Trace
     cells: dict[str, list[list[Any]]] = {
         part: [[None] * len(columns) for _ in rows] for part in ("z", "text", "hovertext")
     }
-    notes, found = [], tuned.searched.configurations
+    notes, found = [], tuned.configurations
     for row, column in itertools.product(range(len(rows)), range(len(columns))):
         here = [
             n
@@ -81,7 +81,7 @@ def _over_two(tuned: Tuned, varying: dict[str, list[Value]]) -> tuple[list[Trace
         ]
         cells["text"][row][column] = cells["hovertext"][row][column] = ""
         if timed := [number for number in here if number in tuned.seconds]:
-            number = min(timed, key=lambda each: (each != tuned.searched.best, tuned.seconds[each]))
+            number = min(timed, key=lambda each: (each != tuned.chosen, tuned.seconds[each]))
             time = units.duration(tuned.seconds[number]) * (len(columns) <= _MOST_ROOMY)
             cell = min(tuned.behind(number), _WORST_SHADE), f"{_mark(tuned, number)} {time}", _hover(tuned, number)
             for part, value in zip(cells, cell, strict=True):
@@ -132,13 +132,13 @@ def choices(result: Result, line: Line) -> list[Row]:
     for case, each in tuning.searches(result, line).items():
         tied = [units.settings(each.values(number)) for number in each.tied[:_MOST_TIED_NAMED]]
         tied += [f"and {len(each.tied) - len(tied)} more"] * (len(each.tied) > len(tied))
-        is_first, count = each.first == each.searched.best, len(each.searched.configurations)
+        is_first, count = each.first == each.chosen, len(each.configurations)
         gain = "it is the first" + " that works" * bool(each.first) if is_first else "none that is sure"
         tried = f"{each.tried}" + f" of {count}" * (each.tried < count)
         rows.append(
             ({"At": result.grid.name(case)} if result.grid.axes else {})
             | {
-                "Best configuration": units.settings(each.best or {}) + ", so far" * (not each.searched.is_confirmed),
+                "Best configuration": units.settings(each.best or {}) + ", so far" * (not each.board.is_finished),
                 "Gain over the first": units.factor_range(*each.gain) if each.gain else gain,
                 "Tied with it": "; ".join(tied),
                 "Tried": tried + f", of which {len(each.failed)} failed" * bool(each.failed),

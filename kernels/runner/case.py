@@ -8,8 +8,9 @@ from ..analysis.stopping import Question
 from ..common import method
 from ..common.messages import Outcome
 from ..common.units import Params
-from ..schema.records import Conditions, Measured, MoreSamples, Packages, Record
+from ..schema.records import Conditions, Entrant, Measured, MoreSamples, Packages, Record
 from ..schema.request import Line, Request
+from ..subjects import subject_of
 from .processes.handle import Failed
 from .sampling import Sampler, Series
 
@@ -18,6 +19,7 @@ from .sampling import Sampler, Series
 class Entry:
     """One line at one case."""
 
+    entrant: Entrant
     point: Measured
     """Filled in as the check and the timing go on."""
     series: Series
@@ -26,6 +28,9 @@ class Entry:
     """What the check after sampling found. It counts only if the reference's own answer stayed the same."""
     is_only_checked: bool = False
     """Its backend gives no times. `failure` says so."""
+    is_checked: bool = False
+    """It has been through the whole check, of which a later stay repeats only the first draw."""
+    stays: int = 0
     check_seconds: float = 0.0
     set_up_seconds: float = 0.0
     """What its setup and its first call took beyond a later call."""
@@ -50,34 +55,39 @@ class Case:
         lines: Iterable[Line],
         reference: Line | None = None,
         earlier: Iterable[Measured] = (),
+        entrants: Iterable[Entrant] = (),
     ) -> None:
-        """`earlier` are the points that the run already has at this case. Those of `lines` get more samples."""
+        """`earlier` are the points that the run already has at this case. Those of `lines` get more samples.
+
+        `entrants` say what the lines that a search made are.
+        """
         self.request, self.number, self.params, self.reference = request, number, params, reference
         self.lines = list(lines)
         self.staying = self.lines
-        """Where others come and go in heats."""
-        self.entries = {line: self._entry(line) for line in [*self.lines, reference] if line}
+        """The lines that take part in every heat, where a tournament is held here."""
+        subject, made = subject_of(request), {each.line: each for each in entrants}
+        self.entries = {
+            line: self.new_entry(made.get(line) or subject.entrant(line)) for line in [*self.lines, reference] if line
+        }
         stored = {point.line: point.model_copy(deep=True) for point in earlier}
-        for line in stored.keys() & self.lines:
-            point = stored[line]
-            self.entries[line] = Entry(point, Series(line, point.samples), stored=(point.outcome, len(point.samples)))
-        if reference in stored and reference not in self.lines:
-            self.entries[reference].point.configuration = stored[reference].configuration
+        for line, entry in self.entries.items():
+            entry.is_checked, point = bool(stored), stored.get(line)
+            if point and line in self.lines:
+                entry.point, entry.series = point, Series(line, point.samples)
+                entry.stored = point.outcome, len(point.samples)
+            elif point:
+                entry.point.configuration = point.configuration
         samples = [sample for point in stored.values() for sample in point.samples]
         self.sampler = Sampler(request.budget, random.Random(f"{request.seed}/{params}"), samples)
         self.question = Question(request.margin)
-        self.is_search = False
-        """Only each line's place against the leader is asked, and no figure is reported."""
         self.on_checked: Callable[[], object] = lambda: None
         """After each line's first check."""
         self.is_heat = False
-        """Only each line's verdict is asked, within its budget."""
+        """It gets no overtime, and each line is compared only with the baseline, or without one with the leader."""
         self.baseline: Line | None = None
         """Where None, the first line with an exact result."""
         self.base_environment = 0
         """Unless it is 0, each line's ratio is to itself in this environment."""
-        self.is_checked = bool(stored)
-        """Its lines have been through the whole check, of which a later stay repeats only the first draw."""
         self.due = self.lines
         """The lines that are to get the next visit."""
         self.stays = 0
@@ -90,8 +100,9 @@ class Case:
         self.opening: list[Record] = []
         """To be stored with its first points."""
 
-    def _entry(self, line: Line) -> Entry:
-        return Entry(Measured.model_construct(line=line, case=self.number), Series(line))
+    def new_entry(self, entrant: Entrant) -> Entry:
+        point = Measured.model_construct(line=entrant.line, case=self.number, configuration=entrant.parameters)
+        return Entry(entrant, point, Series(entrant.line))
 
     @property
     def is_hurried(self) -> bool:
@@ -100,18 +111,21 @@ class Case:
     def standing(self, lines: Iterable[Line]) -> list[Entry]:
         return [self.entries[line] for line in lines if not self.entries[line].failure]
 
-    def admit(self, newcomers: list[Line], budgets: int = 1) -> None:
-        """They take the places of all but those that stay, whose samples go on under a new budget."""
-        # Also of those that leave, whose last blocks must pair with no later one.
+    def admit(self, entrants: list[Entrant], budgets: float) -> None:
+        """Start a heat of these and the lines that stay, under a new budget."""
+        # New blocks are numbered after those of every earlier heat, so that none pairs with those.
         samples = [sample for entry in self.entries.values() for sample in entry.series.samples[-1:]]
         for entry in (self.entries[line] for line in self.staying):
             entry.series = Series(entry.line, entry.series.samples, entry.series.pace, entry.series.worker)
-        self.entries = {line: self.entries[line] for line in self.staying}
-        self.entries |= {line: self._entry(line) for line in newcomers}
-        self.lines = self.due = list(self.entries)
-        self.sampler = Sampler(
-            budgets * self.request.budget, random.Random(f"{self.request.seed}/{newcomers}"), samples
-        )
+        for entrant in entrants:
+            earlier = self.entries.get(entrant.line)
+            if earlier and (earlier.failure or entrant.line == self.reference):
+                earlier.series = Series(entrant.line)
+            else:
+                self.entries[entrant.line] = self.new_entry(entrant)
+        self.lines = self.due = [*self.staying, *(each.line for each in entrants)]
+        order = random.Random(f"{self.request.seed}/{self.lines}")
+        self.sampler = Sampler(budgets * self.request.budget, order, samples)
 
     def left_out(self, line: Line, outcome: Outcome, reason: str | None) -> Measured:
         return Measured(line=line, case=self.number, outcome=outcome, reason=reason)

@@ -8,6 +8,7 @@ from ..common.messages import PASS, Found, Message, runs_backward
 from ..common.units import Params
 from ..schema.records import ResultFacts
 from ..schema.request import Line
+from ..subjects.interface import Subject
 from ..worker.check.trials import PROBES
 from .case import Case, Entry
 from .crew import Crew
@@ -50,40 +51,39 @@ def _take(entry: Entry, found: Found) -> None:
 
 
 class Checking:
-    def __init__(self, crew: Crew) -> None:
-        self._crew = crew
+    def __init__(self, crew: Crew, subject: Subject) -> None:
+        self._crew, self._subject = crew, subject
         self._probed: set[tuple[Line, tuple]] = set()
         """Each line with the kinds of case at which it has been tried on further inputs."""
 
     def check(self, case: Case) -> None:
-        """The reference goes first, even if it does not race. Then one worker after another, so that one expected
-        result is held at a time."""
-        entries = case.standing(dict.fromkeys(filter(None, [case.reference, *case.due])))
+        """Check the lines that are due for it. The reference goes first, even if it does not race.
+
+        One worker follows another, so that only one expected result is held at a time.
+        """
+        crew, lines = self._crew, dict.fromkeys(filter(None, [case.reference, *case.due]))
+        entries = [entry for entry in case.standing(lines) if entry.line not in crew.checked]
+        if not self._subject.own_code:  # An experiment is the same whenever it is loaded. A user's inputs need not be.
+            entries = [entry for entry in entries if not entry.stays]
         for backend in dict.fromkeys(entry.line.backend for entry in entries):
             due = [entry for entry in entries if entry.line.backend == backend]
             for entry in due:
-                with self._crew.attempt(entry):
+                with crew.attempt(entry):
                     self._qualify(case, entry)
+                crew.checked.add(entry.line)
                 case.on_checked()
-            if not case.is_checked and not backend.why_untimed:
-                self._probe_where_due(case, due)
-            self._crew.free_references(backend)
-        case.is_checked = True
+            if not backend.why_untimed:
+                self._probe_where_due(case, [entry for entry in due if not entry.is_checked])
+            crew.free_references(backend)
+        for entry in entries:
+            entry.is_checked = True
 
-    def admit(self, case: Case, entry: Entry) -> None:
-        """The whole check of a line that joins a case. A speed-up is our own code, and is spared further inputs."""
-        self._crew.admitted.add(entry.line)
-        with self._crew.attempt(entry):
-            self._qualify(case, entry)
-            if self._crew.is_candidate(entry.line) and entry.point.facts.check == "passed":
-                self._probe(case, entry)
-
-    def review(self, case: Case, lines: list[Line], is_first: bool) -> None:
+    def review(self, case: Case, lines: list[Line]) -> None:
         """After a stay's samples, while each line is as its last batch left it."""
         for entry in case.standing(lines):
             if not entry.later_failure:
                 with self._crew.attempt(entry):
-                    self._review(case, entry, is_first)
+                    self._review(case, entry)
         if not (case.reference and case.entries[case.reference].point.facts.answer_changes):
             for entry in case.entries.values():
                 entry.failure = entry.failure or entry.later_failure
@@ -105,7 +105,7 @@ class Checking:
     def _qualify(self, case: Case, entry: Entry) -> None:
         crew, line, known = self._crew, entry.line, entry.point.facts
         # An interpreter is slow, and can win nothing.
-        check = messages.Check(line.variant, line == case.reference, not (case.is_checked or line.backend.why_untimed))
+        check = messages.Check(line.variant, line == case.reference, not (entry.is_checked or line.backend.why_untimed))
         for _ in range(3):  # A study is tried once on each draw.
             crew.first_call(entry)
             start = time.perf_counter()
@@ -116,7 +116,7 @@ class Checking:
         entry.check_seconds, facts = time.perf_counter() - start, entry.point.facts
         if facts.changes_inputs or facts.setup_changes_inputs or facts.returns_early:
             crew.place_afresh(line)
-        if case.is_checked:  # Only the whole check can tell these.
+        if entry.is_checked:  # Only the whole check can tell these.
             facts.follows_inputs, facts.unchecked = known.follows_inputs, known.unchecked
         elif check.is_reference:
             with contextlib.suppress(Failed):  # Not all code runs in float64.
@@ -128,7 +128,7 @@ class Checking:
         is_cheap, kind = sum(seconds) < _CHEAP_SECONDS * len(seconds), _kind_of(case.params)
         for entry in entries:
             is_due = is_cheap or entry.outcome == "approximate" or _tried_as(entry, kind) not in self._probed
-            is_due = self._crew.is_candidate(entry.line) if case.request.candidates else is_due
+            is_due = (is_due and self._subject.probes_variants) or self._crew.is_candidate(entry.line)
             if is_due and not entry.failure and entry.point.facts.check == "passed":
                 self._probed.add(_tried_as(entry, kind))
                 with self._crew.attempt(entry):
@@ -154,12 +154,12 @@ class Checking:
         finally:
             self._crew.place_afresh(entry.line)
 
-    def _review(self, case: Case, entry: Entry, is_first: bool) -> None:
+    def _review(self, case: Case, entry: Entry) -> None:
         crew, line = self._crew, entry.line
         crew.build(entry, rehearsed=True)
         if crew.is_candidate(line):  # It may have waited until it was being timed.
             crew.note_changes(entry)
-        facts, call_seconds = entry.point.facts.model_dump(), entry.series.pace.call_seconds
+        facts, call_seconds, is_first = entry.point.facts.model_dump(), entry.series.pace.call_seconds, not entry.stays
         try:
             self._ask(case, entry, messages.Review(line.variant, facts, call_seconds, is_first), crew.check_limit(line))
         except Failed as failure:

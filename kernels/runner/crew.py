@@ -44,6 +44,7 @@ class _Held:
 
     worker: Worker
     block: int | None = None
+    entered: set[str] = field(default_factory=set)
     built: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
 
@@ -55,7 +56,8 @@ class Crew:
         """Lines whose code changed its process, with the variables that it set. Each has a worker of its own."""
         self._setups: dict[Line, WorkerSetup] = {}
         self._params: Params = {}
-        self._key = secrets.randbits(127) | 1 if request.candidates else 0
+        self._entries: dict[Line, Entry] = {}
+        self._key = secrets.randbits(127) | 1 if self._subject.hides_answers else 0
 
     @contextlib.contextmanager
     def at(self, case: Case) -> Iterator[None]:
@@ -64,12 +66,13 @@ class Crew:
         self._forget_setups_that_read(
             changed | {name for each in case.entries.values() for name in each.point.configuration}
         )
-        self._case, self._params = case, case.params
+        self._case, self._params, self._entries = case, case.params, case.entries
         self._held: dict[WorkerSetup, _Held] = {}
         self._load_failures: dict[WorkerSetup, Failed] = {}
         self._restarted: set[Line] = set()
-        self.admitted: set[Line] = set()
-        """The lines that have been through the check in this folder."""
+        self._used_by_entrants: set[WorkerSetup] = set()
+        self.checked: set[Line] = set()
+        """The lines that have been checked since the case was loaded."""
         self._core: int | None = None
         self._block, self.load_seconds = -1, 0.0
         with in_scratch():
@@ -98,7 +101,9 @@ class Crew:
     def setup(self, line: Line) -> WorkerSetup:
         if line not in self._setups:
             self._setups[line] = usual = self._pool.usual(line.backend)
-            if (asked := self._subject.own_worker(line.written)) is not None or line in self._isolated:
+            entrant = self._entries[line].entrant if line in self._entries else self._subject.entrant(line)
+            asked = self._subject.own_worker((entrant.variant, line.backend.framework))
+            if asked or entrant.own_process or line in self._isolated:
                 threads, env = asked or (None, {})
                 env = {**env, **self._isolated.get(line, {})}
                 # An adapter sets its framework's threads itself, which would override such a variable.
@@ -108,17 +113,24 @@ class Crew:
                 self._setups[line] = own
         return self._setups[line]
 
-    def isolate(self, line: Line) -> None:
-        self._isolated.setdefault(line, {})
-        self._setups.pop(line, None)
+    def start_afresh(self, lines: list[Line]) -> None:
+        """Give each of these a new process, and replace the workers that entrants have shared with the baseline."""
+        self._pool.dismiss(*self._used_by_entrants)
+        self._used_by_entrants.clear()
+        for line in lines:
+            self._isolated.setdefault(line, {})
+            self._setups.pop(line, None)
 
     def discard(self, line: Line) -> None:
         """It has left the race, so its worker ends, or frees what it held."""
-        if (setup := self.setup(line)).only_for:
+        setup = self.setup(line)
+        self.checked.discard(line)
+        if setup.only_for:
             self._pool.dismiss(self._setups.pop(line))
             self._isolated.pop(line, None)
             self._restarted.discard(line)
         elif self.holds(line):
+            self._used_by_entrants.add(setup)
             for names in (self._held[setup].built, self._held[setup].called):
                 names.discard(line.variant)
             with contextlib.suppress(Failed):
@@ -181,8 +193,7 @@ class Crew:
     def _first_call_limit(self, line: Line) -> float:
         loading = 0 if line.backend.device == "cpu" else _GPU_LIBRARY_LOADING_SECONDS
         # A model's recipe may export it in its first call.
-        is_recipe = self._subject.keeps_builds and line != self._case.reference and not self.is_candidate(line)
-        lazy = self._subject.setup_seconds if is_recipe else 0
+        lazy = self._subject.setup_seconds if self._entries[line].entrant.source else 0
         return self._request.timeout + max(line.backend.traits.compile_seconds, loading, lazy)
 
     def _with_setup(self, limit: float, line: Line | None = None) -> float:
@@ -210,11 +221,6 @@ class Crew:
 
     def _job(self, line: Line) -> Job:
         request, subject = self._request, self._subject
-        configurations = {
-            each: entry.point.configuration or next(iter(plan.configurations_of(request, each, self._params)), {})
-            for each, entry in self._case.entries.items()
-            if each.backend == line.backend and each.variant == each.written[0]
-        }
         return Job(
             workload=subject.workload,
             subject=subject.for_worker(self.setup(line).only_for),
@@ -224,9 +230,15 @@ class Crew:
             folder=(request.folder or os.getcwd()) if subject.own_code else "",
             cache=request.cache,
             scratch=str(self._scratch),
-            configurations={each.variant: values for each, values in configurations.items()},
             key=0 if self.is_candidate(line) else self._key,
         )
+
+    def _enter(self, entry: Entry) -> None:
+        line, entrant = entry.line, entry.entrant
+        parameters = entry.point.configuration
+        parameters = parameters or next(iter(plan.configurations_of(self._request, line, self._params)), {})
+        if parameters or entrant.source:
+            self.ask(line, messages.Enter(line.variant, entrant.variant, parameters, entrant.source))
 
     def load(self, line: Line, with_buffers: bool = False) -> _Held:
         setup = self.setup(line)
@@ -239,6 +251,9 @@ class Crew:
                 start = time.perf_counter()
                 self.ask(line, messages.Load(self._job(line)), self._with_setup(self._request.timeout))
                 self.load_seconds += time.perf_counter() - start
+            if line.variant not in held.entered:
+                self._enter(self._entries[line])
+                held.entered.add(line.variant)
             if with_buffers and held.block != self._block:
                 # Anywhere in a page, but alike in every worker.
                 offset = random.Random(f"{self._scratch}/{self._block}").randrange(0, PAGE, STEP)

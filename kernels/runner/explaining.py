@@ -73,7 +73,7 @@ def _profile_points(scheduler: Scheduler, journal: Journal, result: Result) -> N
         journal.progress = position / len(places) if journal.task == "explain" else 1
         journal.report("running", f"Profiling {journal.name(result.cases[place])}")
         due = [point.measured for point in result.at(place) if point.latency and not point.profile]
-        if result.request.model:  # Its speed-ups would all have to be set up again.
+        if scheduler.subject.search:  # Its entrants would all have to be set up again.
             due = [point for point in due if point.line == result.reference]
         number = result.at(place)[0].measured.case
         case = Case(result.request, number, result.cases[place], [point.line for point in due], earlier=due)

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 
-from ..common import configurations, method
+from ..common import method
 from ..common.units import Params
 from ..schema.records import Modules, Record, State, Status
 from ..storage import store
@@ -54,9 +54,7 @@ class Journal:
 
     def log_failures(self, case: Case) -> None:
         for line, entry in case.entries.items():
-            self.log(
-                f"{configurations.in_words(line.variant)} on {line.backend} at {self.name(case.params)}", entry.failure
-            )
+            self.log(f"{line.variant} on {line.backend} at {self.name(case.params)}", entry.failure)
 
     def _news_of_the_code(self, case: Case) -> list[Record]:
         """Most cases import the same, which is stored once."""

@@ -27,11 +27,13 @@ def _case(result: Result, number: int, params: Params, lines: Iterable[Line], bu
     # A quick run, as Live makes, is refined as an ordinary one would be.
     request = result.request.changed(budget=min(MAX_BUDGET, budgets * max(result.request.budget, Request().budget)))
     earlier = [point.measured for point in result.timed if point.measured.case == number]
-    if request.candidates:  # Each has a process, so only the first few race.
-        names, lines = {each.name for each in request.candidates}, list(lines)
-        left_out = [line for line in lines if line.variant in names and line != result.baseline]
-        lines = [line for line in lines if line not in left_out[method.CANDIDATES_AT_ONCE :]]
-    case = Case(request, number, params, lines, result.reference_at(params), earlier)
+    # An added case borrows its recipes from the others.
+    points = sorted(result.points, key=lambda point: point.measured.case == number)
+    entrants = {point.line: point.entrant for point in points if point.entrant}
+    lines = list(lines)
+    apart = [line for line in lines if line in entrants and entrants[line].own_process and line != result.baseline]
+    lines = [line for line in lines if line not in apart[method.PROCESSES_AT_ONCE :]]
+    case = Case(request, number, params, lines, result.reference_at(params), earlier, entrants.values())
     case.baseline, case.base_environment = result.baseline, result.base_environment
     return case
 
@@ -39,7 +41,7 @@ def _case(result: Result, number: int, params: Params, lines: Iterable[Line], bu
 def _race(scheduler: Scheduler, journal: Journal, result: Result, cases: list[Case], doing: str) -> None:
     """Nothing is stored from code or a library that has changed since the run, which would mix two things in a line."""
     lines = [line for case in cases for line in case.lines]
-    for worker in [scheduler.pool.worker(scheduler.crew.setup(line)) for line in lines]:
+    for worker in [scheduler.pool.usual_worker(line.backend) for line in lines]:
         now, then = worker.facts(), result.backends[worker.backend]
         if now.available and now.version != then.version:
             raise Refused(f"{then.label} was {then.version} and is now {now.version}, so nothing was added. Run again.")
@@ -82,7 +84,7 @@ def retry_suspects(scheduler: Scheduler, journal: Journal) -> None:
     while points := suspects.to_retry(result := Result(journal.folder.read())):
         scheduler.pool.dismiss(*scheduler.pool.workers)
         wanted: dict[int, set[Line | None]] = defaultdict(set)
-        for point in points[: method.CANDIDATES_AT_ONCE if result.request.candidates else None]:
+        for point in points[: method.PROCESSES_AT_ONCE if scheduler.subject.search else None]:
             wanted[point.case] |= {point.line, result.base_of(point.line)}
             first = 1 + max(sample.block for other in result.ranked(point.case) for sample in other.measured.samples)
             journal.folder.append(Retrial(line=point.line, case=point.measured.case, first_block=first))
@@ -106,7 +108,7 @@ def _case_at(result: Result, axis: str, value: float) -> Case:
     added = [each.case for each in result.run.records if isinstance(each, AddedCase)]
     number = 1 + max([result.request.grid().count - 1, *added])
     lines = [line for line in result.lines if line in timed - too_slow]
-    if result.request.candidates:
+    if any(point.entrant for point in result.points):  # Among so many, only the leaders matter.
         leaders = {point.line for case in (above - 1, above) for point in result.contenders(case)[:2]}
         lines = [line for line in lines if line in {*leaders, result.reference, result.baseline}]
     case = _case(result, number, result.cases[above] | {axis: value}, lines, budgets=1)

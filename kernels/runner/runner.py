@@ -31,7 +31,7 @@ def _work(pool: Pool, journal: Journal, watched: bool) -> None:
 
     request = journal.header.request
     scheduler = Scheduler(pool, request, watched, before_timing)
-    steps = [search if request.model and journal.task == "measure" else _TASKS[journal.task]]
+    steps = [search if scheduler.subject.search and journal.task == "measure" else _TASKS[journal.task]]
     if journal.task == "measure":
         wanted = {
             find_crossovers: request.crossover,

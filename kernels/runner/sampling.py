@@ -129,10 +129,10 @@ class Sampler:
         budget: float,
         rng: random.Random,
         earlier: Sequence[Sample] = (),
-        now: Callable[[], float] = time.perf_counter,
+        now: Callable[[], float] | None = None,
     ) -> None:
         """`budget` is for each line. New samples are numbered after the `earlier` ones, so none pairs with those."""
-        self.budget, self._rng, self._now = budget, rng, now
+        self.budget, self._rng, self._now = budget, rng, now or time.perf_counter
         self.block = max((sample.block + 1 for sample in earlier), default=0)
         self._visit = max((sample.visit + 1 for sample in earlier), default=0)
         self.parts_spent = 0

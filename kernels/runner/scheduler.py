@@ -36,7 +36,7 @@ class Scheduler:
         self.pool, self.request, self.subject = pool, request, subject_of(request)
         self.watched, self._before_timing = watched, before_timing
         self.crew = Crew(pool, request)
-        self.checking = Checking(self.crew)
+        self.checking = Checking(self.crew, self.subject)
 
     def race(self, cases: Iterable[Case], count: int = 1) -> Iterator[Case]:
         """Yields a case after each stay at it, until none needs more samples. `count` is the number of cases.
@@ -47,33 +47,34 @@ class Scheduler:
         unfinished = count
         later = iter(lambda: waiting.popleft() if waiting else None, None)
         for position, case in enumerate(itertools.chain(cases, later)):
-            self._stay(case, is_first=not position, has_company=unfinished > 1)
+            with self.crew.at(case):
+                self.stay(case, is_first=not position, has_company=unfinished > 1)
+                if self.subject.own_code and case.stays == 1:
+                    self._time_on_fresh_memory(case)
             yield case
             if case.due:
                 waiting.append(case)
             else:
                 unfinished -= 1
 
-    def _stay(self, case: Case, is_first: bool, has_company: bool) -> None:
-        visited, lists_packages = set(case.due), not case.is_checked
-        with self.crew.at(case):
-            # An experiment is the same whenever it is loaded. A user's inputs need not be.
-            is_new = not case.stays or self.subject.own_code
-            if is_new:
-                self.checking.check(case)
-            self._before_timing(case)
-            start = time.perf_counter()
-            if is_new:
-                self._warm_up(case)
-            if not case.stays:
-                case.can_wait = self._can_wait(case, time.perf_counter() - start, is_first)
-            visited |= self._sample(case, is_once=case.can_wait and has_company)
-            if is_new:
-                self.checking.review(case, [line for line in case.lines if line in visited], not case.stays)
-            if lists_packages:
-                self._list_packages(case)
-            if self.subject.own_code and not (case.stays or case.is_search):
-                self._time_on_fresh_memory(case)
+    def stay(self, case: Case, is_first: bool = False, has_company: bool = False) -> None:
+        """Check, warm up, sample and review the lines that are due, while the crew is at their case."""
+        visited, lists_packages = set(case.due), not all(entry.is_checked for entry in case.standing(case.due))
+        self.checking.check(case)
+        needs_review = self.subject.own_code or not all(entry.stays for entry in case.standing(case.due))
+        self._before_timing(case)
+        start = time.perf_counter()
+        if needs_review:
+            self._warm_up(case)
+        if has_company and not case.stays:
+            case.can_wait = self._can_wait(case, time.perf_counter() - start, is_first)
+        visited |= self._sample(case, is_once=case.can_wait and has_company)
+        if needs_review:
+            self.checking.review(case, [line for line in case.lines if line in visited])
+        if lists_packages:
+            self._list_packages(case)
+        for line in case.lines:
+            case.entries[line].stays += 1
         case.due = [entry.line for entry in case.standing(case.due)]
         case.stays += 1
 
@@ -90,7 +91,7 @@ class Scheduler:
         return visited
 
     def survey(self, case: Case, backends: Mapping[Backend, BackendFacts]) -> messages.ModelFacts | None:
-        """While the crew is at a model's case. None if it fails as written."""
+        """Describe the model, while the crew is at its case. None if it fails as written."""
         for entry in case.entries.values():
             if reason := backends[entry.line.backend].reason:
                 entry.failure = Failed("error", reason)
@@ -100,45 +101,8 @@ class Scheduler:
                 return self.crew.ask(entry.line, messages.Survey(), self.crew.check_limit(entry.line))
         return None
 
-    def heat(self, case: Case, newcomers: list[Line], is_final: bool = False) -> None:
-        """While the crew is at a case: these race the lines that stay, and then leave. So only they are held at once.
-
-        A heat asks only how each compares with the baseline. A final also asks which is the fastest.
-        """
-        # Starting a candidate's process takes longer than a budget, so a final among them is worth several.
-        case.admit(newcomers, method.MORE_BUDGETS if is_final and self.request.candidates else 1)
-        # Of a speed-up only the best gets a figure, while every candidate has a place.
-        is_rough = not (is_final or self.request.candidates)
-        case.question = Question.verdict_only(self.request.margin) if is_rough else Question(self.request.margin)
-        case.is_heat, first = not is_final, case.entries[case.staying[0]]
-        unchecked = [entry for entry in case.standing(case.staying) if entry.line not in self.crew.admitted]
-        if not first.failure:
-            self.crew.start(entry.line for entry in case.standing(case.lines))
-        for entry in unchecked:
-            self.checking.admit(case, entry)
-        for entry in (case.entries[line] for line in newcomers):
-            entry.failure = first.failure and Failed("skipped", "The model failed as written.")
-            if not entry.failure and (self.crew.is_candidate(entry.line) or self._is_worth_checking(case, entry)):
-                self.checking.admit(case, entry)
-        self._before_timing(case)
-        if case.standing(newcomers) or not first.series.samples:
-            self._warm_up(case)
-            self._sample(case)
-            self.checking.review(case, [*(entry.line for entry in unchecked), *newcomers], is_first=True)
-        for line in newcomers:
-            self.crew.discard(line)
-        case.stays += 1
-
-    def final(self, case: Case, finalists: list[Line]) -> None:
-        """After the heats: on new samples, and each in a new worker of its own."""
-        self.pool.dismiss(*self.pool.workers)
-        for line in finalists:
-            self.crew.isolate(line)
-        with self.crew.at(case):
-            self.heat(case, finalists, is_final=True)
-
-    def _is_worth_checking(self, case: Case, entry: Entry) -> bool:
-        """A usual speed-up can be a large loss, so it is dropped after a call or two."""
+    def set_up(self, case: Case, entry: Entry) -> None:
+        """Time a recipe's set-up and a call or two. One that is far slower than the model is dropped unchecked."""
         usual = case.entries[case.lines[0]].point.first_call_s or math.inf
         with self.crew.attempt(entry):
             self.crew.load(entry.line, with_buffers=True)
@@ -151,7 +115,6 @@ class Scheduler:
             entry.set_up_seconds = max(0, taken - later)
             if later > method.HEAT_DROPS_AT * usual and later > method.LONG_CALL_SECONDS:
                 raise Failed("skipped", f"Dropped after two calls, as {units.change(later / usual)} or more.")
-        return not entry.failure
 
     def _clock(self, case: Case) -> Clock:
         """One for all lines. If anything must be done between one line's calls, untimed, none is timed in batches."""
@@ -224,7 +187,7 @@ def decide(case: Case, overtime: bool = True) -> list[Line]:
     """The lines of the pairs that the stopping rule leaves open, and that there is still time for."""
     request, series = case.request, {entry.line: entry.series for entry in case.standing(case.lines)}
     samples, exact = {line: each.samples for line, each in series.items()}, case.exact_lines()
-    if case.is_search:
+    if case.is_heat and not case.baseline:
         needs = stopping.open_pairs(samples, {}, exact or list(samples), Question.verdict_only(request.margin))
     elif request.stop_early:
         baseline = case.baseline or next(iter(exact), None)
@@ -234,4 +197,4 @@ def decide(case: Case, overtime: bool = True) -> list[Line]:
         )
     else:
         needs = {(line, line): Need.BUDGET for line in series}
-    return case.sampler.affordable(needs, series, overtime and not (case.is_heat or case.is_search))
+    return case.sampler.affordable(needs, series, overtime and not case.is_heat)

@@ -1,58 +1,180 @@
-"""Chooses among many entrants: short heats, a final of those not surely behind, and its winner against the first.
+"""Chooses the best of many entrants: short heats, then finals of those that could be the best.
 
-Each race takes new samples, so the luck of one does not flatter the next. It knows nothing of what it races.
+The samples that chose an entrant flatter it, so every stage takes new ones. A file in searches/ says who enters.
 """
 
-from abc import ABC, abstractmethod
+import time
+from collections.abc import Iterable
 
-from ..analysis import stats, tournament
-from ..common import method
-from ..schema.records import Sample
+from ..analysis.tournament import Board
+from ..common import method, units
+from ..common.messages import runs_backward
+from ..schema.records import Entrant, Heat, Placing, Stage
+from ..schema.request import Line
+from .case import Case, Entry
+from .journal import Journal
+from .planning import cost
+from .processes.handle import Failed
+from .scheduler import Scheduler
 
-# Among a few, each may have a larger share of the time.
+# Among a few configurations, each may have a larger share of the time.
 _LEAST_BUDGETS_IN_ALL_HEATS = 2
+# Later rounds and the finals take about half as long again as the heats that are known.
+_TIME_TO_COME = 1.5
+_REPORT_SECONDS = 1.0
 
 
-class Tournament(ABC):
-    def __init__(self, count: int, margin: float) -> None:
-        self.count, self._margin = count, margin
-        self.races: list[dict[int, list[Sample]]] = []
-        self.is_confirmed = False
-        self._chosen: int | None = None
+def _doubt(entry: Entry) -> str | None:
+    facts = entry.point.facts
+    if facts.fails_on:
+        return f"It differs from the reference on further inputs ({units.joined(facts.fails_on)})."
+    if facts.reuses_answer:
+        return "It reuses an answer that was computed before the timed call."
+    return "A part of its result could not be checked." if facts.unchecked else None
 
-    @abstractmethod
-    def race(self, numbers: list[int], budgets: float, is_search: bool) -> None:
-        """Adds to `races`. A search asks only for each one's place against the leader."""
 
-    @abstractmethod
-    def sound(self) -> list[int]:
-        """Those that may be chosen, of all that have raced."""
+def _placing(entry: Entry, first_block: int) -> Placing:
+    if entry.failure and not entry.is_only_checked:
+        return Placing(line=entry.line, outcome=entry.failure.outcome, reason=entry.failure.reason)
+    doubt = _doubt(entry)
+    return Placing(
+        line=entry.line,
+        outcome=entry.point.outcome,
+        reason=doubt or entry.point.reason,
+        is_doubted=bool(doubt),
+        setup_s=entry.set_up_seconds,
+        samples=[sample for sample in entry.series.samples if sample.block >= first_block],
+    )
 
-    def at_once(self) -> int:
-        return method.LATER_HEATS
 
-    def _finalists(self) -> list[int]:
-        return tournament.finalists(self.races, self.sound(), self._margin, method.TUNING_FINALISTS)
+class Tournament:
+    """It runs while the crew is at its case, so the reference is loaded and checked only once.
 
-    @property
-    def best(self) -> int | None:
-        """So far."""
-        return self._chosen if self._chosen in self.sound() else next(iter(self._finalists()), None)
+    Where the case has a baseline, as a model's has, that takes part in every heat and each entrant becomes a point
+    of the run. Otherwise the leader so far takes part, and only the choice is kept.
+    """
 
-    def run(self) -> None:
-        budgets = min(1, max(method.BUDGETS_IN_A_HEAT, _LEAST_BUDGETS_IN_ALL_HEATS / self.count))
-        waiting, size = list(range(self.count)), method.FIRST_HEAT
-        while waiting:
-            self.race(self._finalists()[:1] + waiting[:size], budgets, is_search=True)
-            waiting, size = waiting[size:], self.at_once()
-        if len(finalists := self._finalists()[: self.at_once() + 1]) > 1:
-            self.race(finalists, method.BUDGETS_IN_A_FINAL, is_search=True)
-            seconds = tournament.times(self.races)
-            self._chosen = min(set(finalists) & set(self.sound()), key=seconds.__getitem__, default=None)
-        first, best = min(self.sound(), default=None), self.best
-        if first is not None and best is not None and first != best:
-            self._chosen = best
-            self.race([first, best], 1, is_search=False)
-            ratio = stats.paired_median(self.races[-1].get(best, []), self.races[-1].get(first, []))
-            self._chosen = first if ratio and ratio >= 1 else best
-        self.is_confirmed = True
+    def __init__(
+        self, scheduler: Scheduler, journal: Journal, case: Case, tuned: Line | None = None, weight_bytes: int = 0
+    ) -> None:
+        self._scheduler, self._crew, self._journal, self._case = scheduler, scheduler.crew, journal, case
+        self._tuned, self._weight_bytes = tuned, weight_bytes
+        self.board = Board(case.request.margin)
+        self._waiting: list[Entrant] = []
+        self._began, self._reported_at = time.perf_counter(), 0.0
+
+    def run(self, rounds: Iterable[list[Entrant]]) -> None:
+        """A round is taken only when the one before has raced, so it may depend on `board`."""
+        self._scheduler.checking.check(self._case)  # That shows how large the inputs and the result are.
+        for entrants in rounds:
+            self._store(Heat(case=self._case.number, entered=entrants))
+            self._waiting = list(entrants)
+            while self._waiting:
+                self._heat()
+        if self._case.baseline and not self.board.entrants:
+            self._race([], "heat")
+        while not self._baseline_has_failed() and self._final():
+            pass
+        self._store(Heat(case=self._case.number, is_last=True))
+
+    def _baseline_has_failed(self) -> bool:
+        return bool(self._case.staying) and not self._case.standing(self._case.staying[:1])
+
+    def _at_once(self, entrants: list[Entrant], own_process: bool) -> int:
+        points = [entry.point for entry in self._case.entries.values()]
+        data_bytes = max((each.facts.input_bytes + each.facts.output_bytes for each in points), default=0)
+        # A configuration's code may turn out to need a process, which the next will need too.
+        own_process = own_process or any(each.own_worker for each in points if self._tuned and each.configuration)
+        sizes = self._weight_bytes, data_bytes, runs_backward(self._case.params), own_process
+        return min(cost.fit_at_once(each.line.backend, *sizes) for each in entrants)
+
+    def _heat(self) -> None:
+        waiting = self._waiting
+        if waiting[0].expected_setup_s:  # Its result should not hold back that of others.
+            field = waiting[:1]
+        else:
+            quick = [each for each in waiting if not each.expected_setup_s]
+            most = self._at_once(quick, any(each.own_process for each in quick))
+            field = quick[: most if self.board.placings else min(most, method.FIRST_HEAT)]
+        is_everyone = len(field) == len(self.board.entrants)
+        if is_everyone and (len(field) == 1 or all(each.own_process for each in field)):
+            self._race(field, "final")  # A final would only repeat this heat.
+        else:
+            leader = None if self._case.baseline else self.board.leader
+            self._race([self.board.entrants[leader], *field] if leader else field, "heat")
+        self._waiting = [each for each in waiting if each.line not in self.board.placings]
+
+    def _final(self) -> bool:
+        """Hold the next final, or a tuning's rematch. False if none is due."""
+        board, has_baseline = self.board, bool(self._case.baseline)
+        if not board.seconds.keys() & board.entrants.keys():
+            return False
+        # Without a baseline a final needs two, and the heats have held one more than fit.
+        at_once = self._at_once(list(board.entrants.values()), has_baseline) + (not has_baseline)
+        finalists, first, leader = board.next_final(at_once), next(iter(board.sound), None), board.leader
+        if finalists:
+            self._race([board.entrants[line] for line in finalists], "final")
+        elif not has_baseline and first and leader and first != leader and {first, leader} != board.rematch.keys():
+            self._race([board.entrants[first], board.entrants[leader]], "rematch")
+        else:
+            return False
+        return True
+
+    def _budgets(self, stage: Stage) -> float:
+        if self._case.baseline:  # Starting a finalist's process takes longer than several budgets.
+            return method.MORE_BUDGETS if stage == "final" else 1
+        in_a_heat = min(1, max(method.BUDGETS_IN_A_HEAT, _LEAST_BUDGETS_IN_ALL_HEATS / len(self.board.entrants)))
+        return {"heat": in_a_heat, "final": method.BUDGETS_IN_A_FINAL, "rematch": 1}[stage]
+
+    def _race(self, entrants: list[Entrant], stage: Stage) -> None:
+        """Time a group of entrants, then unload them, so that memory holds one group at a time."""
+        case, crew, lines = self._case, self._crew, [each.line for each in entrants]
+        gives_figures = stage == ("final" if case.baseline else "rematch")
+        if gives_figures and case.baseline:
+            crew.start_afresh(lines)
+        case.admit(entrants, self._budgets(stage))
+        case.is_heat, first_block = not gives_figures, case.sampler.block
+        case.on_checked = lambda: self._report(entrants, stage, is_due=False)
+        self._report(entrants, stage)
+        for entry in case.standing(lines) if self._baseline_has_failed() else ():
+            entry.failure = Failed("skipped", "The model failed as written.")
+        crew.start(entry.line for entry in case.standing(case.lines))
+        for entry in (each for each in case.standing(lines) if each.entrant.steps):
+            self._scheduler.set_up(case, entry)
+        self._scheduler.stay(case)
+        placings = [_placing(case.entries[line], first_block) for line in case.lines]
+        self._store(Heat(case=case.number, stage=stage, placings=placings))
+        for line in (each for each in lines if each != case.reference):
+            crew.discard(line)
+
+    def _store(self, heat: Heat) -> None:
+        heat.line = self._tuned
+        self.board.add(heat)
+        if heat.placings and self._case.baseline:
+            self._journal.store(self._case, heat)
+        else:
+            self._journal.log_failures(self._case)
+            self._journal.folder.append(*self._case.opening, heat)
+            self._case.opening = []
+
+    def _report(self, entrants: list[Entrant], stage: Stage, is_due: bool = True) -> None:
+        case, journal, now = self._case, self._journal, time.perf_counter()
+        if not (is_due or now > self._reported_at + _REPORT_SECONDS):
+            return
+        self._reported_at, count = now, len(self.board.entrants)
+        left = sum(each.line not in self._crew.checked for each in self._waiting)
+        place = f" at {journal.name(case.params)}" if journal.grid.axes else ""
+        if self._tuned:
+            doing = f"{left} of {count} configurations left" if left else "comparing the last few"
+            return journal.report("running", f"Tuning {self._tuned.variant}{place} · {doing}")
+        names = units.joined([each.line.variant for each in entrants] or ["the model"])
+        doing = f"Timing {names} again" if stage == "final" and not self._waiting else f"Trying {names}"
+        # Each entrant is taken to cost its expected set-up, and what the others have cost beyond theirs.
+        spent, raced = now - self._began, [self.board.entrants[line] for line in self.board.placings]
+        each_seconds = max(1, (spent - sum(each.expected_setup_s for each in raced)) / max(1, len(raced)))
+        to_come = sum(each.expected_setup_s + each_seconds for each in self._waiting or entrants)
+        to_come *= _TIME_TO_COME if self._waiting else 1
+        cases = journal.grid.count
+        journal.progress = max(journal.progress, (case.number + spent / (spent + to_come + 1)) / cases)
+        to_come += (spent + to_come) * (cases - 1 - case.number)
+        journal.report("running", f"{doing}{place} · {units.roughly(to_come)} left")

@@ -11,10 +11,12 @@ from .backend import Backend
 from .comparison import StoredValue
 from .request import MAX_POINTS, Line, Request
 
-FORMAT = 3
+FORMAT = 4
 RUN_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"
 
 Status = Literal["waiting", "running", "done", "stopped", "interrupted", "failed"]
+Stage = Literal["heat", "final", "rematch"]
+"""A rematch races a tuning's best configuration against its first, to give the gain."""
 Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Amount = Annotated[float, Field(ge=0, le=1e30)]
@@ -229,46 +231,49 @@ class Retrial(Stored):
     first_block: Count
 
 
-class Tried(Stored):
-    """A model's speed-up at one case. A later one takes its place."""
+class Entrant(Stored):
+    """What competes in a tournament: a configuration, a recipe or a candidate."""
 
-    kind: Literal["tried"] = "tried"
     line: Line
-    case: Count
-    source: Source
-    setup_s: Amount
-    is_final: bool = False
-    """Its samples are from after the search."""
+    """Its name, which is only shown, and its backend."""
+    variant: str
+    """The subject's variant that it runs."""
+    parameters: dict[str, StoredValue] = {}
+    steps: list[str] = []
+    """The speed-ups in a recipe."""
+    source: str = ""
+    """A recipe's code."""
+    own_process: bool = False
+    expected_setup_s: Amount = 0
+    """A rough guess, above 0 only for a slow set-up such as a compile."""
 
 
-class Configuration(Stored):
-    values: dict[str, StoredValue]
-    outcome: Outcome | None = None
-    """None if it was not reached."""
+class Placing(Stored):
+    """How one line did in one heat."""
+
+    line: Line
+    outcome: Outcome = "ok"
     reason: str | None = None
-    """Why it cannot be chosen."""
+    is_doubted: bool = False
+    """Its result was right, but the check left a doubt or could not compare all of it."""
+    setup_s: Amount = 0
+    """What its set-up and first call took beyond a later call."""
+    samples: list[Sample] = []
 
 
-class Searched(Stored):
-    """A line's configurations at one case."""
+class Heat(Stored):
+    """One step of a tournament. analysis/tournament.py derives the finalists and the best from these."""
 
-    kind: Literal["searched"] = "searched"
-    line: Line
+    kind: Literal["heat"] = "heat"
     case: Count
-    configurations: list[Configuration]
-    races: list[dict[Count, list[Sample]]] = []
-    """The samples of each, by the configurations' places: the heats, the final, and last the best against the first."""
-    best: Count | None = None
-    is_confirmed: bool = False
-    """It ran to its end."""
-
-    @model_validator(mode="after")
-    def _places_exist(self) -> Self:
-        raced = {place for race in self.races for place, samples in race.items() if samples}
-        is_whole = all(all(race.values()) for race in self.races) and self.best in (None, *raced)
-        if not is_whole or max(raced, default=-1) >= len(self.configurations):
-            raise ValueError("a search names a configuration that it lacks")
-        return self
+    line: Line | None = None
+    """The line whose configurations compete. None for a model's recipes or candidates."""
+    entered: list[Entrant] = []
+    """The entrants that join the tournament with this step."""
+    stage: Stage = "heat"
+    placings: list[Placing] = []
+    is_last: bool = False
+    """The tournament ran to its end."""
 
 
 class AddedCase(Stored):
@@ -386,8 +391,7 @@ Record = Annotated[
     | Measured
     | MoreSamples
     | Retrial
-    | Tried
-    | Searched
+    | Heat
     | AddedCase
     | Conditions
     | Modules

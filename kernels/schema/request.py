@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
 
-from ..common import configurations
 from ..common.cases import Grid, Sweep
 from ..common.errors import Refused, first_problem, unknown
 from ..common.messages import Clock
@@ -28,7 +27,7 @@ class Line(NamedTuple):
     @property
     def written(self) -> tuple[str, str]:
         """The variant's name and the framework that it is written for."""
-        return configurations.variant_of(self.variant), self.backend.framework
+        return self.variant, self.backend.framework
 
     def in_environment(self, number: int) -> "Line":
         return Line(self.variant, self.backend.in_environment(number))

@@ -10,7 +10,7 @@ from ..common.decoding import decoded
 from ..common.errors import Refused, first_problem
 from ..common.messages import TIMED
 from ..schema.backend import Backend
-from ..schema.records import FORMAT, AddedCase, BackendFacts, Lineup, Measured, Notes, Run, Tried
+from ..schema.records import FORMAT, AddedCase, BackendFacts, Heat, Lineup, Measured, Notes, Run
 from ..schema.request import pick_line
 from . import migrations, store
 from .sharing import shareable
@@ -38,18 +38,20 @@ def _require_sound_points(run: Run) -> None:
         *range(run.header.request.grid().count),
         *(each.case for each in run.records if isinstance(each, AddedCase)),
     }
+    finals = (each for each in run.records if isinstance(each, Heat) and each.stage == "final")
+    finalists = {(placing.line, heat.case) for heat in finals for placing in heat.placings}
     outcomes: dict[object, str] = {}
     for point in run.records:
         if isinstance(point, Lineup):
             outcomes.clear()
-        if isinstance(point, Tried) and not point.is_final:
-            outcomes.pop((point.line, point.case), None)
         if not isinstance(point, Measured):
             continue
         if point.case not in cases and not run.unreadable_lines:
             raise Refused(f"{point.line.variant!r} has a point at a case that the run lacks.")
         earlier = outcomes.get((point.line, point.case))
-        if earlier and (earlier not in TIMED or (point.outcome == earlier and not run.header.request.candidates)):
+        if earlier and (
+            earlier not in TIMED or (point.outcome == earlier and (point.line, point.case) not in finalists)
+        ):
             raise Refused(f"{point.line.variant!r} has two points at one case.")
         outcomes[point.line, point.case] = point.outcome
 

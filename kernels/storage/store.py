@@ -82,10 +82,10 @@ def replace_file(path: Path, content: str | bytes) -> None:
             draft.unlink()
 
 
-def _record(line: bytes, stored_in: int) -> Record:
-    if stored_in >= migrations.RECORDS_SINCE:  # Faster, which counts while a page follows a run.
-        return RECORD.validate_json(line)
-    return RECORD.validate_python(migrations.record(json.loads(line), stored_in))
+def _records(line: bytes, stored_in: int) -> list[Record]:
+    if stored_in == FORMAT:  # Faster, which counts while a page follows a run.
+        return [RECORD.validate_json(line)]
+    return [RECORD.validate_python(each) for each in migrations.records(json.loads(line), stored_in)]
 
 
 @dataclass(frozen=True)
@@ -199,14 +199,14 @@ class RunFolder:
 
     def read(self) -> Run:
         (header, stored_in), state = self._header(), self.state()
-        records, unreadable = [], 0
+        records, unreadable = list[Record](), 0
         try:
             lines = (self.path / "samples.jsonl").read_bytes().splitlines(keepends=True)
         except OSError:
             lines, unreadable = [], 1
         for line in lines:
             try:
-                records.append(_record(line, stored_in))
+                records += _records(line, stored_in)
             except migrations.DAMAGE:
                 still_being_written = not line.endswith(b"\n") and (state.active or self.active_task())
                 if not still_being_written:

@@ -6,9 +6,10 @@ from typing import Any
 
 from ..common import model_source
 from ..common.errors import Refused
-from ..schema.records import Header, Measured, Source
-from ..schema.request import ModelFile, Request
-from ..speedups import AS_WRITTEN, YARDSTICK
+from ..common.messages import AS_WRITTEN, runs_backward
+from ..schema.records import Entrant, Header, Measured, Source
+from ..schema.request import Line, ModelFile, Request
+from ..speedups import YARDSTICK
 from .interface import ScriptParts, Written, shortened
 from .model import ModelSubject
 
@@ -35,6 +36,9 @@ def call():
 
 
 class CandidatesSubject(ModelSubject):
+    search = "candidates"
+    hides_answers = True
+
     def __init__(self, file: ModelFile, request: Request) -> None:
         super().__init__(file, request.threads)
         self.workload, self._request = "candidate", request
@@ -71,12 +75,20 @@ class CandidatesSubject(ModelSubject):
     def is_candidate(self, variant: str) -> bool:
         return variant in self._candidates
 
-    def own_worker(self, variant: Written) -> tuple[int | None, dict[str, str]] | None:
-        return (None, {}) if self.is_candidate(variant[0]) else None
+    def _yardstick(self) -> str:
+        # In training it must drop what eager mode drops, or its result could not be checked.
+        options = ', options={"fallback_random": True}' * any(map(runs_backward, self._request.grid().cases))
+        return f"import torch\n\n\ndef speed_up(model):\n    return torch.compile(model, dynamic=False{options})\n"
+
+    def entrant(self, line: Line) -> Entrant:
+        source = self._yardstick() if line.variant == YARDSTICK else ""
+        return Entrant(line=line, variant=line.variant, source=source, own_process=self.is_candidate(line.variant))
+
+    def stays(self, line: Line, baseline: Line) -> bool:
+        return line == baseline or line.variant == YARDSTICK
 
     def sources(self) -> list[Source]:
-        compiled = "import torch\n\n\ndef speed_up(model):\n    return torch.compile(model, dynamic=False)\n"
-        codes = {YARDSTICK: compiled} | {name: each.source for name, each in self._candidates.items()}
+        codes = {YARDSTICK: self._yardstick()} | {name: each.source for name, each in self._candidates.items()}
         return super().sources() + [Source(variant=name, framework="torch", code=code) for name, code in codes.items()]
 
     def summary(self, source: Source) -> str:

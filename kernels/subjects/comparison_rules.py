@@ -3,7 +3,7 @@
 import keyword
 
 from .. import frameworks
-from ..common import configurations, units
+from ..common import units
 from ..common.cases import CASE
 from ..common.errors import Refused, unknown
 from ..common.messages import PASS, PASSES
@@ -29,8 +29,6 @@ def _require_variants(comparison: Comparison) -> None:
             raise unknown("framework", snippet.framework, FRAMEWORKS)
         if not snippet.name.strip() or not snippet.code:
             raise Refused(f"Variant {len(seen) + 1} lacks a name or code. Fill in both, or remove it.")
-        if configurations.MARK in snippet.name:
-            raise Refused(f"The name {snippet.name!r} holds a control character. Rename it.")
         if (_as_read(snippet.name), snippet.framework) in seen:
             raise Refused(f"Two {snippet.framework} variants are named {_as_read(snippet.name)!r}. Rename one.")
         for name, value in snippet.env.items():

@@ -12,8 +12,8 @@ from ..common.cases import CASE, Sweep
 from ..common.errors import Refused, unknown
 from ..common.units import Params, Value
 from ..experiment import Work
-from ..schema.records import Header, Measured, Source
-from ..schema.request import Request
+from ..schema.records import Entrant, Header, Measured, Source
+from ..schema.request import Line, Request
 
 _LONGEST_SUMMARY = 90
 Written = tuple[str, str]
@@ -53,8 +53,14 @@ class Subject(ABC):
     """The user's code needs permission to run, and workers that nothing else has used."""
     workload: str
     """The module in worker/workloads/ that runs it."""
+    search = ""
+    """The module in runner/searches/ that says who competes against a model. Empty where all variants just race."""
     keeps_builds = False
     """A variant is set up once at a case, and not again for each block's buffers."""
+    hides_answers = False
+    """The reference's answers are sealed on disk, since some variants are not trusted."""
+    probes_variants = True
+    """Variants that pass the check are also tried on further inputs. Candidates always are."""
     setup_seconds: float = 5
     """How much longer than a call the user's inputs or setup may take."""
     why_not_again = ""
@@ -130,6 +136,14 @@ class Subject(ABC):
     def setup_reads(self, variant: Written) -> set[str]:
         """The names that a variant's setup uses."""
         return set()
+
+    def entrant(self, line: Line) -> Entrant:
+        """What a line runs, unless a search made the line."""
+        return Entrant(line=line, variant=line.variant)
+
+    def stays(self, line: Line, baseline: Line) -> bool:
+        """Whether it races in every heat of a model's tournament, as the model does."""
+        return False
 
     def own_worker(self, variant: Written) -> tuple[int | None, Mapping[str, str]] | None:
         """The threads and the environment variables of a variant that asks for a worker of its own."""

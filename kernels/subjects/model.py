@@ -8,13 +8,12 @@ from ..common import model_source
 from ..common.axes import Axis, Choice, Listed, Size
 from ..common.cases import Sweep
 from ..common.errors import Refused
-from ..common.messages import PASS, PASS_MEANINGS, PASSES
+from ..common.messages import AS_WRITTEN, PASS, PASS_MEANINGS, PASSES
 from ..common.units import Params
 from ..experiment import FLOATS
 from ..hardware import resources
 from ..schema.records import Header, Measured, Source
 from ..schema.request import ModelFile, Request
-from ..speedups import AS_WRITTEN
 from .interface import ScriptParts, Subject, Written
 
 _FORM = "See docs/models.md for the form of a model file."
@@ -46,7 +45,9 @@ def _bound_names(tree: ast.Module) -> set[str] | None:
 
 class ModelSubject(Subject):
     own_code = True
+    search = "recipes"
     keeps_builds = True
+    probes_variants = False
     setup_seconds = 300
 
     def __init__(self, file: ModelFile, threads: int | None) -> None:
@@ -81,7 +82,7 @@ class ModelSubject(Subject):
         return {"source": self._file.source}
 
     def variants(self) -> list[Written]:
-        return [(name, "torch") for name in [AS_WRITTEN, *(each.name for each in speedups.offered(self._threads))]]
+        return [(name, "torch") for name in [AS_WRITTEN, *speedups.offered(self._threads)]]
 
     def _listed(self) -> Sweep:
         if self._file.sent_axes is not None:
@@ -122,16 +123,15 @@ class ModelSubject(Subject):
     def reference(self, backward: bool) -> Written:
         return AS_WRITTEN, "torch"
 
-    def own_worker(self, variant: Written) -> tuple[int | None, dict[str, str]] | None:
-        return (None, {}) if any(step.changes_process for step in speedups.steps_of(variant[0])) else None
-
     def sources(self) -> list[Source]:
         """A speed-up's code depends on the model, so the run records it when it is tried."""
         return [Source(variant=AS_WRITTEN, framework="torch", code="def speed_up(model):\n    return model\n")]
 
     def summary(self, source: Source) -> str:
-        steps = speedups.steps_of(source.variant)
-        return steps[0].does if len(steps) == 1 else "All of those together" if steps else "Your model, unchanged"
+        if source.variant == AS_WRITTEN:
+            return "Your model, unchanged"
+        step = speedups.offered(self._threads).get(source.variant)
+        return step.does if step else "All of those together"
 
     def header_fields(self, request: Request) -> dict[str, Any]:
         return {"palette": [AS_WRITTEN], "inputs_code": self._file.source}

@@ -79,6 +79,8 @@ class Server:
         match message:
             case messages.Place(offset):
                 bench.place(offset)
+            case messages.Enter(name):
+                bench.workload.entered[name] = message
             case messages.Survey():
                 return bench.workload.survey()
             case messages.Discard(variant):

@@ -8,9 +8,10 @@ from typing import Any
 import streamlit as st
 
 from kernels.common import units
+from kernels.common.messages import AS_WRITTEN
 from kernels.report import text
 from kernels.schema.request import Candidate, ModelFile
-from kernels.speedups import AS_WRITTEN, YARDSTICK
+from kernels.speedups import YARDSTICK
 from kernels.storage.model_drafts import ModelDraft
 from kernels.subjects import model_files
 from kernels.subjects.comparison_file import MAX_FILE_BYTES

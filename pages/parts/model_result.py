@@ -36,7 +36,7 @@ def show_recipes(seen: Seen) -> None:
     for kind, recipe in zip(kinds, found, strict=True):
         with kind, st.container(gap="xsmall"):
             widgets.caption(f"`{recipe.point.line.variant}`: {tables.about_a_recipe(recipe)}")
-            code = recipe.tried.source.code
+            code = recipe.entrant.source
             st.code(code, height=_CODE_PIXELS if code.count("\n") > 12 else "content", wrap_lines=True)
             lines = len(code.splitlines())
             st.caption(f"Copy all {lines} lines, and call `speed_up(model)` in place of your model.")

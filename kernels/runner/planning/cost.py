@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from ...common import units
+from ...common import method, units
 from ...common.errors import Refused
 from ...experiment import ITEM_BYTES
 from ...hardware import nvidia, resources
+from ...schema.backend import Backend
 from ...schema.records import CaseWork
 from ...schema.request import Request
 from ...subjects import subject_of
@@ -85,11 +86,18 @@ def estimate(request: Request) -> Cost:
     return Cost(host_peak, card_peaks, seconds)
 
 
-def fit_at_once(device: str, size: float, with_a_worker: bool = False) -> int:
-    """How many of a model's variants may be held together, if each takes so many bytes."""
-    card = nvidia.visible_card(0) if device == "cuda" else None
-    free = min(resources.free_memory(), (card and card.memory_free_bytes) or resources.free_memory())
-    return max(1, int(_SHARE_FOR_A_HEAT * free / max(1, size + _WORKER_BYTES * with_a_worker)))
+def fit_at_once(backend: Backend, weight_bytes: int, data_bytes: int, is_training: bool, own_process: bool) -> int:
+    """How many entrants memory can hold together. `data_bytes` are those of one call's inputs and result."""
+    # Copies of the weights: an entrant's own with room for activations, and in training gradients and the check's.
+    # A process of its own also holds the model, what compiling or exporting makes, and the check's draws.
+    weights, data = (10, 8) if own_process else (6 if is_training else 2, 3)
+    size = weights * weight_bytes + data * data_bytes + _WORKER_BYTES * own_process
+    card = nvidia.visible_card(backend.card) if backend.device == "cuda" else None
+    free = resources.free_memory()
+    if card and card.memory_free_bytes is not None:
+        free = min(free, card.memory_free_bytes)
+    most = method.PROCESSES_AT_ONCE if own_process else method.LATER_HEATS
+    return max(1, min(most, int(_SHARE_FOR_A_HEAT * free / max(1, size))))
 
 
 def require_room(request: Request) -> None:

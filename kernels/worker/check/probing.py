@@ -47,7 +47,7 @@ def rules_for(trying: Trying, trial: str) -> Rules:
 
 
 def probe(trying: Trying) -> Steps[Facts]:
-    if other := trying.workload.other_input(trying.variant, trying.about.name):
+    if other := trying.workload.other_input(trying.variant, trying.about.variant):
         told = f"It reads {other}, which the first variant does not, so it was tried only on draws of the inputs."
         trying.workload.adapter.notes.append(told)
         return {}

@@ -42,6 +42,8 @@ class About:
     weights: set[str] = dataclasses.field(default_factory=set)
     has_weights: bool = False
     is_random: bool = False
+    variant: str = ""
+    """The subject's variant that it runs."""
 
     @property
     def precision(self) -> Precision:
@@ -223,7 +225,7 @@ class FirstVariant(Reference):
             raise WrongResult("The result is all NaN, so nothing can be checked against it.")
         dtypes = {workload.job.dtype, *first.dtypes, *(["tf32"] if workload.adapter.uses_tf32() else [])}
         about = About(variant, dtypes, needs=staged.needs, inputs=drawing.some_values(workload.originals))
-        about.weights = staged.weight_keys()
+        about.weights, about.variant = staged.weight_keys(), workload.entrant(variant).variant
         mode, tolerance, _ = workload.check_of(variant)
         rules, is_live = Rules(about.precision, tolerance, mode), False
         if rules.mode != "shape":

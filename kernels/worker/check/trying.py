@@ -6,7 +6,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from ...common import configurations, units
+from ...common import units
 from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Workload, WrongResult
@@ -82,9 +82,7 @@ class Trying:
 
     def wrong(self, judged: Judgement, opening: str = "", remedy: str = "") -> WrongResult:
         candidate, wide = self.workload.candidate, ", also run in float64" if judged.has_float64 else ""
-        against = (
-            f"the model{wide}, on {candidate.inputs}" if candidate else configurations.in_words(self.about.name) + wide
-        )
+        against = f"the model{wide}, on {candidate.inputs}" if candidate else self.about.name + wide
         sentences = [opening, judged.problem, f"It was checked against {against}.", remedy]
         return WrongResult(" ".join(filter(None, sentences)), judged.error)
 

@@ -39,7 +39,7 @@ class ComparisonWorkload(Workload):
         self._compiled: dict[str, Snippet] = {}
         self._kept: dict[tuple, Inputs] = {}
         """What setups have jitted, by the variant and by what those functions have built in."""
-        self._exchange, self._poisoned_for = Exchange(self._scratch), 0
+        self._exchange, self._poisoned_for = Exchange(self._scratch), set[str]()
         self._code_folder = self._scratch / f"{self.framework}-{adapter.device}"
         self._comparing: Snippet | None = None
         self.on_host = job.subject["host"]
@@ -78,14 +78,14 @@ class ComparisonWorkload(Workload):
         drawing.seed_all(self.job.seed + 2 + number)
 
     def _snippet(self, variant: str) -> Snippet:
-        written = self.configured(variant)[0]
+        written = self.entrant(variant).variant
         snippet, folder = self._snippets[written], self._code_folder / str(list(self._snippets).index(written))
         return CompiledSnippet(snippet["setup"], snippet["code"], folder)
 
     def _set_up(self, variant: str, snippet: Snippet, inputs: Inputs) -> tuple[Inputs, float]:
         """Returns what the setup defined, and how long it worked on the inputs, apart from modules."""
         modules = {name: module for name, module in self.adapter.names.items() if name != "xp"}
-        configuration = self.configured(variant)[1]
+        configuration = self.entrant(variant).parameters
         for name in configuration.keys() & inputs.keys():
             raise CannotRun(f"{name} is both an input and a parameter of this variant. Rename one.")
         offered = {"device": self.adapter.device, **modules, **inputs, **configuration}
@@ -127,11 +127,16 @@ class ComparisonWorkload(Workload):
         outputs = placement.tensors_in(self.adapter, made)
         return Built(*snippet.functions(), outputs, made, compiles_values=is_new and has_arrays)
 
+    def discard(self, variant: str) -> None:
+        self._compiled.pop(variant, None)
+        self._poisoned_for.discard(variant)
+        self._kept = {key: functions for key, functions in self._kept.items() if key[0] != variant}
+
     def _poison_free_memory(self) -> None:
         """Otherwise `empty` could hand a variant the block that still holds the last one's answer."""
-        if len(self._compiled) == self._poisoned_for or not (layouts := self._exchange.get("layouts")):
+        if self._compiled.keys() == self._poisoned_for or not (layouts := self._exchange.get("layouts")):
             return
-        self._poisoned_for = len(self._compiled)
+        self._poisoned_for = set(self._compiled)
         for shape, dtype in layouts[:8]:
             if dtype in ("float16", "float32", "float64", "int32", "int64") and 0 < np.prod(shape) < 2**23:
                 try:
@@ -141,7 +146,7 @@ class ComparisonWorkload(Workload):
                 del blocks
 
     def check_of(self, variant: str) -> tuple[str, float | None, bool]:
-        check, own = self.job.subject["check"], self._snippets[self.configured(variant)[0]]["tolerance"]
+        check, own = self.job.subject["check"], self._snippets[self.entrant(variant).variant]["tolerance"]
         mode = check if isinstance(check, str) else "values" if check else "off"
         return mode, self.job.subject["tolerance"] if own is None else own, False
 
@@ -160,14 +165,14 @@ class ComparisonWorkload(Workload):
         return Answer([parts], gradients, dtypes=answers.dtypes_in(self.adapter, called.result))
 
     def _reads(self, name: str, framework: str | None = None) -> set[str]:
-        written = (each for each in self.job.subject["variants"] if each["name"] == self.configured(name)[0])
+        written = (each for each in self.job.subject["variants"] if each["name"] == name)
         snippet = next(each for each in written if framework in (None, each["framework"]))
         return (
             read_names(snippet["setup"]) | read_names(snippet["code"])
         ) & self.originals.keys() - self.job.params.keys()
 
     def other_input(self, variant: str, reference: str) -> str | None:
-        mine, theirs = self._reads(variant, self.framework), self._reads(reference)
+        mine, theirs = self._reads(self.entrant(variant).variant, self.framework), self._reads(reference)
         for name in sorted(mine ^ theirs):
             value = self.originals[name]
             if inspect.isfunction(value):  # It goes on reading the first values of NumPy's arrays.

@@ -31,7 +31,7 @@ class ExperimentWorkload(Workload):
         return self._draw(self.job.seed + SECOND_SEED)
 
     def _variant(self, name: str) -> Variant:
-        variant = self._experiment.find(self.configured(name)[0], self.framework)
+        variant = self._experiment.find(self.entrant(name).variant, self.framework)
         assert variant is not None
         return variant
 
@@ -47,7 +47,7 @@ class ExperimentWorkload(Workload):
             return outputs[-1]
 
         harness = {"empty": empty, "device": self.adapter.device, "dtype": self.adapter.dtype(self.job.dtype)}
-        configuration = self.configured(variant)[1]
+        configuration = self.entrant(variant).parameters
         made = call_with(
             self._variant(variant).build,
             {"as_input": as_input, **self.job.params, **inputs, **self.adapter.names, **harness, **configuration},

@@ -134,7 +134,8 @@ class FunctionsWorkload(ComparisonWorkload):
         self._made_in = {self.adapter.dtype_name(tensor) for tensor in tensors}
 
     def _snippet(self, variant: str) -> Snippet:
-        variant, configuration = self.configured(variant)
+        entrant = self.entrant(variant)
+        variant, configuration = entrant.variant, entrant.parameters
         number = [each["name"] for each in self.job.subject["variants"]].index(variant)
         function, made = self.adapter.adopt(self._received.get(str(number)), self.job.dtype), []
         if self._received.has(name := f"{SETUP}{number}"):

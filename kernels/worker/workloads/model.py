@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ... import frameworks, speedups
+from ... import frameworks
 from ...common import model_source
-from ...common.messages import Facts, Job, ModelFacts, runs_backward
+from ...common.messages import AS_WRITTEN, Facts, Job, ModelFacts, runs_backward
 from ...experiment import Call, Inputs
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.torch import models
@@ -23,7 +23,7 @@ from ..values import answers, trees
 from ..values.answers import Answer, Called
 from . import drawing
 from .snippets import compile_part
-from .workload import SECOND_SEED, CannotRun, Workload
+from .workload import OTHER_RUNTIMES, SECOND_SEED, CannotRun, Workload
 
 _MODULE = "__model__"
 
@@ -45,7 +45,6 @@ class ModelWorkload(Workload):
         super().__init__(adapter, job, self._differentiated)
         self._folder, self._is_training = Path(job.scratch) / f"model-{adapter.device}", runs_backward(job.params)
         self._prepared: dict[str, Prepared] = {}
-        self._facts: ModelFacts | None = None
         make_model, self._make_arguments = self._open()
         drawing.seed_all(job.seed)
         model = make_model()
@@ -108,33 +107,32 @@ class ModelWorkload(Workload):
         return lambda: function(*inputs().values())
 
     def survey(self) -> ModelFacts:
-        if self._facts is None:
-            model, device, inputs = self._model, self.adapter.device, self.own(self.placed(self.originals), {})
-            plain = (np.ndarray, bool, int, float, str, type(None))
-            self._facts = ModelFacts(
-                device=device,
-                dtype=self.job.dtype,
-                is_training=self._is_training,
-                threads=self.adapter.setup.threads,
-                kinds=models.kinds_in(model, self._call(model, lambda: inputs)),
-                native_dtypes=models.native_dtypes(device),
-                packages=models.packages(),
-                can_compile=models.can_compile(device),
-                has_object_inputs=any(map(trees.is_cache, self.originals.values()))
-                or not all(isinstance(leaf, plain) for leaf in trees.leaves(self.originals)),
-                weight_bytes=models.weight_bytes(model),
-            )
-            self._restore_buffers()
-        return self._facts
+        model, device, inputs = self._model, self.adapter.device, self.own(self.placed(self.originals), {})
+        plain = (np.ndarray, bool, int, float, str, type(None))
+        kinds = models.kinds_in(model, self._call(model, lambda: inputs))
+        self._restore_buffers()
+        return ModelFacts(
+            device=device,
+            dtype=self.job.dtype,
+            is_training=self._is_training,
+            threads=self.adapter.setup.threads,
+            kinds=kinds,
+            native_dtypes=models.native_dtypes(device),
+            packages=models.packages(),
+            can_compile=models.can_compile(device),
+            has_object_inputs=any(map(trees.is_cache, self.originals.values()))
+            or not all(isinstance(leaf, plain) for leaf in trees.leaves(self.originals)),
+            weight_bytes=models.weight_bytes(model),
+        )
 
     def _prepare(self, variant: str) -> Prepared:
         self._restore_buffers()
         model = copy.deepcopy(self._model) if self._is_training else self._model
-        if variant == speedups.AS_WRITTEN:
+        if variant == AS_WRITTEN:
             return Prepared(model, model)
         names: Inputs = {"__name__": "__recipe__"}
         folder = self._folder / str(abs(hash(variant)))
-        exec(compile_part(speedups.recipe(variant, self.survey()), "recipe", folder), names)
+        exec(compile_part(self.entrant(variant).source, "recipe", folder), names)
         call = names["speed_up"](model)
         for library in frameworks.loaded().values():
             library.prepare_compiler()
@@ -159,7 +157,7 @@ class ModelWorkload(Workload):
         self._prepared.pop(variant, None)
 
     def counts_memory(self, variant: str, built: Built) -> bool:
-        return not any(step.group == "runtime" for step in speedups.steps_of(variant))
+        return not any(f"import {name}" in self.entrant(variant).source for name in OTHER_RUNTIMES)
 
     def read(self, called: Called, values: Inputs) -> Answer:
         parts, gradients = answers.parts_of(self.adapter, called.result), answers.gradients_of(self.adapter, called)
@@ -193,10 +191,10 @@ class ModelWorkload(Workload):
         yield self.passes.wrap("", built, wide), wide
 
     def counts_flops(self, variant: str) -> bool:
-        return variant == speedups.AS_WRITTEN
+        return variant == AS_WRITTEN
 
     def profile(self, variant: str, built: Built) -> dict[str, Any]:
-        if variant != speedups.AS_WRITTEN:
+        if variant != AS_WRITTEN:
             return {}
         model = self._prepared[variant].model
         return models.layers(model, built.once, built.before or (lambda: None), self.adapter.wait)

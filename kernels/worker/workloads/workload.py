@@ -10,9 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...common import configurations
-from ...common.messages import PASS, Facts, Job, ModelFacts
-from ...common.units import Params
+from ...common.messages import PASS, Enter, Facts, Job, ModelFacts
 from ...experiment import Inputs
 from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built, looped
@@ -26,7 +24,7 @@ WEIGHTS = "weights"
 """The trial in which weights that start as ones or zeros have other values."""
 ERROR = "{error}"
 """Stands for the error's own message in the reason of a refusal."""
-_OTHER_RUNTIMES = {"onnxruntime", "openvino", "tensorrt", "tvm", "tensorflow"}
+OTHER_RUNTIMES = {"onnxruntime", "openvino", "tensorrt", "tvm", "tensorflow"}
 
 
 class CannotRun(Exception):
@@ -79,6 +77,7 @@ class Workload(ABC):
     ) -> None:
         self.adapter, self.job = adapter, job
         self.framework = adapter.framework.variants_of or adapter.framework.name
+        self.entered: dict[str, Enter] = {}
         self.on_step: Callable[[], None] = lambda: None
         """Before each call that the check makes, so that each has the timeout to itself."""
         self.setup_seconds: dict[str, list[float]] = defaultdict(list)
@@ -87,10 +86,8 @@ class Workload(ABC):
             adapter.autograd, adapter.download, job.params.get(PASS), job.seed, job.dtype, differentiated, any_order
         )
 
-    def configured(self, name: str) -> tuple[str, Params]:
-        """A variant as it was written, and the values of its parameters."""
-        variant = configurations.variant_of(name)
-        return variant, configurations.values_of(name) or self.job.configurations.get(variant, {})
+    def entrant(self, name: str) -> Enter:
+        return self.entered.get(name) or Enter(name, name)
 
     def placed(self, values: Inputs, dtype: str = "") -> Inputs:
         """In new buffers, which `own` hands to variants."""
@@ -154,6 +151,7 @@ class Workload(ABC):
         raise NotImplementedError
 
     def discard(self, variant: str) -> None:
+        """Free what was built for a variant that has left the race."""
         return
 
     def agreement(self, answer: Answer, expected: Answer) -> Facts:
@@ -163,7 +161,7 @@ class Workload(ABC):
     def counts_memory(self, variant: str, built: Built) -> bool:
         """Not where another runtime holds the buffers."""
         modules = (type(leaf).__module__.partition(".")[0] for leaf in trees.leaves(built.names))
-        return _OTHER_RUNTIMES.isdisjoint(modules)
+        return OTHER_RUNTIMES.isdisjoint(modules)
 
     def starts_on_the_host(self, variant: str) -> bool:
         return False

@@ -1,0 +1,63 @@
+"""A model's speed-ups enter one by one, and then in combinations of those that helped."""
+
+from collections.abc import Collection, Iterator
+
+from ... import speedups
+from ...analysis.tournament import Board
+from ...common.messages import ModelFacts
+from ...schema.backend import Backend
+from ...schema.records import Entrant
+from ...schema.request import Line
+from ...speedups import SpeedUp
+from ..case import Case
+
+
+def _entrant(steps: list[SpeedUp], backend: Backend, model: ModelFacts) -> Entrant:
+    names = [step.name for step in steps]
+    name = " + ".join(names)
+    return Entrant(
+        line=Line(name, backend),
+        variant=name,
+        steps=names,
+        source=speedups.recipe(steps, model),
+        own_process=any(step.changes_process for step in steps),
+        expected_setup_s=max(step.seconds for step in steps),
+    )
+
+
+def combinations(helped: list[SpeedUp], exact: Collection[str]) -> list[set[str]]:
+    """The best speed-up of each group, together. `helped` has the fastest first."""
+    best: dict[str, SpeedUp] = {}
+    for step in helped:
+        best.setdefault(step.group or step.name, step)
+    runtime, engine = best.pop("runtime", None), best.pop("engine", None)
+    every = {step.name for step in best.values()}
+    plain = {step.name for step in best.values() if step.name in exact and not step.is_lossy}
+    found = [plain, every]
+    if engine:
+        found += [plain | {engine.name}, every | {engine.name}]
+    if runtime and "threads" in best:  # It replaces torch, so no other speed-up reaches it.
+        found.append({best["threads"].name, runtime.name})
+    return [names for number, names in enumerate(found) if len(names) > 1 and names not in found[:number]]
+
+
+def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board) -> Iterator[list[Entrant]]:
+    if not model:
+        return
+    offered, home = speedups.offered(model.threads), case.staying[0].backend
+    steps = {line: offered[line.variant] for line in lines}
+    for line in lines:
+        reason = speedups.why_not(steps[line], model)
+        if reason:
+            case.opening.append(case.left_out(line, "unsupported", reason))
+            del steps[line]
+    # Quick before slow and exact before lossy, so that an answer shows soon.
+    order = sorted(steps, key=lambda line: (steps[line].seconds, steps[line].is_lossy))
+    yield [_entrant([steps[line]], line.backend, model) for line in order]
+
+    ratios = {line: board.ratio(line) or 1 for line in order if line.backend == home}
+    helped = [line for line in sorted(ratios, key=ratios.__getitem__) if ratios[line] < 1 / (1 + board.margin)]
+    helped = [line for line in helped if not board.placings[line].is_doubted]
+    exact = {line.variant for line in helped if board.placings[line].outcome == "ok"}
+    combined = combinations([steps[line] for line in helped], exact)
+    yield [_entrant([step for step in offered.values() if step.name in names], home, model) for names in combined]

@@ -1,0 +1,141 @@
+"""Workers that run nothing, on a clock that moves only by what they are said to cost.
+
+The runner above them is the real one, so a test of scheduling takes no time and never depends on the machine.
+"""
+
+import random
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from kernels.common import messages
+from kernels.common.messages import Batch, ModelFacts
+from kernels.runner import checking, crew, journal, racing, sampling, scheduler, tournament
+from kernels.runner.processes.handle import Failed
+from kernels.runner.processes.pool import Pool
+from kernels.schema.backend import Backend
+from kernels.schema.records import BackendFacts
+from kernels.schema.request import Request
+
+MODEL = ModelFacts(
+    device="cpu",
+    dtype="float32",
+    is_training=False,
+    threads=2,
+    kinds=["Linear", "Conv2d", "BatchNorm2d", "attention"],
+    native_dtypes=["bfloat16", "float16"],
+    packages=["torch.ao", "onnxruntime", "onnxscript"],
+    can_compile=True,
+    has_object_inputs=False,
+    weight_bytes=1,
+)
+
+
+@dataclass
+class Call:
+    """What a stand-in is asked the cost of."""
+
+    name: str
+    params: dict
+    """The case's axes, and a configuration's parameters."""
+    process: int
+    """How many workers had held this line before."""
+
+
+@dataclass(eq=False)
+class StandIn:
+    setup: messages.WorkerSetup
+    pool: "StandIns"
+    alive: bool = True
+    opened: bool = True
+    start_failure: None = None
+    entered: dict = field(default_factory=dict)
+
+    def __post_init__(self):
+        self.backend = Backend(self.setup.backend)
+
+    def facts(self):
+        return BackendFacts(name=self.backend, available=True, device="stand-in")
+
+    def _nothing(self):
+        return None
+
+    open = pause = resume = adopt_children = last_core = _nothing
+
+    def cpu_seconds(self):
+        return 0
+
+    def _seconds(self, name):
+        hosts = self.pool.hosts.setdefault(name, [])
+        hosts += [self] * (self not in hosts)
+        parameters = self.entered[name].parameters if name in self.entered else {}
+        cost = self.pool.cost(Call(name, self.job.params | parameters, hosts.index(self)))
+        if isinstance(cost, str):
+            raise Failed(cost, f"It is {cost}.")
+        return cost
+
+    def _batch(self, turn):
+        pool = self.pool
+        seconds = self._seconds(turn.variant) * self.luck.get(turn.variant, 1) * pool.rng.lognormvariate(0, pool.noise)
+        seconds *= 3 if pool.rng.random() < pool.hiccups else 1
+        pool.now += seconds * (turn.calls + turn.lead_in)
+        pool.timed_seconds += seconds * turn.calls
+        return Batch(turn.calls, seconds * turn.calls, seconds * (turn.calls + turn.lead_in))
+
+    def ask(self, message, timeout):
+        self.pool.asked.append(message)
+        self.pool.most_workers = max(self.pool.most_workers, len(self.pool.workers))
+        match message:
+            case messages.Load(job):
+                self.job, self.entered, self.luck = job, {}, {}
+            case messages.Enter(name):
+                self.entered[name] = message
+            case messages.Build(name):
+                self.luck[name] = self.pool.rng.lognormvariate(0, self.pool.placement)
+            case messages.FirstCall(name):
+                return self._seconds(name)
+            case messages.WarmUp(name):
+                return self._seconds(name), 10**6
+            case messages.Time(turns):
+                return list(map(self._batch, turns))
+            case messages.Check(name, is_reference):
+                facts = {"check": "reference" if is_reference else "passed"}
+                if name in self.pool.approximate:
+                    return messages.Found(facts | {"least_tolerance": 0.01}, 0.01, approximate="It is a little off.")
+                return messages.Found(facts)
+            case messages.Widen() | messages.Probe() | messages.Review():
+                return messages.Found()
+            case messages.Survey():
+                return MODEL
+            case messages.ReportChanges():
+                return messages.Changes(False, {}, {}, None, {})
+            case messages.TimeEmptyCall():
+                return 1e-7
+            case messages.ListPackages():
+                return {}
+        return None
+
+
+class StandIns(Pool):
+    """`cost` gives the seconds of a `Call`, or the outcome with which it fails. It may be a dict by name."""
+
+    def __init__(self, monkeypatch, cost, approximate=(), seed=0, noise=0.003, placement=0, hiccups=0):
+        super().__init__()
+        self.cost = (lambda call: cost[call.name]) if isinstance(cost, dict) else cost
+        self.approximate, self.rng = approximate, random.Random(seed)
+        self.noise, self.placement, self.hiccups = noise, placement, hiccups
+        self.now = self.timed_seconds = self.most_workers = 0
+        self.asked, self.hosts = [], {}
+        for module in (checking, crew, journal, sampling, scheduler, tournament):
+            monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: self.now))
+
+    def start(self, setup):
+        return StandIn(setup, self)
+
+    def end(self, worker):
+        worker.alive = False
+
+    def race(self, on_progress=lambda state: None, **fields):
+        with self:
+            result = racing.race(Request(**fields), self, on_progress)
+        assert result.run.state.status in ("done", "stopped"), result.run.state.message
+        return result
