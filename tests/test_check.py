@@ -10,7 +10,7 @@ from kernels.draw import Draw, cast
 from kernels.experiment import Expect
 from kernels.frameworks.interface.framework import array_extent
 from kernels.worker.check import scale, trials, values
-from kernels.worker.check.judging import Expected, Rules, judge, remedy
+from kernels.worker.check.comparing import Expected, Rules, compare, remedy
 from kernels.worker.check.values import Grade, Known, Limits
 from kernels.worker.values.answers import Answer
 from kernels.worker.values.precision import precision_of
@@ -29,7 +29,7 @@ def answer(*parts):
 
 
 def judged(got, expected, **rules):
-    return judge(answer(*got), Expected(answer(*expected)), Rules(FLOAT32, **rules))
+    return compare(answer(*got), Expected(answer(*expected)), Rules(FLOAT32, **rules))
 
 
 def spoiled(index, value, base=EXPECTED):

@@ -5,7 +5,7 @@ import torch
 from torch._subclasses import fake_tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from kernels import experiments, speedups
+from kernels import experiments
 from kernels.common.messages import TURN_FILE, Job
 from kernels.diagnostics.selfcheck import small_cases
 from kernels.draw import Draw
@@ -14,7 +14,7 @@ from kernels.runner.planning import plan
 from kernels.schema.backend import Backend
 from kernels.schema.records import ResultFacts
 from kernels.schema.request import Request
-from kernels.subjects import model_files, subject_of
+from kernels.subjects import model_files, speedups, subject_of
 from kernels.worker.bench import Bench
 from kernels.worker.main import open_adapter
 from kernels.worker.values import placement, trees

@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-from kernels import speedups
 from kernels.analysis import recipes
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
@@ -19,7 +18,7 @@ from kernels.runner.planning import plan
 from kernels.schema.records import Layer
 from kernels.schema.request import ModelFile, Request
 from kernels.storage import archive, store
-from kernels.subjects import layers, model_files
+from kernels.subjects import layers, model_files, speedups
 from tests.stand_in import MODEL as FACTS
 from tests.support import FAKE_CLOCK, cli, cli_json, race
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..common import units
 from ..schema.request import Line
-from ..speedups import YARDSTICK
+from ..subjects.speedups import YARDSTICK
 from . import places, stats
 from .point import Point
 from .result import Result

@@ -7,7 +7,7 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
 from ..common.messages import AS_WRITTEN
-from ..speedups import YARDSTICK
+from ..subjects.speedups import YARDSTICK
 from . import plotting, text
 from .naming import captions, chart_title
 from .plotting import Chart

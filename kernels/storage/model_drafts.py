@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from ..schema.records import FORMAT
 from ..schema.request import ModelFile, Request
-from ..speedups import YARDSTICK
+from ..subjects.speedups import YARDSTICK
 from . import drafts, migrations
 
 _FOLDER = "model drafts"

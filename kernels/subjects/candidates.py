@@ -9,9 +9,9 @@ from ..common.errors import Refused
 from ..common.messages import AS_WRITTEN, runs_backward
 from ..schema.records import Entrant, Header, Measured, Source
 from ..schema.request import Line, ModelFile, Request
-from ..speedups import YARDSTICK
 from .interface import ScriptParts, Written, shortened
 from .model import ModelSubject
+from .speedups import YARDSTICK
 
 # A candidate sees the names of the model's file, and is run from a file of its own, where compilers read it back.
 _SCRIPT_VARIANT = """

@@ -3,7 +3,6 @@
 import ast
 from typing import Any
 
-from .. import speedups
 from ..common import model_source
 from ..common.axes import Axis, Choice, Listed, Size
 from ..common.cases import Sweep
@@ -14,6 +13,7 @@ from ..experiment import FLOATS
 from ..hardware import resources
 from ..schema.records import Header, Measured, Source
 from ..schema.request import ModelFile, Request
+from . import speedups
 from .interface import ScriptParts, Subject, Written
 
 _FORM = "See docs/models.md for the form of a model file."

@@ -11,10 +11,10 @@ from kernels.common import units
 from kernels.common.messages import AS_WRITTEN
 from kernels.report import text
 from kernels.schema.request import Candidate, ModelFile
-from kernels.speedups import YARDSTICK
 from kernels.storage.model_drafts import ModelDraft
 from kernels.subjects import model_files
 from kernels.subjects.comparison_file import MAX_FILE_BYTES
+from kernels.subjects.speedups import YARDSTICK
 from pages.parts import fields, tab, widgets
 from pages.parts.editor import editor
 from pages.parts.view import Seen

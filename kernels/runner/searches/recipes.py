@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from ... import speedups
 from ...analysis.tournament import Board
 from ...common.messages import ModelFacts
 from ...schema.backend import Backend
 from ...schema.records import Entrant
 from ...schema.request import Line
-from ...speedups import SpeedUp
+from ...subjects import speedups
+from ...subjects.speedups import SpeedUp
 from ..case import Case
 
 

@@ -7,7 +7,7 @@ from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads.workload import Workload
 from . import draws, drop_in, probing, reviewing, trials
-from .judging import Judgement
+from .comparing import Match
 from .references import FirstVariant, Formula, Reference
 from .staging import Staged
 from .trying import Steps, Trying
@@ -31,7 +31,7 @@ class Checker:
         workload, reference = self._workload, self.reference
         if workload.check_of(variant)[0] == "off":
             return {"check": "off"}
-        first, judged = staged.read(), Judgement(Grade.OK, figure=0)
+        first, judged = staged.read(), Match(Grade.OK, figure=0)
         facts = staged.needs | {"output_bytes": sum(part.nbytes for part in first.results[0].values())}
         if is_reference and isinstance(reference, FirstVariant):
             facts |= reference.record(variant, first, staged)

@@ -8,7 +8,7 @@ from ..values.answers import Answer
 from ..workloads import drawing
 from ..workloads.workload import WrongResult
 from . import drop_in, rulings, trials
-from .judging import Expected, Judgement, judge, resembles
+from .comparing import Expected, Match, compare, resembles
 from .references import IN_OTHER_BUFFERS, FirstVariant
 from .staging import Script, Staged
 from .trying import OLD_ANSWER, Steps, Trying
@@ -28,7 +28,7 @@ def _other_weights(trying: Trying, staged: Staged) -> str:
     return ""
 
 
-def first_draw(trying: Trying, staged: Staged, first: Answer) -> Steps[tuple[Judgement, Facts]]:
+def first_draw(trying: Trying, staged: Staged, first: Answer) -> Steps[tuple[Match, Facts]]:
     workload, about, rules = trying.workload, trying.about, trying.rules
     if about.inputs is not None and not drawing.alike(
         drawing.some_values(staged.values), about.inputs, workload.job.dtype
@@ -95,14 +95,14 @@ def _work_in_the_setup(trying: Trying, other: Answer | None) -> Facts:
     is_reference = trying.variant == trying.about.name
     known = (trying.checked, None if is_reference or not seconds else reference.exchange.get(IN_OTHER_BUFFERS))
     expected = (Expected(each.first_result()) for each in known if each)
-    if seconds and (other is None or all(judge(other, each, trying.rules).grade == Grade.WRONG for each in expected)):
+    if seconds and (other is None or all(compare(other, each, trying.rules).grade == Grade.WRONG for each in expected)):
         return {"setup_s": seconds[-1]}
     if is_reference:
         reference.exchange.put(IN_OTHER_BUFFERS, other)
     return {}
 
 
-def second_draw(trying: Trying, good_enough: Grade) -> Steps[tuple[Judgement, Facts]]:
+def second_draw(trying: Trying, good_enough: Grade) -> Steps[tuple[Match, Facts]]:
     script, facts, is_stale = trying.about.script, Facts(), False
     if script.evolves:
         answer = trying.stage(trials.SECOND).play(script)

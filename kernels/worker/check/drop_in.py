@@ -7,7 +7,7 @@ from .. import failures
 from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Rewrite, WrongResult
 from . import probing, trials
-from .judging import Judgement, Rules, resembles
+from .comparing import Match, Rules, resembles
 from .staging import Script
 from .trying import PLAINLY_OFF, Steps, Trying
 from .values import Grade
@@ -29,10 +29,10 @@ _FAR_OFF = 0.2
 _READ_ALL = "Read all of the inputs."
 
 
-def _best_way(trying: Trying, rewrite: Rewrite, trial: str, rules: Rules) -> Steps[Judgement]:
+def _best_way(trying: Trying, rewrite: Rewrite, trial: str, rules: Rules) -> Steps[Match]:
     """Weights that are given by name undo a fold, and those from the seed depend on the order of the layers. Only
     the result tells which it needs."""
-    found: dict[str, Judgement] = {}
+    found: dict[str, Match] = {}
     script = trying.about.script if trial == trials.FIRST else Script()
     for way in rewrite.ways(trial):
         rewrite.choose(trial, way)
@@ -53,7 +53,7 @@ def settle_weights(trying: Trying, first: Answer) -> Steps[tuple[Answer, str]]:
     return first, rewrite.weights_by()
 
 
-def about_the_weights(rewrite: Rewrite, judged: Judgement) -> str:
+def about_the_weights(rewrite: Rewrite, judged: Match) -> str:
     """For a first answer that differs. Raises CannotRun where other weights could be all that is the matter."""
     if judged.is_of_its_form or judged.error in (None, 1):  # No weights would explain NaN, or all zeros.
         return ""
@@ -64,13 +64,13 @@ def about_the_weights(rewrite: Rewrite, judged: Judgement) -> str:
     return rewrite.hint(trials.FIRST)
 
 
-def _difference(trying: Trying, rewrite: Rewrite, trial: str) -> Steps[Judgement | None]:
+def _difference(trying: Trying, rewrite: Rewrite, trial: str) -> Steps[Match | None]:
     rules, limit = probing.rules_for(trying, trial), PLAINLY_OFF
     if trial == trials.WEIGHTS:
         judged = yield from _best_way(trying, rewrite, trial, rules)
     elif trial in trials.SPIKES:
         if (yield from probing.ignores_a_spike(trying, answer := trying.stage(trial).answer(), trial)):
-            return Judgement(Grade.WRONG, problem=f"The model's result changes, and its own does not. {_READ_ALL}")
+            return Match(Grade.WRONG, problem=f"The model's result changes, and its own does not. {_READ_ALL}")
         # A mean over a sample of the values moves too, but by another amount.
         if trial != trials.SCATTERED or any(part.shape not in ((), (1,)) for part in answer.results[0].values()):
             return None

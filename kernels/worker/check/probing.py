@@ -5,7 +5,7 @@ from .. import failures
 from ..values.answers import Answer
 from ..workloads.workload import WrongResult
 from . import rulings, trials
-from .judging import Rules
+from .comparing import Rules
 from .trying import PLAINLY_OFF, Steps, Trying
 from .values import Grade
 

@@ -17,7 +17,7 @@ from ..values.precision import NARROW, Precision, precision_of
 from ..workloads import drawing
 from ..workloads.workload import Workload, WrongResult
 from . import trials, values
-from .judging import Expected, Rules, judge, resembles
+from .comparing import Expected, Rules, compare, resembles
 from .staging import Script, Staged, stage, stage_in_float64
 from .values import Grade
 
@@ -276,7 +276,7 @@ class FirstVariant(Reference):
         may_stray = about.is_random or about.needs.get("changes_inputs") or about.needs.get("preallocated")
 
         def is_sound(answer: Answer) -> bool:
-            return judge(native, Expected(answer), Rules(about.precision)).grade < Grade.WRONG
+            return compare(native, Expected(answer), Rules(about.precision)).grade < Grade.WRONG
 
         if not may_stray or is_sound(_with_native_rounding(wide, native)):
             return wide
@@ -292,7 +292,7 @@ class FirstVariant(Reference):
             return {}
         expected.exact = exact
         self.exchange.put(trials.FIRST, expected)
-        return {"error": judge(expected.native, expected, Rules(about.precision)).error, "error_against": "float64"}
+        return {"error": compare(expected.native, expected, Rules(about.precision)).error, "error_against": "float64"}
 
     def study(self, trial: str) -> None:
         """The first time that it is asked about a probe, it only runs there."""

@@ -7,7 +7,7 @@ from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads.workload import WrongResult
 from . import reuse, trials
-from .judging import resembles
+from .comparing import resembles
 from .staging import Staged
 from .trying import OLD_ANSWER, PLAINLY_OFF, Steps, Trying
 from .values import Grade

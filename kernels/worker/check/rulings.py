@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from ...common.messages import Facts
 from ..values.answers import Answer
-from . import judging, trials
-from .judging import Judgement, Rules, judge
+from . import comparing, trials
+from .comparing import Match, Rules, compare
 from .references import Reference
 
 
@@ -13,16 +13,16 @@ def has_answer(reference: Reference, trial: str) -> bool:
     return reference.expected(trial) is not None
 
 
-def judged(reference: Reference, answer: Answer, trial: str, rules: Rules) -> Judgement:
+def judged(reference: Reference, answer: Answer, trial: str, rules: Rules) -> Match:
     expected = reference.expected(trial)
     assert expected
-    found = judge(answer, expected, rules)
+    found = compare(answer, expected, rules)
     return found._replace(is_final=found.is_final or expected.is_studied, has_float64=expected.exact is not None)
 
 
 def remedy(reference: Reference, answer: Answer, rules: Rules) -> str:
     expected = reference.expected(trials.FIRST)
-    return judging.remedy(answer, expected, rules) if expected else ""
+    return comparing.remedy(answer, expected, rules) if expected else ""
 
 
 def properties(reference: Reference) -> list[str]:
@@ -41,4 +41,4 @@ def stays_behind(
 ) -> bool:
     """`mine` are the answers on the first draw and in this trial."""
     before, after = map(reference.expected, (trials.FIRST, trial))
-    return bool(before and after and judging.stays_behind(mine, (before.native, after.native), share, skipped))
+    return bool(before and after and comparing.stays_behind(mine, (before.native, after.native), share, skipped))

@@ -11,7 +11,7 @@ from ...common.messages import Facts
 from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Workload, WrongResult
 from . import rulings
-from .judging import Judgement, Rules
+from .comparing import Match, Rules
 from .references import QUESTION, RULING, About, FirstVariant, Reference
 from .staging import Staged, stage
 from .values import Grade
@@ -73,20 +73,20 @@ class Trying:
             yield trial
         return (yield from self.ask(rulings.has_answer, trial))
 
-    def judged(self, answer: Answer, trial: str, rules: Rules, good_enough: Grade = Grade.OK) -> Steps[Judgement]:
+    def judged(self, answer: Answer, trial: str, rules: Rules, good_enough: Grade = Grade.OK) -> Steps[Match]:
         judged = yield from self.ask(rulings.judged, answer, trial, rules)
         if judged.grade > good_enough and not judged.is_final:
             yield trial
             judged = yield from self.ask(rulings.judged, answer, trial, rules)
         return judged
 
-    def wrong(self, judged: Judgement, opening: str = "", remedy: str = "") -> WrongResult:
+    def wrong(self, judged: Match, opening: str = "", remedy: str = "") -> WrongResult:
         candidate, wide = self.workload.candidate, ", also run in float64" if judged.has_float64 else ""
         against = f"the model{wide}, on {candidate.inputs}" if candidate else self.about.name + wide
         sentences = [opening, judged.problem, f"It was checked against {against}.", remedy]
         return WrongResult(" ".join(filter(None, sentences)), judged.error)
 
-    def approximation(self, judged: Judgement) -> Facts:
+    def approximation(self, judged: Match) -> Facts:
         """Empty for a result that is ok."""
         if judged.grade == Grade.OK:
             return {}

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .common import units
-from .common.messages import ModelFacts
+from ..common import units
+from ..common.messages import ModelFacts
 
 YARDSTICK = "torch.compile"
 """The speed-up that may race beside a model's candidates."""

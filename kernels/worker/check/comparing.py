@@ -45,7 +45,7 @@ class Rules(NamedTuple):
     """It must also give its result in the same form, and change no input that the reference leaves alone."""
 
 
-class Judgement(NamedTuple):
+class Match(NamedTuple):
     grade: Grade
     error: float | None = None
     figure: float = math.inf
@@ -163,7 +163,7 @@ def _drop_in_problem(got: Answer, native: Answer) -> str:
     return f"The {label} is {got.forms[label]}, and the model's is {native.forms[label]}." if label else ""
 
 
-class _Judge:
+class _Grader:
     def __init__(self, expected: Expected, rules: Rules) -> None:
         native, self._rules = expected.native, rules
         self.native = _own_run(native, native)
@@ -244,21 +244,21 @@ def _problem(label: str, finding: Finding, part: Part) -> str:
     return told if label == "result" else f"In {label}, {told[0].lower()}{told[1:]}"
 
 
-def judge(got: Answer, expected: Expected, rules: Rules) -> Judgement:
+def compare(got: Answer, expected: Expected, rules: Rules) -> Match:
     native = expected.native
     if problem := (_drop_in_problem(got, native) if rules.is_drop_in else "") or _outline_problem(got, native):
-        return Judgement(Grade.WRONG, problem=problem, is_final=True, is_of_its_form=True)
+        return Match(Grade.WRONG, problem=problem, is_final=True, is_of_its_form=True)
     if rules.mode == "shape":
-        return Judgement(Grade.OK)
-    judging, parts, order_kept = _Judge(expected, rules), _results(got, native), None
+        return Match(Grade.OK)
+    grader, parts, order_kept = _Grader(expected, rules), _results(got, native), None
     limits = Limits(rules.precision, rules.tolerance, rules.is_exact)
     if rules.mode == "any-order":
         order_kept = resembles(got, native, rules.precision.tolerance)
-        parts = parts if order_kept else judging.reorder(parts)
+        parts = parts if order_kept else grader.reorder(parts)
     if rules.floats_only:
         parts = {label: part for label, part in parts.items() if _values(part).dtype.kind in "fc"}
-    findings = judging.grade_all(parts, limits)
-    findings |= judging.without_signs(parts, findings)
+    findings = grader.grade_all(parts, limits)
+    findings |= grader.without_signs(parts, findings)
     if not any(each.grade for label, each in findings.items() if not label.startswith(order.TOGETHER)):
         findings |= {label: each._replace(grade=Grade.WRONG) for label, each in findings.items() if each.grade}
     gradients, unmatched = _paired(got.gradients, native.gradients)
@@ -268,8 +268,8 @@ def judge(got: Answer, expected: Expected, rules: Rules) -> Judgement:
         changes, in_another_form = _paired(got.changes, native.changes, results_tell)
         derived |= {_CHANGE + name: part for name, part in changes.items()} | _updates(got, native)
     if derived:
-        limits = Limits(rules.precision, rules.tolerance, False, True, judging.is_less_exact(findings))
-        findings = judging.grade_all(derived, limits._replace(of_zeros=judging.largest_gradient())) | findings
+        limits = Limits(rules.precision, rules.tolerance, False, True, grader.is_less_exact(findings))
+        findings = grader.grade_all(derived, limits._replace(of_zeros=grader.largest_gradient())) | findings
     findings = {
         label: findings[label]
         for label in sorted(parts | derived, key=lambda each: " of call " in each)
@@ -280,7 +280,7 @@ def judge(got: Answer, expected: Expected, rules: Rules) -> Judgement:
     unchecked = {label: each.unchecked for label, each in findings.items() if each.unchecked}
     unchecked |= {_CHANGE + name: "reshaped" for name in in_another_form}
     grade = max((each.grade for each in findings.values()), default=Grade.OK)
-    judged = Judgement(grade, error, 0, order_kept=order_kept, unchecked=unchecked, unmatched=unmatched)
+    judged = Match(grade, error, 0, order_kept=order_kept, unchecked=unchecked, unmatched=unmatched)
     if not (failed := {label: each for label, each in findings.items() if each.grade == grade != Grade.OK}):
         return judged
     # The first part that is wrong is nearest to the cause. Of an approximation, the worst decides the tolerance.
@@ -322,7 +322,7 @@ def remedy(got: Answer, expected: Expected, rules: Rules) -> str:
     """For a wrong answer: a setting that would admit it, and would still refuse other values."""
     if _outline_problem(got, expected.native) or rules.mode != "values":
         return ""
-    reordered = judge(got, expected, rules._replace(mode="any-order"))
+    reordered = compare(got, expected, rules._replace(mode="any-order"))
     if reordered.grade == Grade.OK and not reordered.unchecked:
         return 'Only the order differs. If that does not matter, check the values in any order (check = "any-order").'
     return ""
