@@ -97,13 +97,13 @@ class StandIn:
                 return self._seconds(name), 10**6
             case messages.Time(turns):
                 return list(map(self._batch, turns))
-            case messages.Check(name, is_reference):
-                facts = {"check": "reference" if is_reference else "passed"}
+            case messages.Check(name, found, is_reference):
+                found.facts.check = "reference" if is_reference else "passed"
                 if name in self.pool.approximate:
-                    return messages.Found(facts | {"least_tolerance": 0.01}, 0.01, approximate="It is a little off.")
-                return messages.Found(facts)
+                    found.error, found.facts.least_tolerance, found.approximate = 0.01, 0.01, "It is a little off."
+                return messages.Step(found)
             case messages.Widen() | messages.Probe() | messages.Review():
-                return messages.Found()
+                return messages.Step(message.found)
             case messages.Survey():
                 return MODEL
             case messages.ReportChanges():

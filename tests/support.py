@@ -12,12 +12,13 @@ from pathlib import Path
 import pytest
 
 from kernels.analysis.result import Result
+from kernels.common.findings import ResultFacts
 from kernels.report import charts
 from kernels.runner import racing
 from kernels.runner.planning import header
 from kernels.schema.backend import Backend
 from kernels.schema.comparison import Comparison, Snippet
-from kernels.schema.records import BackendFacts, Lineup, Measured, Notes, ResultFacts, Run, Sample, State
+from kernels.schema.records import BackendFacts, Lineup, Measured, Notes, Run, Sample, State
 from kernels.schema.request import Line, Request
 from kernels.subjects.comparison_file import write_comparison
 

@@ -13,6 +13,7 @@ from kernels.analysis.result import Result
 from kernels.claims.catalogue import CLAIMS
 from kernels.claims.trials import TRIALS
 from kernels.commands import flags
+from kernels.common.findings import ResultFacts
 from kernels.runner.planning import header, plan
 from kernels.schema.backend import Backend
 from kernels.schema.records import (
@@ -21,7 +22,6 @@ from kernels.schema.records import (
     Measured,
     MoreSamples,
     Notes,
-    ResultFacts,
     Retrial,
     Run,
     Sample,

@@ -133,6 +133,14 @@ def test_a_mean_over_some_of_the_data_is_wrong_and_no_approximation(pool):
     assert "Read all of the inputs" in points["sampled"].reason
 
 
+def test_a_candidate_that_keeps_its_rows_norms_is_wrong_and_no_approximation(pool):
+    inputs = "\ndef get_init_inputs(): return [1]\ndef get_inputs(): return [torch.randn(8, 4096)]"
+    model = source("return x / x.norm(dim=1, keepdim=True)", "pass", name="Model") + inputs
+    keeps = "if self.norms is None:\n    self.norms = x.norm(dim=1, keepdim=True)\nreturn x / self.norms"
+    _, points = judged(pool, {"keeps": source(keeps, "self.norms = None")}, model)
+    assert (points["keeps"].outcome, "an earlier call" in points["keeps"].reason) == ("wrong", True)
+
+
 def priced(milliseconds):
     return source(f"spend({milliseconds} / 1000)\nreturn {RIGHT}", top=FAKE_CLOCK)
 

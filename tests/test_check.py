@@ -185,7 +185,7 @@ def test_other_signs_are_a_doubt_in_a_basis_and_wrong_elsewhere():
     assert judged([plain * signs], [plain]).grade == Grade.WRONG
 
 
-@pytest.mark.parametrize("trial", [*trials.PROBES, "nudged"])
+@pytest.mark.parametrize("trial", [*trials.FURTHER, "nudged"])
 def test_further_inputs_keep_their_layout_and_their_rules(trial):
     square = EXPECTED[:36].reshape(6, 6)
     drawn = {"x": square[:, ::2], "symmetric": square @ square.T, "sorted": np.sort(NOISE[:9]), "mask": np.tri(4)}

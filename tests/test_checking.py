@@ -18,11 +18,11 @@ from kernels.analysis.compare import Compared
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.common.errors import Refused
+from kernels.common.findings import ResultFacts
 from kernels.report import charts, tables
 from kernels.report.exports import export
 from kernels.report.summary import summary
 from kernels.runner.planning import header
-from kernels.schema.records import ResultFacts
 from kernels.schema.request import Request
 from kernels.storage import archive
 from kernels.subjects.comparison_file import read_comparison, write_comparison
@@ -199,6 +199,34 @@ def test_a_kept_answer_is_wrong_though_every_draw_has_nearly_the_same_one(pool, 
     honest = {"setup": "b = a.astype(np.float16)", "code": "b.sum(1, np.float32)"}
     written = comparison("a.sum(1)", cached, honest, inputs="a = rng.random((16, 10_000))", **fields)
     assert outcomes(race(pool, comparison=written)) == ["ok", "wrong", "ok"]
+
+
+@pytest.mark.parametrize("fields", [{}, {"tolerance": 0.1}, {"dtype": "float16"}], ids=str)
+def test_a_part_that_is_kept_from_the_first_call_is_wrong_however_small_the_error(pool, tmp_path, fields):
+    (tmp_path / "shelf.py").write_text("kept = {}")
+    norms, divide = "np.linalg.norm(a, axis=1, keepdims=True)", "a / kept.setdefault('norms', {})"
+    variants = {
+        f"a / {norms}": "ok",
+        f"(a / {norms} * 1.004).astype(a.dtype)": "ok" if "tolerance" in fields else "approximate",
+    }
+    stale = [{"setup": "kept = {}", "code": divide.format(norms)}]
+    if "dtype" not in fields:  # A module's global outlasts a new setup, and shows only beside an exact first answer.
+        stale.append({"setup": "from shelf import kept", "code": divide.format(norms)})
+    written = comparison(*variants, *stale, inputs="a = rng.normal(size=(16, 4096))", **fields)
+    result = race(pool, comparison=written, folder=str(tmp_path))
+    assert outcomes(result) == [*variants.values(), *["wrong"] * len(stale)], reasons(result)
+    assert all("Compute all that depends on the inputs" in reason for reason in reasons(result)[2:])
+
+
+def test_a_function_that_keeps_a_mean_is_wrong_and_one_that_keeps_a_buffer_is_right():
+    kept = {}
+    functions = {
+        "plain": lambda x: x - x.mean(1, keepdims=True),
+        "mean": lambda x: x - kept.setdefault("mean", x.mean(1, keepdims=True)),
+        "buffer": lambda x: np.subtract(x, x.mean(1, keepdims=True), out=kept.setdefault("out", np.empty_like(x))),
+    }
+    frame = kernelrace.race(functions, lambda: torch.randn(4, 50_000).numpy(), budget=0.01).frame
+    assert frame["outcome"].tolist() == ["ok", "wrong", "ok"]
 
 
 def test_a_call_that_hangs_in_the_check_ends_at_the_timeout_and_many_slow_ones_do_not(pool, monkeypatch):

@@ -1,18 +1,20 @@
 """What a CPU can show of the CUDA paths: that no tensor is left on the wrong device."""
 
+import dataclasses
+
 import pytest
 import torch
 from torch._subclasses import fake_tensor
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from kernels import experiments
-from kernels.common.messages import TURN_FILE, Job
+from kernels.common.findings import Found
+from kernels.common.messages import AS_WRITTEN, TURN_FILE, Enter, Job
 from kernels.diagnostics.selfcheck import small_cases
 from kernels.draw import Draw
 from kernels.experiment import call_with
 from kernels.runner.planning import plan
 from kernels.schema.backend import Backend
-from kernels.schema.records import ResultFacts
 from kernels.schema.request import Request
 from kernels.subjects import model_files, speedups, subject_of
 from kernels.worker.bench import Bench
@@ -75,7 +77,7 @@ class Stage:
         self.adapter = open_adapter(Backend("torch:cuda").worker_setup(1))
         folder.mkdir(exist_ok=True)
         (folder / TURN_FILE).touch()
-        self.first = self.bench()
+        self.first, self.recipes = self.bench(), {}
 
     def bench(self, only_for=""):
         request, subject = self.request, subject_of(self.request)
@@ -83,26 +85,27 @@ class Stage:
         return Bench(self.adapter, Job(*about, seed=0, folder=str(self.folder), cache="warm", scratch=str(self.folder)))
 
     def facts(self, variant, is_reference=False):
-        is_candidate, facts = subject_of(self.request).is_candidate(variant), ResultFacts().model_dump()
+        subject = subject_of(self.request)
+        is_candidate, entrant = subject.is_candidate(variant), self.recipes.get(variant)
         bench = self.bench(variant) if is_candidate else self.first
+        bench.workload.entered |= {variant: entrant} if entrant else {}
 
-        def finish(found):
-            while found.study_first:
-                self.first.study(found.study_first)
-                found = bench.resume()
-            facts.update(found.facts, **({} if found.error is None else {"error": found.error}))
+        def finish(step):
+            while step.study_first:
+                self.first.study(step.study_first)
+                step = bench.resume()
+            return step.found
 
         bench.place(0)
         bench.first_call(variant, lambda: None)
-        finish(bench.check(variant, is_reference, True))
+        found = finish(bench.check(variant, Found(), is_reference, True))
         if is_reference:
-            finish(bench.widen())
-        elif is_candidate or not self.request.model:
-            finish(bench.probe(variant, {"error": None} | facts))
+            found = finish(bench.widen(found))
+        elif is_candidate or subject.probes_variants:
+            found = finish(bench.probe(variant, found))
         bench.place(64)
-        bench.build(variant, facts)
-        finish(bench.review(variant, {"error": None} | facts, 0.01, True))
-        return facts
+        bench.build(variant, found.facts)
+        return dataclasses.asdict(finish(bench.review(variant, found, 0.01, True)).facts)
 
 
 @pytest.fixture
@@ -144,12 +147,12 @@ def test_a_users_training_step_is_checked_there_and_a_tensor_left_on_the_cpu_fai
 @pytest.mark.parametrize("example", ["A small CNN", "A small transformer"])
 def test_the_speed_ups_that_need_no_compiler_work_there(example, tmp_path):
     stage = Stage(tmp_path, model=model_files.example(example), fixed={"batch_size": 2})
-    stage.facts(speedups.AS_WRITTEN, is_reference=True)
+    stage.facts(AS_WRITTEN, is_reference=True)
     model = stage.first.workload.survey()
-    due = [
-        each.name for each in speedups.offered(1) if each.group != "engine" and not speedups.why_not(each.name, model)
-    ]
+    offered = speedups.offered(1)
+    due = [name for name, each in offered.items() if each.group != "engine" and not speedups.why_not(each, model)]
     due = [name for name in due if name not in ("memory-efficient attention", "cuDNN attention")]
+    stage.recipes = {name: Enter(name, name, source=speedups.recipe([offered[name]], model)) for name in due}
     assert {"float16", "autocast to bfloat16", "TF32"} < set(due)
     assert {name: stage.facts(name)["check"] for name in due} == dict.fromkeys(due, "passed")
 
@@ -157,7 +160,7 @@ def test_the_speed_ups_that_need_no_compiler_work_there(example, tmp_path):
 @pytest.mark.usefixtures("card")
 def test_candidates_get_their_weights_and_their_verdicts_there(tmp_path):
     stage = Stage(tmp_path, model=model_files.example("A block, with candidates"), fixed={"batch_size": 8})
-    stage.facts(speedups.AS_WRITTEN, is_reference=True)
+    stage.facts(AS_WRITTEN, is_reference=True)
     assert stage.facts("folded")["check"] == "passed"
     with pytest.raises(WrongResult, match="running statistics"):
         stage.facts("no_norm")

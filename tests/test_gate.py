@@ -13,6 +13,7 @@ from kernels.analysis.compare import Compared
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.commands import flags
+from kernels.common.findings import ResultFacts
 from kernels.runner.planning import header
 from kernels.schema.backend import Backend
 from kernels.schema.records import (
@@ -21,7 +22,6 @@ from kernels.schema.records import (
     Measured,
     MoreSamples,
     Notes,
-    ResultFacts,
     Retrial,
     Run,
     Sample,

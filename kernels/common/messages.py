@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+from .findings import Found, ResultFacts
 from .units import Params
 
 Outcome = Literal[
@@ -20,8 +21,6 @@ LENT_PATH = "KERNELRACE_LENT_PATH"
 """Set for a worker in an environment that the user named. It holds what PYTHONPATH held, and boot.py reads it too."""
 TURN_FILE = "turn"
 """In a case's folder. It says which turn is running, so that a crash or a hang is put down to the right variant."""
-Facts = dict[str, Any]
-"""Some fields of records.ResultFacts, which validates them."""
 Answer = TypeVar("Answer")
 
 
@@ -127,17 +126,12 @@ class Changes:
 
 
 @dataclass
-class Found:
-    """By one step of the check."""
+class Step:
+    """How far a part of the check has come."""
 
-    facts: Facts = field(default_factory=dict)
-    error: float | None = None
-    peak_bytes: int | None = None
-    approximate: str | None = None
-    """Why the result is, if it is."""
-    notes: list[str] = field(default_factory=list)
+    found: Found
     study_first: str | None = None
-    """The step is not over. Send Study with this trial to the reference's worker, and then Resume to this one."""
+    """It is not over. Send Study with this trial to the reference's worker, and then Resume to this one."""
 
 
 @dataclass
@@ -237,20 +231,24 @@ class ReportChanges(Message[Changes]):
 
 
 @dataclass
-class Check(MayCompile[Found]):
+class Check(MayCompile[Step]):
     variant: str
+    found: Found
     is_reference: bool
     is_thorough: bool
 
 
-class Widen(MayCompile[Found]):
+@dataclass
+class Widen(MayCompile[Step]):
     """Runs the reference in float64."""
+
+    found: Found
 
 
 @dataclass
-class Probe(MayCompile[Found]):
+class Probe(MayCompile[Step]):
     variant: str
-    facts: Facts
+    found: Found
 
 
 @dataclass
@@ -258,7 +256,7 @@ class Study(MayCompile[None]):
     trial: str
 
 
-class Resume(MayCompile[Found]):
+class Resume(MayCompile[Step]):
     pass
 
 
@@ -269,7 +267,7 @@ class FreeReference(Message[None]):
 @dataclass
 class Build(MayCompile[None]):
     variant: str
-    needs: Facts
+    facts: ResultFacts
 
 
 @dataclass
@@ -293,9 +291,9 @@ class Time(Message[list[Batch]]):
 
 
 @dataclass
-class Review(Message[Found]):
+class Review(Message[Step]):
     variant: str
-    facts: Facts
+    found: Found
     call_seconds: float
     is_first: bool
 

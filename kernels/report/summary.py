@@ -43,7 +43,7 @@ def _point_json(result: Result, point: Point) -> dict[str, Any]:
 def _explanation(result: Result, point: Point) -> dict[str, Any]:
     if not (point.latency and point.profile):
         return {}
-    facts = {"view": point.is_view, **point.measured.facts.model_dump()}
+    facts = {"view": point.is_view, **asdict(point.measured.facts)}
     return {"explain": facts | point.profile.model_dump(exclude={"layers"}) | asdict(throughput(result, point))}
 
 

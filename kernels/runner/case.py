@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..analysis.stopping import Question
 from ..common import method
@@ -155,7 +155,7 @@ class Case:
             kept = point.model_dump(include={"line", "case", "configuration", "ran_with", "own_worker"})
             kept |= {"facts": point.facts} if entry.is_only_checked else {}
             return Measured(**kept, outcome=failure.outcome, reason=failure.reason, error=failure.error)
-        facts = point.facts.model_copy()
+        facts = replace(point.facts)
         if self.reference and line != self.reference:  # It speaks of the check, so every checked point carries it.
             facts.passing_input = self.entries[self.reference].point.facts.passing_input
         return Measured.model_validate(

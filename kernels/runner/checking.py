@@ -4,12 +4,12 @@ import contextlib
 import time
 
 from ..common import messages
-from ..common.messages import PASS, Found, Message, runs_backward
+from ..common.findings import Found
+from ..common.messages import PASS, Message, Step, runs_backward
 from ..common.units import Params
-from ..schema.records import ResultFacts
 from ..schema.request import Line
 from ..subjects.interface import Subject
-from ..worker.check.trials import PROBES
+from ..worker.check.trials import FURTHER
 from .case import Case, Entry
 from .crew import Crew
 from .processes.handle import Failed
@@ -38,16 +38,16 @@ def _patience(entry: Entry) -> float:
     return _LEAST_PATIENCE_SECONDS + _PATIENCE * (entry.check_seconds + (entry.point.first_call_s or 0))
 
 
+def _found(entry: Entry) -> Found:
+    point = entry.point
+    return Found(point.facts, point.error, point.reason, point.peak_bytes)
+
+
 def _take(entry: Entry, found: Found) -> None:
-    point, facts = entry.point, dict(found.facts)
-    point.error = point.error if found.error is None else found.error
-    point.peak_bytes = point.peak_bytes if found.peak_bytes is None else found.peak_bytes
+    point = entry.point
+    point.facts, point.error, point.peak_bytes = found.facts, found.error, found.peak_bytes
+    point.outcome, point.reason = "approximate" if found.approximate else "ok", found.approximate
     point.notes += found.notes
-    if found.approximate and facts["least_tolerance"] > (point.facts.least_tolerance or 0):
-        point.outcome, point.reason = "approximate", found.approximate
-    else:
-        facts.pop("least_tolerance", None)
-    point.facts = ResultFacts(**point.facts.model_dump() | facts)
 
 
 class Checking:
@@ -88,24 +88,26 @@ class Checking:
             for entry in case.entries.values():
                 entry.failure = entry.failure or entry.later_failure
 
-    def _ask(self, case: Case, entry: Entry, message: Message[Found], limit: float) -> bool:
+    def _ask(self, case: Case, entry: Entry, message: Message[Step], limit: float) -> bool:
         """False if studying the reference has ended this line's worker, and with it the step."""
         crew, reference = self._crew, case.entries[case.reference or entry.line]
-        worker, found = crew.holds(entry.line), crew.ask(entry.line, message, limit)
-        while trial := found.study_first:
-            patience = _patience(reference) if trial in PROBES else _FLOAT64_SLOWDOWN * crew.check_limit(reference.line)
+        worker, step = crew.holds(entry.line), crew.ask(entry.line, message, limit)
+        while trial := step.study_first:
+            patience = (
+                _patience(reference) if trial in FURTHER else _FLOAT64_SLOWDOWN * crew.check_limit(reference.line)
+            )
             with contextlib.suppress(Failed):  # The line is then judged on what is known.
                 crew.study(reference.line, trial, patience)
             if crew.holds(entry.line) is not worker:
                 return False
-            found = crew.ask(entry.line, messages.Resume(), limit)
-        _take(entry, found)
+            step = crew.ask(entry.line, messages.Resume(), limit)
+        _take(entry, step.found)
         return True
 
     def _qualify(self, case: Case, entry: Entry) -> None:
-        crew, line, known = self._crew, entry.line, entry.point.facts
-        # An interpreter is slow, and can win nothing.
-        check = messages.Check(line.variant, line == case.reference, not (entry.is_checked or line.backend.why_untimed))
+        crew, line = self._crew, entry.line
+        is_thorough = not (entry.is_checked or line.backend.why_untimed)  # An interpreter is slow, and can win nothing.
+        check = messages.Check(line.variant, _found(entry), line == case.reference, is_thorough)
         for _ in range(3):  # A study is tried once on each draw.
             crew.first_call(entry)
             start = time.perf_counter()
@@ -116,11 +118,12 @@ class Checking:
         entry.check_seconds, facts = time.perf_counter() - start, entry.point.facts
         if facts.changes_inputs or facts.setup_changes_inputs or facts.returns_early:
             crew.place_afresh(line)
-        if entry.is_checked:  # Only the whole check can tell these.
-            facts.follows_inputs, facts.unchecked = known.follows_inputs, known.unchecked
-        elif check.is_reference:
+        if check.is_reference and not entry.is_checked:
             with contextlib.suppress(Failed):  # Not all code runs in float64.
-                _take(entry, crew.ask(line, messages.Widen(), _FLOAT64_SLOWDOWN * crew.check_limit(line)))
+                _take(
+                    entry,
+                    crew.ask(line, messages.Widen(_found(entry)), _FLOAT64_SLOWDOWN * crew.check_limit(line)).found,
+                )
 
     def _probe_where_due(self, case: Case, entries: list[Entry]) -> None:
         """Another size shows much the same, so a line that has been tried at one is spared unless that is cheap."""
@@ -135,12 +138,10 @@ class Checking:
                     self._probe(case, entry)
 
     def _probe(self, case: Case, entry: Entry) -> None:
-        point = entry.point
         try:
-            for _ in PROBES:  # The reference is asked about each once.
+            for _ in FURTHER:  # The reference is asked about each once.
                 self._crew.load(entry.line)
-                probe = messages.Probe(entry.line.variant, point.facts.model_dump() | {"error": point.error})
-                if self._ask(case, entry, probe, _patience(entry)):
+                if self._ask(case, entry, messages.Probe(entry.line.variant, _found(entry)), _patience(entry)):
                     break
         except Failed as failure:
             if failure.outcome == "wrong" or not case.reference:
@@ -150,7 +151,7 @@ class Checking:
                     f"It agrees on the inputs as they were drawn, but fails on negated or scaled ones. {failure.reason}"
                 )
                 raise Failed(failure.outcome, told, failure.trace) from None
-            point.facts.fails_on = [f"negated or scaled inputs, where its outcome was {failure.outcome}"]
+            entry.point.facts.fails_on = [f"negated or scaled inputs, where its outcome was {failure.outcome}"]
         finally:
             self._crew.place_afresh(entry.line)
 
@@ -159,9 +160,9 @@ class Checking:
         crew.build(entry, rehearsed=True)
         if crew.is_candidate(line):  # It may have waited until it was being timed.
             crew.note_changes(entry)
-        facts, call_seconds, is_first = entry.point.facts.model_dump(), entry.series.pace.call_seconds, not entry.stays
+        review = messages.Review(line.variant, _found(entry), entry.series.pace.call_seconds, not entry.stays)
         try:
-            self._ask(case, entry, messages.Review(line.variant, facts, call_seconds, is_first), crew.check_limit(line))
+            self._ask(case, entry, review, crew.check_limit(line))
         except Failed as failure:
             if failure.outcome != "wrong":
                 raise

@@ -35,7 +35,6 @@ _HOUSEKEEPING_SECONDS = 600
 _COMPARING_SECONDS = 20
 _GPU_LIBRARY_LOADING_SECONDS = 20
 _CANDIDATE_SETUP_SECONDS = 10
-_NEEDED_TO_BUILD = {"changes_inputs", "setup_changes_inputs", "returns_early", "output_bytes"}
 
 
 @dataclass
@@ -210,7 +209,7 @@ class Crew:
 
     def ask(self, line: Line, message: Message[Answer], timeout: float = _HOUSEKEEPING_SECONDS) -> Answer:
         answer = self._pool.ask(self._held[self.setup(line)].worker, message, timeout)
-        if isinstance(answer, messages.Found):  # In a removed folder the reference's answer would pass for missing.
+        if isinstance(answer, messages.Step):  # In a removed folder the reference's answer would pass for missing.
             with in_scratch():
                 (self._scratch / TURN_FILE).stat()
         return answer
@@ -273,8 +272,8 @@ class Crew:
     def build(self, entry: Entry, rehearsed: bool = False) -> None:
         line, held = entry.line, self.load(entry.line, with_buffers=True)
         if line.variant not in held.built:
-            limit, needs = self._first_call_limit(line), entry.point.facts.model_dump(include=_NEEDED_TO_BUILD)
-            self.ask(line, messages.Build(line.variant, needs), self._with_setup(limit, line))
+            limit = self._first_call_limit(line)
+            self.ask(line, messages.Build(line.variant, entry.point.facts), self._with_setup(limit, line))
             held.built.add(line.variant)
             # The first call after a build may compile, or ask a GPU's driver for memory.
             is_new = self._subject.own_code and not (self._subject.keeps_builds and line.variant in held.called)

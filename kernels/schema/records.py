@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from ..common.cases import CASE
+from ..common.findings import Amount, Count, ResultFacts
 from ..common.messages import TIMED, Clock, Outcome
 from .backend import Backend
 from .comparison import StoredValue
@@ -18,8 +19,6 @@ Status = Literal["waiting", "running", "done", "stopped", "interrupted", "failed
 Stage = Literal["heat", "final", "rematch"]
 """A rematch races a tuning's best configuration against its first, to give the gain."""
 Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
-Count = Annotated[int, Field(ge=0, lt=2**62)]
-Amount = Annotated[float, Field(ge=0, le=1e30)]
 Rate = Annotated[float, Field(ge=1, le=1e30)]
 
 
@@ -137,50 +136,6 @@ class Lineup(Stored):
     """The same in backward passes, which not every framework can run."""
 
 
-class ResultFacts(Stored):
-    """What the check showed."""
-
-    check: Literal["passed", "properties", "reference", "unchecked", "off"] = "unchecked"
-    shares_input: bool | None = None
-    contiguous: bool | None = None
-    preallocated: bool = False
-    crosses_bus: bool = False
-    """It ran on a GPU, and an input or its result is on the host."""
-    changes_inputs: bool = False
-    order_kept: bool | None = None
-    input_bytes: Count = 0
-    output_bytes: Count = 0
-    input_dtypes: list[str] = []
-    """Those of a user's inputs, the one that names the point first."""
-    setup_changes_inputs: bool = False
-    returns_early: bool = False
-    """Its result may not be ready when it returns, so each call is followed by a wait on it."""
-    error_against: Literal["float64", "reference"] | None = None
-    passing_input: str | None = None
-    """An input that would pass the check as it is."""
-    recast_input: str | None = None
-    """An input that was made in half precision, and cast to the run's dtype like the rest."""
-    answer_changes: bool = False
-    reuses_answer: bool = False
-    follows_inputs: bool = False
-    """New values in its inputs' buffers changed its answer."""
-    setup_s: Amount | None = None
-    """How long its setup works on the inputs, where its answer rests on that."""
-    least_tolerance: Amount | None = None
-    """For an approximation, the one that would admit it."""
-    cosine: float | None = None
-    top_agrees: Amount | None = None
-    """For an approximate model: its first output's cosine similarity, and the share of rows whose top agrees."""
-    cores_used: Amount | None = None
-    """Where that is more than it was given."""
-    weights_by: Literal["name", "seed"] | None = None
-    """How a candidate got the model's weights."""
-    fails_on: list[str] = []
-    """The further inputs on which it differs from the reference, as worker/check/trials.py names them."""
-    unchecked: dict[str, str] = {}
-    """The parts whose values could not be compared, each with why: unstable, signs, random, reshaped or unmatched."""
-
-
 class Measured(Stored):
     """A later one for the same line and case takes its place."""
 
@@ -193,7 +148,7 @@ class Measured(Stored):
     clock: Clock | None = None
     """What timed it."""
     first_call_s: Seconds | None = None
-    facts: ResultFacts = ResultFacts()
+    facts: ResultFacts = Field(default_factory=ResultFacts)
     error: Amount | None = None
     peak_bytes: Count | None = None
     on_fresh_memory: Rate | None = None

@@ -12,7 +12,8 @@ from time import perf_counter
 from typing import Any
 
 from .. import frameworks
-from ..common.messages import TURN_FILE, Batch, Clock, Facts, Found, Job, Turn
+from ..common.findings import Found, ResultFacts
+from ..common.messages import TURN_FILE, Batch, Clock, Job, Step, Turn
 from ..experiment import Inputs
 from ..frameworks.interface.framework import Adapter
 from .check import waiting
@@ -51,7 +52,7 @@ class Bench:
         self.workload = open_workload(adapter, job)
         self.workload.on_step = on_step
         self._checker = Checker(self.workload)
-        self._steps: Steps[Facts] | None = None
+        self._steps: Steps[Found] | None = None
         """The part of the check that is under way."""
         self._input_sizes = [array.nbytes for array in placement.arrays_in(self.workload.originals)]
         self._input_bytes = sum(self._input_sizes)
@@ -81,25 +82,25 @@ class Bench:
         if self._adapter.device == "cpu":
             heap.expect(sizes)
 
-    def build(self, variant: str, needs: Facts) -> None:
-        """`needs` is what its first call showed: that it changes its inputs, or returns early."""
-        private = needs.get("changes_inputs") or needs.get("setup_changes_inputs")
+    def build(self, variant: str, facts: ResultFacts) -> None:
+        """`facts` are what its first call showed: that it changes its inputs, or returns early."""
+        private = facts.changes_inputs or facts.setup_changes_inputs
         self._expect([size for size, _ in self._own_buffers.get(variant, [])] + self._input_sizes)
         inputs = self.workload.own(self._placed() if private else self._shared, self.workload.originals)
         built = self.workload.prepare(variant, inputs)
         buffers = zip(placement.extents(self._adapter, built.outputs), built.outputs, strict=True)
         self._own_buffers[variant] = [(at.end - at.start, each) for at, each in buffers if at.end - at.start in SIZES]
-        self._result_sizes.add(needs.get("output_bytes", 0))
+        self._result_sizes.add(facts.output_bytes)
         self._expect([*self._result_sizes, *set(self._input_sizes)])
-        ready = _Ready(waiting.waited_for(self._adapter, built) if needs.get("returns_early") else built, inputs)
-        if needs.get("changes_inputs"):
-            ready.restore = self._restorer(variant, inputs, needs)
+        ready = _Ready(waiting.waited_for(self._adapter, built) if facts.returns_early else built, inputs)
+        if facts.changes_inputs:
+            ready.restore = self._restorer(variant, inputs, facts)
         self._ready[variant] = ready
 
-    def _restorer(self, variant: str, inputs: Inputs, needs: Facts) -> Callable[[], None]:
+    def _restorer(self, variant: str, inputs: Inputs, facts: ResultFacts) -> Callable[[], None]:
         """Puts the inputs back as the setup left them."""
         adapter = self._adapter
-        if needs.get("setup_changes_inputs"):
+        if facts.setup_changes_inputs:
             pairs = placement.pairs_of_arrays(inputs, placement.snapshot(adapter, inputs))
             copies = [
                 placement.copier(
@@ -126,7 +127,7 @@ class Bench:
                     copy()
             else:  # A list was changed or a tensor reshaped, which no copy undoes.
                 # A snippet reads its inputs from one namespace, so the call being timed sees the new ones.
-                self.build(variant, needs)
+                self.build(variant, facts)
 
         return restore
 
@@ -135,14 +136,14 @@ class Bench:
 
     def _build_seeded(self, variant: str) -> None:
         modules = len(sys.modules)
-        self.build(variant, {})
+        self.build(variant, ResultFacts())
         # An import may have drawn numbers, or brought a generator that was not seeded.
         if self.workload.own_code and len(sys.modules) != modules:
             if self._changed(variant, self.workload.originals):
                 self._shared = self._placed()
             for library in frameworks.loaded().values():
                 library.forget_compiled()  # What it compiled before the compiler was made strict.
-            self.build(variant, {})
+            self.build(variant, ResultFacts())
 
     def first_call(self, variant: str, on_built: Callable[[], None]) -> float:
         """Build it and time one call. The variants that were built before may have to be built again."""
@@ -168,82 +169,72 @@ class Bench:
         self._first = Called(result, built.gradients()), before
         return seconds
 
-    def _memory_facts(self, variant: str, result: Any) -> Facts:
+    def _note_memory(self, variant: str, result: Any, facts: ResultFacts) -> None:
         adapter, ready = self._adapter, self._ready[variant]
-        if not (results := placement.extents(adapter, result)[:16]):
-            return {}
-        inputs, outputs = (
-            placement.extents(adapter, each) for each in ([ready.inputs, ready.built.inputs], ready.built.outputs)
-        )
-        shares_input = any(mine.overlaps(other) for mine in results for other in inputs)
+        results = placement.extents(adapter, result)[:16]
+        if not results:
+            return
+        inputs = placement.extents(adapter, [ready.inputs, ready.built.inputs])
+        outputs = placement.extents(adapter, ready.built.outputs)
         touches_host = any(each.on_host for each in [*results, *inputs]) or self.workload.starts_on_the_host(variant)
-        return {
-            "shares_input": shares_input,
-            "preallocated": not shares_input and any(results[0].overlaps(other) for other in outputs),
-            "crosses_bus": adapter.device != "cpu" and touches_host,
-            "contiguous": all(mine.contiguous for mine in results),
-        }
+        facts.shares_input = any(mine.overlaps(other) for mine in results for other in inputs)
+        facts.preallocated = not facts.shares_input and any(results[0].overlaps(other) for other in outputs)
+        facts.crosses_bus = adapter.device != "cpu" and touches_host
+        facts.contiguous = all(mine.contiguous for mine in results)
 
-    def _staged(self, variant: str, needs: Facts) -> Staged:
+    def _staged(self, variant: str, facts: ResultFacts) -> Staged:
         ready = self._ready[variant]
-        return Staged(self.workload, ready.built, ready.inputs, self.workload.originals, needs)
+        return Staged(self.workload, ready.built, ready.inputs, self.workload.originals, facts)
 
-    def _begin(self, steps: Steps[Facts], facts: Facts) -> Found:
-        def with_facts() -> Steps[Facts]:
-            return facts | (yield from steps)
-
-        self._steps = with_facts()
+    def _begin(self, steps: Steps[Found]) -> Step:
+        self._steps = steps
         return self.resume()
 
-    def resume(self) -> Found:
+    def resume(self) -> Step:
         assert self._steps
         try:
-            return Found(study_first=next(self._steps))
+            return Step(Found(), study_first=next(self._steps))
         except StopIteration as end:
-            return self._found(end.value)
+            found: Found = end.value
+        found.notes, self._adapter.notes = self._adapter.notes + found.notes, []
+        return Step(found)
 
-    def _found(self, facts: Facts) -> Found:
-        notes, self._adapter.notes = self._adapter.notes, []
-        apart = {name: facts.pop(name, None) for name in ("error", "peak_bytes", "approximate")}
-        return Found(facts, **apart, notes=notes)
-
-    def check(self, variant: str, is_reference: bool, is_thorough: bool) -> Found:
+    def check(self, variant: str, found: Found, is_reference: bool, is_thorough: bool) -> Step:
         assert self._first
         (first, before), self._first = self._first, None
-        changed = self._changed(variant, before)
+        workload, facts, changed = self.workload, found.facts, self._changed(variant, before)
         if first.result is None and len(changed) == 1:  # Such as x.sort().
             first = first._replace(result=changed[0])
         sizes = [at.end - at.start for at in placement.extents(self._adapter, first.result)]
         self._result_sizes.update(sizes)
-        facts = {
-            "changes_inputs": bool(changed),
-            "setup_changes_inputs": before is not self.workload.originals,
-            "returns_early": self.workload.own_code and waiting.returns_early(self._adapter, first.result),
-            "input_bytes": self._input_bytes,
-            "output_bytes": sum(sizes),  # A check that reads the result gives its exact size instead.
-            **self._memory_facts(variant, first.result),
-            **self.workload.facts(),
-        }
+        facts.changes_inputs, facts.setup_changes_inputs = bool(changed), before is not workload.originals
+        facts.returns_early = workload.own_code and waiting.returns_early(self._adapter, first.result)
+        # A check that reads the result gives its exact size instead.
+        facts.input_bytes, facts.output_bytes = self._input_bytes, sum(sizes)
+        facts.input_dtypes, facts.recast_input = list(workload.input_dtypes), workload.recast_input
+        self._note_memory(variant, first.result, facts)
+        found.notes += workload.input_notes()
         staged = self._staged(variant, facts)
         staged.called = first
-        return self._begin(self._checker.check(variant, staged, is_reference, is_thorough), facts)
+        return self._begin(self._checker.check(variant, found, staged, is_reference, is_thorough))
 
-    def widen(self) -> Found:
-        reference = self._checker.reference
-        return self._found(reference.widen() if isinstance(reference, FirstVariant) else {})
+    def widen(self, found: Found) -> Step:
+        if isinstance(self._checker.reference, FirstVariant):
+            self._checker.reference.widen(found)
+        return Step(found)
 
     def study(self, trial: str) -> None:
         self._checker.reference.study(trial)
 
-    def probe(self, variant: str, facts: Facts) -> Found:
+    def probe(self, variant: str, found: Found) -> Step:
         self._adapter.notes.clear()
-        return self._begin(self._checker.probe(variant, facts), {})
+        return self._begin(self._checker.probe(variant, found))
 
     def free_reference(self) -> None:
         self._checker.reference.release()
         self._first = self._steps = None
 
-    def review(self, variant: str, facts: Facts, call_seconds: float, is_first: bool) -> Found:
+    def review(self, variant: str, found: Found, call_seconds: float, is_first: bool) -> Step:
         """After a visit, whether its answer is still right. The first also gives its peak memory."""
         self._adapter.notes.clear()
         if is_first and self.workload.own_code and call_seconds < _EXTRA_SECONDS:
@@ -253,12 +244,11 @@ class Bench:
                 min(_MOST_EXTRA_CALLS, _LEAST_EXTRA_CALLS + int(_EXTRA_SECONDS / call_seconds / 2)),
                 Clock.BATCH,
             )
-        found = Facts()
-        if is_first and self.workload.own_code and (used := self._cores_used(variant, call_seconds)):
-            found["cores_used"] = used
+        if is_first and self.workload.own_code:
+            found.facts.cores_used = self._cores_used(variant, call_seconds)
         if restore := self._ready[variant].restore:
             restore()
-        staged, results, peak = self._staged(variant, facts), [], None
+        staged, results, peak = self._staged(variant, found.facts), [], None
         self.workload.seed()
         if staged.built.before:
             staged.built.before()
@@ -267,14 +257,15 @@ class Bench:
         staged.called = Called(
             staged.result_of(results[0] if results else staged.built.loop(1)), staged.built.gradients()
         )
-        found["peak_bytes"] = peak if peak is None or self._counts_memory(variant, staged, peak) else None
-        return self._begin(self._checker.review(variant, staged, call_seconds, is_first), found)
+        if peak is not None and self._counts_memory(variant, staged, peak):
+            found.peak_bytes = peak
+        return self._begin(self._checker.review(variant, found, staged, call_seconds, is_first))
 
     def _counts_memory(self, variant: str, staged: Staged, peak: int) -> bool:
         """A new result that is larger than the peak came from an allocator that is not counted."""
-        result, needs = staged.called.result, staged.needs
+        result, facts = staged.called.result, staged.facts
         largest = max((at.end - at.start for at in placement.extents(self._adapter, result)), default=0)
-        is_new = needs.get("shares_input") is False and not (needs.get("preallocated") or needs.get("crosses_bus"))
+        is_new = facts.shares_input is False and not (facts.preallocated or facts.crosses_bus)
         is_own = placement.holds_only_own_memory(self._adapter, result) and not (
             is_new and peak < largest > _TINY_BYTES
         )

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .. import frameworks
-from ..common import messages
+from ..common import findings, messages
 from ..common.messages import Done, Failure, Job, Message, Reply, StillWorking, WorkerSetup
 from ..frameworks.interface.framework import Adapter
 from . import failures
@@ -87,28 +87,28 @@ class Server:
                 bench.discard(variant)
             case messages.FirstCall(variant, limit):
                 return bench.first_call(variant, lambda: self._send(StillWorking(new_limit=limit)))
-            case messages.Check(variant, is_reference, is_thorough):
-                return bench.check(variant, is_reference, is_thorough)
-            case messages.Widen():
-                return bench.widen()
-            case messages.Probe(variant, facts):
-                return bench.probe(variant, facts)
+            case messages.Check(variant, found, is_reference, is_thorough):
+                return bench.check(variant, found, is_reference, is_thorough)
+            case messages.Widen(found):
+                return bench.widen(found)
+            case messages.Probe(variant, found):
+                return bench.probe(variant, found)
             case messages.Study(trial):
                 bench.study(trial)
             case messages.Resume():
                 return bench.resume()
             case messages.FreeReference():
                 bench.free_reference()
-            case messages.Build(variant, needs):
-                bench.build(variant, needs)
+            case messages.Build(variant, facts):
+                bench.build(variant, facts)
             case messages.Rehearse(variant):
                 bench.rehearse(variant)
             case messages.WarmUp(variant, clock, batch_seconds):
                 return bench.warm_up(variant, clock, batch_seconds)
             case messages.Time(turns, core):
                 return bench.batches(turns, core)
-            case messages.Review(variant, facts, call_seconds, is_first):
-                return bench.review(variant, facts, call_seconds, is_first)
+            case messages.Review(variant, found, call_seconds, is_first):
+                return bench.review(variant, found, call_seconds, is_first)
             case messages.TimeOnFreshMemory(variant, usual_faults):
                 return bench.on_fresh_memory(variant, usual_faults)
             case messages.Profile(variant):
@@ -189,7 +189,8 @@ class Server:
 class _MessageReader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """The runner has this package under another name."""
-        return getattr(messages, name) if module.endswith(".common.messages") else super().find_class(module, name)
+        ours = {"messages": messages, "findings": findings}.get(module.partition(".common.")[2])
+        return getattr(ours, name) if ours else super().find_class(module, name)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:

@@ -1,17 +1,29 @@
-"""The three times that a variant is checked at one case: on two draws, on further inputs, and after it is timed.
+"""Checks the variants of one case: it runs the trials of each moment, and judges what they see as it comes."""
 
-Each gives what it found, or raises WrongResult.
-"""
+from statistics import median
 
-from ...common.messages import Facts
+from ...common.findings import Found
 from ..values.answers import Answer
-from ..workloads.workload import Workload
-from . import draws, drop_in, probing, reviewing, trials
-from .comparing import Match
+from ..workloads.workload import CannotRun, Workload, WrongResult
+from . import observing, trials
+from .judging import Refusal, judge
+from .observing import Moment, observe
 from .references import FirstVariant, Formula, Reference
 from .staging import Staged
 from .trying import Steps, Trying
-from .values import Grade
+
+
+def _judged(trying: Trying, moment: Moment) -> Steps[Found]:
+    """Raises at the first refusal, so that a wrong variant runs no further."""
+    for seen in observe(trying, moment):
+        if isinstance(seen, str):
+            yield seen
+            continue
+        verdict = judge(trying.found, seen, trying.terms)
+        if isinstance(verdict, Refusal):
+            raise WrongResult(verdict.reason, verdict.error) if verdict.is_wrong else CannotRun(verdict.reason)
+        trying.found = verdict
+    return trying.found
 
 
 class Checker:
@@ -20,53 +32,54 @@ class Checker:
         self.reference: Reference = FirstVariant(workload) if workload.own_code else Formula(workload)
         self._checked: dict[str, Answer] = {}
 
-    def _trying(self, variant: str, facts: Facts) -> Trying | None:
+    def _trying(self, variant: str, found: Found) -> Trying | None:
         """None where there is nothing to check against."""
-        if not (about := self.reference.about()):
+        about = self.reference.about()
+        if not about:
             return None
-        return Trying(self._workload, self.reference, about, variant, facts, self._checked.get(variant))
+        return Trying(self._workload, self.reference, about, variant, found, self._checked.get(variant))
 
-    def check(self, variant: str, staged: Staged, is_reference: bool, is_thorough: bool) -> Steps[Facts]:
+    def check(self, variant: str, found: Found, staged: Staged, is_reference: bool, is_thorough: bool) -> Steps[Found]:
         """`staged` has just made its first call."""
-        workload, reference = self._workload, self.reference
+        workload, rewrite = self._workload, self._workload.candidate
         if workload.check_of(variant)[0] == "off":
-            return {"check": "off"}
-        first, judged = staged.read(), Match(Grade.OK, figure=0)
-        facts = staged.needs | {"output_bytes": sum(part.nbytes for part in first.results[0].values())}
-        if is_reference and isinstance(reference, FirstVariant):
-            facts |= reference.record(variant, first, staged)
-        if not (trying := self._trying(variant, facts)):
-            return facts
-        if workload.candidate:
-            first, facts["weights_by"] = yield from drop_in.settle_weights(trying, first)
-        if not is_reference:
-            judged, found = yield from draws.first_draw(trying, staged, first)
-            facts |= found | trying.approximation(judged)
-        trying.checked = self._checked[variant] = first if workload.own_code else first.thinned(reviewing.KEPT_VALUES)
-        is_due = is_thorough and not facts.get("follows_inputs")  # The reference may have shown that already.
-        if is_due and workload.own_code and reference.was_tried(trials.SECOND):
-            second, found = yield from draws.second_draw(trying, judged.grade)
-            facts |= found | {"unchecked": {**second.unchecked, **judged.unchecked}}
-            facts |= trying.approximation(max(judged, second, key=lambda each: (each.grade, each.figure)))
-        return facts
+            found.facts.check = "off"
+            return found
+        first = staged.read()
+        found.facts.output_bytes = sum(part.nbytes for part in first.results[0].values())
+        if is_reference and isinstance(self.reference, FirstVariant):
+            self.reference.record(variant, first, staged)
+        trying = self._trying(variant, found)
+        if not trying:
+            return found
+        if rewrite and len(rewrite.ways(trials.FIRST)) > 1 and not first.changed_inputs:
+            yield from observing.with_the_best_weights(trying, rewrite, trials.FIRST, trying.rules)
+            first = trying.stage(trials.FIRST).answer()
+        found.facts.weights_by = rewrite.weights_by() if rewrite else None
+        self._checked[variant] = first if workload.own_code else first.thinned(observing.KEPT_VALUES)
+        trying.checked, trying.staged, trying.is_first_stay = first, staged, is_thorough
+        return (yield from _judged(trying, "before"))
+
+    def probe(self, variant: str, found: Found) -> Steps[Found]:
+        trying = self._trying(variant, found)
+        if not trying:
+            return found
+        other = self._workload.other_input(variant, trying.about.variant)
+        if other:
+            told = f"It reads {other}, which the first variant does not, so it was tried only on draws of the inputs."
+            found.notes.append(told)
+            return found
+        return (yield from _judged(trying, "further"))
+
+    def review(self, variant: str, found: Found, staged: Staged, call_seconds: float, is_first: bool) -> Steps[Found]:
+        """`staged` has just made one more call."""
+        trying, setups = self._trying(variant, found), self._workload.setup_seconds[variant]
+        if not trying:
+            return found
+        if found.facts.setup_s and setups:
+            found.facts.setup_s = median(setups)  # By now it has run for every block.
+        trying.staged, trying.call_seconds, trying.is_first_stay = staged, call_seconds, is_first
+        return (yield from _judged(trying, "after"))
 
     def forget(self, variant: str) -> None:
         self._checked.pop(variant, None)
-
-    def probe(self, variant: str, facts: Facts) -> Steps[Facts]:
-        """An experiment, whose code is ours, gets its second draw here."""
-        if not (trying := self._trying(variant, facts)):
-            return {}
-        if self._workload.candidate:
-            return (yield from drop_in.probe(trying))
-        if isinstance(self.reference, FirstVariant):
-            return (yield from probing.probe(trying))
-        yield from draws.second_draw(trying, Grade.APPROXIMATE)
-        return {}
-
-    def review(self, variant: str, staged: Staged, call_seconds: float, is_first: bool) -> Steps[Facts]:
-        if not (trying := self._trying(variant, staged.needs)):
-            return {}
-        if self._workload.own_code:
-            return (yield from reviewing.review(trying, staged, call_seconds, is_first))
-        return (yield from reviewing.review_experiment(trying, staged))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.messages import Facts
+from ...common.findings import Found, ResultFacts
 from ...experiment import Inputs
 from ..values import placement, trees
 from ..values.answers import Answer
@@ -36,7 +36,7 @@ class About:
     name: str
     dtypes: set[str]
     script: Script = dataclasses.field(default_factory=Script)
-    needs: Facts = dataclasses.field(default_factory=dict)
+    facts: ResultFacts = dataclasses.field(default_factory=ResultFacts)
     inputs: np.ndarray | None = None
     """Some of their values."""
     weights: set[str] = dataclasses.field(default_factory=set)
@@ -162,16 +162,16 @@ class FirstVariant(Reference):
         return about.script if trial in (trials.FIRST, trials.SECOND) else Script()
 
     def _run(self, about: About, trial: str, drawn: Inputs, label: str = "", first_number: int = 0) -> Answer:
-        staged = stage(self.workload, about.name, trial, drawn, about.needs, about.script.remembers, label)
+        staged = stage(self.workload, about.name, trial, drawn, about.facts, about.script.remembers, label)
         return staged.play(self._script(about, trial), True, first_number)
 
     def _learn(self, about: About, first: Answer, trial: str) -> bool:
-        """Sees whether it is random, whether it changes any state, and whether earlier calls change its answer.
+        """Find out whether the reference is random, changes any state, or depends on earlier calls.
 
-        Records its answer in this trial. True if it then gave its first answer for the first draw in those buffers.
+        Stores its answer in this trial. Returns whether its answer follows new values in its inputs' buffers.
         """
         workload, drawn, usual = self.workload, self.values(trial), about.precision.tolerance
-        staged = stage(workload, about.name, trial, drawn, about.needs, afresh=True)
+        staged = stage(workload, about.name, trial, drawn, about.facts, afresh=True)
         watch = staged.watch()
         one = staged.answer()
         kept = watch.add_owed_changes(one, staged.called.result)
@@ -186,7 +186,7 @@ class FirstVariant(Reference):
                 staged.call(1)
                 own_state = watch.changed("scratch")
             if not resembles(two, one):
-                reseeded = stage(workload, about.name, trial, drawn, about.needs, afresh=True).answer(1)
+                reseeded = stage(workload, about.name, trial, drawn, about.facts, afresh=True).answer(1)
                 about.is_random = not resembles(reseeded, one, usual)
                 # Where equal calls give equal bits, a step that is smaller than the tolerance shows too.
                 evolves = not resembles(reseeded, two, 0 if resembles(reseeded, one) else usual)
@@ -219,12 +219,13 @@ class FirstVariant(Reference):
                 return name
         return None
 
-    def record(self, variant: str, first: Answer, staged: Staged) -> Facts:
+    def record(self, variant: str, first: Answer, staged: Staged) -> None:
+        """Store its answers for the other variants, and note in `staged.facts` what that showed."""
         workload, arrays = self.workload, [each for each in first.results[0].values() if isinstance(each, np.ndarray)]
         if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in arrays):
             raise WrongResult("The result is all NaN, so nothing can be checked against it.")
         dtypes = {workload.job.dtype, *first.dtypes, *(["tf32"] if workload.adapter.uses_tf32() else [])}
-        about = About(variant, dtypes, needs=staged.needs, inputs=drawing.some_values(workload.originals))
+        about = About(variant, dtypes, facts=staged.facts, inputs=drawing.some_values(workload.originals))
         about.weights, about.variant = staged.weight_keys(), workload.entrant(variant).variant
         mode, tolerance, _ = workload.check_of(variant)
         rules, is_live = Rules(about.precision, tolerance, mode), False
@@ -238,20 +239,20 @@ class FirstVariant(Reference):
             first = self._run_as_often_as_it_can(about, trials.FIRST)
         if not (first.results[0] or first.changes.items):
             workload.adapter.notes.append("It gives no result to check against. End it with a line that names one.")
-            return {}
+            return
         self.exchange.put(trials.FIRST, Expected(first))
         self.shared.put("layouts", [(part.shape, part.dtype.name) for part in arrays])
         self.shared.put("about", about)
-        is_inert = not first.changes.items
-        passing = is_inert and self._passing_input(first, rules)
-        return {"check": "reference", "passing_input": passing or None, "follows_inputs": is_live}
+        facts = staged.facts
+        facts.check, facts.follows_inputs = "reference", facts.follows_inputs or is_live
+        facts.passing_input = None if first.changes.items else self._passing_input(first, rules)
 
     def _record_probe(self, about: About, trial: str) -> None:
         self.exchange.put(trial, None)  # It is not asked for again if it raises, or never ends.
         drawn, originals = self.values(trial), self.workload.originals
         pairs = zip(placement.arrays_in(drawn), placement.arrays_in(originals), strict=True)
         are_new, are_weights = any(new is not old for new, old in pairs), trial == trials.WEIGHTS
-        if are_weights and are_new and about.needs.get("changes_inputs"):
+        if are_weights and are_new and about.facts.changes_inputs:
             return  # Its zeros may be where it writes.
         if are_new or (are_weights and about.has_weights):
             answer, first = self._run(about, trial, drawn), self.expected(trials.FIRST)
@@ -264,7 +265,7 @@ class FirstVariant(Reference):
         if trial == trials.WEIGHTS or not NARROW.keys() & {*native.dtypes, *self.workload.input_dtypes}:
             return None
         try:
-            with stage_in_float64(self.workload, about.name, self.values(trial), about.needs) as staged:
+            with stage_in_float64(self.workload, about.name, self.values(trial), about.facts) as staged:
                 wide = staged.play(self._script(about, trial), is_reference=True)
         except Exception:  # Not all code runs in float64.
             return None
@@ -273,7 +274,7 @@ class FirstVariant(Reference):
             return None
         # Widening parts tensors that shared memory, so a write through one may not have reached the other. And random
         # code may draw other numbers.
-        may_stray = about.is_random or about.needs.get("changes_inputs") or about.needs.get("preallocated")
+        may_stray = about.is_random or about.facts.changes_inputs or about.facts.preallocated
 
         def is_sound(answer: Answer) -> bool:
             return compare(native, Expected(answer), Rules(about.precision)).grade < Grade.WRONG
@@ -282,20 +283,22 @@ class FirstVariant(Reference):
             return wide
         return wide.first_result() if is_sound(wide.first_result()) else None
 
-    def widen(self) -> Facts:
-        """Errors are measured against its first answer in float64."""
-        if not ((about := self.about()) and (expected := self.expected(trials.FIRST))):
-            return {}
+    def widen(self, found: Found) -> None:
+        """Run the first draw in float64, which errors are measured against, and note its own error in `found`."""
+        about, expected = self.about(), self.expected(trials.FIRST)
+        if not (about and expected):
+            return
         if not NARROW.keys() & {*expected.native.dtypes, *self.workload.input_dtypes}:
-            return {"error": 0.0, "error_against": "reference"}
-        if not (exact := expected.exact or self._in_float64(about, trials.FIRST, expected.native)):
-            return {}
-        expected.exact = exact
-        self.exchange.put(trials.FIRST, expected)
-        return {"error": compare(expected.native, expected, Rules(about.precision)).error, "error_against": "float64"}
+            found.error, found.facts.error_against = 0.0, "reference"
+            return
+        expected.exact = expected.exact or self._in_float64(about, trials.FIRST, expected.native)
+        if expected.exact:
+            self.exchange.put(trials.FIRST, expected)
+            found.error = compare(expected.native, expected, Rules(about.precision)).error
+            found.facts.error_against = "float64"
 
     def study(self, trial: str) -> None:
-        """The first time that it is asked about a probe, it only runs there."""
+        """On further inputs, the first study only runs the reference once."""
         if trial == QUESTION:
             ruling, args, kwargs = self.shared.take(QUESTION)
             return self.shared.put(RULING, [ruling(self, *args, **kwargs)])

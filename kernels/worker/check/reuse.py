@@ -1,4 +1,4 @@
-"""Finds a call that only hands back an answer which its setup, or an earlier call, computed."""
+"""Signs that a call gives the right answer without doing the work."""
 
 import sys
 from contextlib import ExitStack
@@ -16,20 +16,33 @@ from .staging import Staged
 
 # Caches and a branch predictor speed up a repeated call too, but by less.
 FAR_FASTER = 3
-_PAIRS = 4
+_TRIES = 4
 
 
-def remembers_its_inputs(staged: Staged, dtype: str) -> bool:
-    """Whether it is far faster on values that it has just seen than on new ones, every time."""
+def does_less_on_seen_values(staged: Staged, dtype: str, by_its_code: bool) -> bool:
+    """Whether a second call on the same values always does less than the first, which is the mark of a cache.
+
+    The lines of code that it runs show a cache that saves little. The clock shows one in compiled code.
+    """
+
+    def lines_on(values: dict[str, Any]) -> set[tuple[str, int]]:
+        staged.write(values)
+        return _lines_run(staged)
 
     def seconds_on(values: dict[str, Any]) -> float:
         staged.write(values)
         staged.call()
         return staged.seconds
 
+    def does_less(number: int) -> bool:
+        values = trials.varied(staged.values, dtype, 2 + number + _TRIES * by_its_code)
+        if not by_its_code:
+            return seconds_on(values) > FAR_FASTER * seconds_on(values)
+        first, again = lines_on(values), lines_on(values)
+        return bool(first - again) and again == lines_on(values)
+
     try:
-        unseen = (trials.varied(staged.values, dtype, number) for number in range(2, 2 + _PAIRS))
-        return all(seconds_on(values) > FAR_FASTER * seconds_on(values) for values in unseen)
+        return all(map(does_less, range(_TRIES)))
     except Exception:  # These values may break a rule of the inputs.
         return False
     finally:
@@ -53,23 +66,6 @@ def _lines_run(staged: Staged) -> set[tuple[str, int]]:
     return lines
 
 
-def skips_lines_on_old_values(staged: Staged, dtype: str) -> bool:
-    """Whether new values always take it through code that the same values never do again. It needs no clock, so it
-    also finds a cache that saves little."""
-
-    def lines_on(values: dict[str, Any]) -> set[tuple[str, int]]:
-        staged.write(values)
-        return _lines_run(staged)
-
-    try:
-        unseen = (trials.varied(staged.values, dtype, number) for number in range(2 + _PAIRS, 2 + 2 * _PAIRS))
-        return all(lines_on(each) - (again := lines_on(each)) and again == lines_on(each) for each in unseen)
-    except Exception:  # These values may break a rule of the inputs.
-        return False
-    finally:
-        staged.restore()
-
-
 def _spoilt(values: np.ndarray) -> np.ndarray:
     """Another value in every place."""
     if values.dtype.kind in "fc":
@@ -83,8 +79,8 @@ def _writable(adapter: Adapter, tensor: Any) -> bool:
     return placement.is_dense(adapter, tensor) and adapter.extent(tensor).contiguous
 
 
-def keeps_its_answer(staged: Staged, adapter: Adapter) -> bool:
-    """Spoil the last result and every copy of it that the setup holds. Real work gives the answer back."""
+def hands_back_a_stored_result(staged: Staged, adapter: Adapter) -> bool:
+    """Overwrite the last result and every copy of it that the setup holds. Real work gives the right one again."""
 
     def again() -> Any:
         staged.restore()

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from ...common.messages import Facts
 from ..values.answers import Answer
 from . import comparing, trials
 from .comparing import Match, Rules, compare
@@ -13,7 +12,7 @@ def has_answer(reference: Reference, trial: str) -> bool:
     return reference.expected(trial) is not None
 
 
-def judged(reference: Reference, answer: Answer, trial: str, rules: Rules) -> Match:
+def match(reference: Reference, answer: Answer, trial: str, rules: Rules) -> Match:
     expected = reference.expected(trial)
     assert expected
     found = compare(answer, expected, rules)
@@ -31,9 +30,9 @@ def properties(reference: Reference) -> list[str]:
     return expected.native.properties() if expected else []
 
 
-def agreement(reference: Reference, answer: Answer) -> Facts:
+def agreement(reference: Reference, answer: Answer) -> tuple[float | None, float | None]:
     expected = reference.expected(trials.FIRST)
-    return reference.workload.agreement(answer, expected.native) if expected else {}
+    return reference.workload.agreement(answer, expected.native) if expected else (None, None)
 
 
 def stays_behind(

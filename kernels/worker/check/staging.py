@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...common.messages import Facts
+from ...common.findings import ResultFacts
 from ...experiment import Inputs
 from .. import failures
 from ..timing.clocks import Built, no_garbage_collection
@@ -35,13 +35,13 @@ class Script(NamedTuple):
 
 
 class Staged:
-    def __init__(self, workload: Workload, built: Built, inputs: Inputs, values: Inputs, needs: Facts) -> None:
-        """`values` are what the `inputs` held before the setup. `needs` is what the variant's first call showed."""
-        self._workload, self._adapter, self.needs = workload, workload.adapter, needs
+    def __init__(self, workload: Workload, built: Built, inputs: Inputs, values: Inputs, facts: ResultFacts) -> None:
+        """`values` are what the `inputs` held before the setup. `facts` are what the variant's first call showed."""
+        self._workload, self._adapter, self.facts = workload, workload.adapter, facts
         self.built, self.inputs, self.values = built, inputs, values
-        self._start = placement.snapshot(self._adapter, inputs) if needs.get("setup_changes_inputs") else values
+        self._start = placement.snapshot(self._adapter, inputs) if facts.setup_changes_inputs else values
         self._holding = self._start
-        self._outline = placement.outline(self._adapter, inputs) if needs.get("changes_inputs") else None
+        self._outline = placement.outline(self._adapter, inputs) if facts.changes_inputs else None
         self.called, self.seconds = Called(None, []), 0.0
         """The last call."""
 
@@ -54,7 +54,7 @@ class Staged:
     def write(self, values: Inputs, kept: Collection[str] = ()) -> None:
         """New values in the same buffers."""
         self._adapter.wait()
-        is_untouched = not self.needs.get("changes_inputs")
+        is_untouched = not self.facts.changes_inputs
         for name, value in values.items():
             tensors, held = trees.leaves(self.inputs.get(name)), trees.leaves(self._holding.get(name))
             owed = (
@@ -70,7 +70,7 @@ class Staged:
         self._holding = values
 
     def restore(self, kept: Collection[str] = ()) -> None:
-        if self._holding is not self._start or self.needs.get("changes_inputs"):
+        if self._holding is not self._start or self.facts.changes_inputs:
             self.write(self._start, kept)
 
     def call(self, number: int = 0) -> Called:
@@ -125,7 +125,7 @@ class Staged:
         return {key_of(array) for array in arrays if array.size > 1 and (array != array.flat[0]).any()}
 
     def watch(self) -> state.Watch:
-        with_inputs, with_gradients = bool(self.needs.get("changes_inputs")), not self.built.before
+        with_inputs, with_gradients = self.facts.changes_inputs, not self.built.before
         return state.Watch(self._adapter, self.inputs, self.built.names, with_inputs, with_gradients)
 
     def play(self, script: Script, is_reference: bool = False, first_number: int = 0) -> Answer:
@@ -152,7 +152,13 @@ def _move_weights(workload: Workload, names: Inputs) -> None:
 
 
 def stage(
-    workload: Workload, variant: str, trial: str, values: Inputs, needs: Facts, afresh: bool = False, label: str = ""
+    workload: Workload,
+    variant: str,
+    trial: str,
+    values: Inputs,
+    facts: ResultFacts,
+    afresh: bool = False,
+    label: str = "",
 ) -> Staged:
     """In buffers of its own. With `afresh`, nothing that it closes over has been called before."""
     inputs = workload.own(workload.placed(values), values)
@@ -162,11 +168,11 @@ def stage(
     built = workload.prepare(variant, inputs, trial.removeprefix(trials.FIRST) + label, afresh or moves_weights)
     if moves_weights:
         _move_weights(workload, built.names)
-    built = waiting.waited_for(workload.adapter, built) if needs.get("returns_early") else built
-    return Staged(workload, built, inputs, values, needs)
+    built = waiting.waited_for(workload.adapter, built) if facts.returns_early else built
+    return Staged(workload, built, inputs, values, facts)
 
 
 @contextlib.contextmanager
-def stage_in_float64(workload: Workload, variant: str, values: Inputs, needs: Facts) -> Iterator[Staged]:
+def stage_in_float64(workload: Workload, variant: str, values: Inputs, facts: ResultFacts) -> Iterator[Staged]:
     with workload.in_float64(variant, workload.own(workload.placed(values), values)) as (built, inputs):
-        yield Staged(workload, built, inputs, values, needs)
+        yield Staged(workload, built, inputs, values, facts)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,34 @@ from ..workloads.workload import WEIGHTS as WEIGHTS
 
 FIRST, SECOND = "first draw", "second draw"
 FAR_UP, SCATTERED = "scaled far up", "scattered values"
-"""Only for a model's candidates, whose inputs are often small, and whose result is often one mean."""
-# Powers of two, so that nothing is rounded. Large values pass a clamp, and small ones bring out an epsilon.
-_FACTORS = {"scaled up": 8, "scaled down": 2**-9, FAR_UP: 2**7}
-SCALED = tuple(_FACTORS)
-SPIKES = ("first value", "last value", SCATTERED)
-PROBES = ("negated", *SCALED, WEIGHTS, *SPIKES)
-"""A variant that differs on these is doubted and not refused, since the user may never have such values."""
+
+
+class Further(NamedTuple):
+    """Inputs that the user did not ask for, made from the first draw."""
+
+    when: str
+    """Completes "It agrees on the inputs as drawn, but not"."""
+    factor: float | None = None
+    """A power of two, so that nothing is rounded."""
+    is_spike: bool = False
+    only_for_candidates: bool = False
+    """Their inputs are often small, and their result is often one mean."""
+
+
+FURTHER = {
+    # A dropped relu or abs.
+    "negated": Further("when they are negated (those after the first get both signs)"),
+    # A dropped clamp, and a dropped epsilon.
+    "scaled up": Further("when they are multiplied by 8", factor=8),
+    "scaled down": Further("when they are divided by 512", factor=2**-9),
+    FAR_UP: Further("when they are multiplied by 128", factor=2**7, only_for_candidates=True),
+    # A dropped bias or norm.
+    WEIGHTS: Further("once the weights and running statistics that start as ones or zeros have other values"),
+    # A reduction that reads only some of the values.
+    "first value": Further("when the first value of each is large", is_spike=True),
+    "last value": Further("when the last value of each is large", is_spike=True),
+    SCATTERED: Further("when a few values of each are large", is_spike=True, only_for_candidates=True),
+}
 # At another scale, rounding alone may decide a gradient.
 WITH_GRADIENTS = ("negated", WEIGHTS)
 # Of a long list of arrays, so many are enough to change the answer.
@@ -90,7 +112,7 @@ def _with_a_spike(trial: str, values: Inputs, dtype: str) -> Inputs:
     def spike(array: np.ndarray) -> np.ndarray:
         if array.size < 2:
             return array
-        made, is_first, peak = array.copy(), trial == SPIKES[0], np.abs(array).max() * next(heights)
+        made, is_first, peak = array.copy(), trial == "first value", np.abs(array).max() * next(heights)
         if trial != SCATTERED:
             made.flat[0 if is_first else -1] = -peak if is_first and _is_sorted(array) else peak
         elif not _is_sorted(array):
@@ -104,9 +126,10 @@ def _with_a_spike(trial: str, values: Inputs, dtype: str) -> Inputs:
 
 
 def probe(name: str, values: Inputs, dtype: str) -> Inputs:
-    if name in _FACTORS:
-        return _map_floats(lambda array: array * _FACTORS[name], values, dtype)
-    if name in SPIKES:
+    factor = FURTHER[name].factor
+    if factor:
+        return _map_floats(lambda array: array * factor, values, dtype)
+    if FURTHER[name].is_spike:
         return _with_a_spike(name, values, dtype)
     if name == WEIGHTS:
 
@@ -142,6 +165,11 @@ def varied(values: Inputs, dtype: str, number: int = 1) -> Inputs:
     return placement.map_arrays(
         lambda array: _like(array, change(array), dtype) if array.dtype.kind in kinds else array, values
     )
+
+
+def far_from(values: Inputs, dtype: str) -> Inputs:
+    """Values with quite another mean and norm, for a call whose answer is not compared."""
+    return _map_floats(lambda array: 3 * array + np.abs(array).max(), values, dtype)
 
 
 def stand_in(values: Inputs, other: Inputs, dtype: str) -> Inputs:

@@ -1,29 +1,26 @@
-"""One variant at one case, with what each step of the check needs in order to try it."""
+"""One variant at one case, with what a trial needs in order to run it and compare its answers."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
-import numpy as np
-
-from ...common import units
-from ...common.messages import Facts
+from ...common.findings import Found
 from ..values.answers import Answer
-from ..workloads.workload import CannotRun, Workload, WrongResult
+from ..workloads.workload import CannotRun, Workload
 from . import rulings
 from .comparing import Match, Rules
+from .judging import Terms, rough_error
+from .observations import Observation
 from .references import QUESTION, RULING, About, FirstVariant, Reference
 from .staging import Staged, stage
 from .values import Grade
 
 _Asked = ParamSpec("_Asked")
-_Found = TypeVar("_Found")
-Steps = Generator[str, None, _Found]
+_Given = TypeVar("_Given")
+Steps = Generator[str, None, _Given]
 """It yields the name of a trial whenever it needs the reference to be studied there, which another worker may do."""
-
-OLD_ANSWER = "It gave an old answer after new values were written to its inputs, so it keeps an answer or skips calls."
-# On values that it was not written for, right code may round far worse. A missing step is further off than this.
-PLAINLY_OFF = 0.05
+Observing = Iterator[str | Observation]
+"""Such names, and between them what a trial sees."""
 
 
 @dataclass
@@ -32,68 +29,65 @@ class Trying:
     reference: Reference
     about: About
     variant: str
-    facts: Facts
-    """What is known of it so far."""
+    found: Found
     checked: Answer | None = None
-    """Its first answer, once that has passed, unless its worker has been replaced since."""
+    """Its first answer, unless its worker has been replaced since."""
+    staged: Staged | None = None
+    """The build that is timed, just after a call."""
+    call_seconds: float = 0
+    is_first_stay: bool = True
 
     @property
     def rules(self) -> Rules:
         mode, tolerance, is_exact = self.workload.check_of(self.variant)
-        skipped, is_drop_in = self.facts.get("unchecked", {}), bool(self.workload.candidate)
+        skipped, is_drop_in = self.found.facts.unchecked, bool(self.workload.candidate)
         return Rules(self.about.precision, tolerance, mode, is_exact, skipped, is_drop_in=is_drop_in)
 
     @property
-    def rough_error(self) -> float:
-        """0 at the reference's precision. Otherwise its error, or more, since that can be small by luck."""
-        error = self.facts.get("error") or 0
-        is_admitted = self.rules.tolerance is not None and error > self.about.precision.tolerance
-        return max(error, 0.002) if is_admitted or self.facts.get("least_tolerance") else 0
+    def terms(self) -> Terms:
+        candidate, rules = self.workload.candidate, self.rules
+        return Terms(
+            reference="the model" if candidate else self.about.name,
+            precision=rules.precision,
+            tolerance=rules.tolerance,
+            compares_values=rules.mode != "shape",
+            own_code=self.workload.own_code,
+            is_reference=self.variant == self.about.name,
+            has_state=self.about.script.has_state,
+            candidate_inputs=candidate.inputs if candidate else "",
+        )
 
-    def stage(self, trial: str, afresh: bool = False) -> Staged:
-        afresh = afresh or self.about.script.remembers
-        return stage(self.workload, self.variant, trial, self.reference.values(trial), self.facts, afresh)
+    @property
+    def rough_error(self) -> float:
+        return rough_error(self.found, self.terms)
+
+    def stage(self, trial: str, afresh: bool = False, label: str = "") -> Staged:
+        values, afresh = self.reference.values(trial), afresh or self.about.script.remembers
+        return stage(self.workload, self.variant, trial, values, self.found.facts, afresh, label)
 
     def ask(
-        self, ruling: Callable[Concatenate[Reference, _Asked], _Found], *args: _Asked.args, **kwargs: _Asked.kwargs
-    ) -> Steps[_Found]:
-        """A candidate's worker has the reference's make the ruling."""
+        self, ruling: Callable[Concatenate[Reference, _Asked], _Given], *args: _Asked.args, **kwargs: _Asked.kwargs
+    ) -> Steps[_Given]:
+        """A candidate's worker may not read the reference's answers, so the reference's worker makes its rulings."""
         if not (self.workload.candidate and isinstance(self.reference, FirstVariant)):
             return ruling(self.reference, *args, **kwargs)
         self.reference.shared.put(QUESTION, (ruling, args, kwargs))
         yield QUESTION
-        if not (made := self.reference.shared.take(RULING)):
+        made: list[_Given] | None = self.reference.shared.take(RULING)
+        if not made:
             raise CannotRun("The model's own process ended while it judged this result. Use a smaller size.")
-        found: _Found = made[0]
-        return found
+        return made[0]
 
     def has_answer(self, trial: str) -> Steps[bool]:
-        """The reference may have none on further inputs."""
+        """Whether the reference has one, which it may not on further inputs."""
         if not self.reference.was_tried(trial):
             yield trial
         return (yield from self.ask(rulings.has_answer, trial))
 
-    def judged(self, answer: Answer, trial: str, rules: Rules, good_enough: Grade = Grade.OK) -> Steps[Match]:
-        judged = yield from self.ask(rulings.judged, answer, trial, rules)
-        if judged.grade > good_enough and not judged.is_final:
+    def match(self, answer: Answer, trial: str, rules: Rules, good_enough: Grade = Grade.OK) -> Steps[Match]:
+        """Compare with the reference's answer. If they differ, study how far its own may stray and compare again."""
+        match = yield from self.ask(rulings.match, answer, trial, rules)
+        if match.grade > good_enough and not match.is_final:
             yield trial
-            judged = yield from self.ask(rulings.judged, answer, trial, rules)
-        return judged
-
-    def wrong(self, judged: Match, opening: str = "", remedy: str = "") -> WrongResult:
-        candidate, wide = self.workload.candidate, ", also run in float64" if judged.has_float64 else ""
-        against = f"the model{wide}, on {candidate.inputs}" if candidate else self.about.name + wide
-        sentences = [opening, judged.problem, f"It was checked against {against}.", remedy]
-        return WrongResult(" ".join(filter(None, sentences)), judged.error)
-
-    def approximation(self, judged: Match) -> Facts:
-        """Empty for a result that is ok."""
-        if judged.grade == Grade.OK:
-            return {}
-        # Rounded up to two digits, with a little room for code that rounds differently from call to call.
-        step = 10.0 ** np.floor(np.log10(judged.figure * 1.01) - 1)
-        least = float(f"{np.ceil(judged.figure * 1.01 / step) * step:.2g}")
-        remedy = f"If that is good enough, give this variant tolerance = {units.error(least)}."
-        if self.workload.candidate:
-            remedy = "Compute in the model's precision, with its formulas, and over all of the data."
-        return {"approximate": f"{judged.problem} {remedy}", "least_tolerance": least}
+            match = yield from self.ask(rulings.match, answer, trial, rules)
+        return match

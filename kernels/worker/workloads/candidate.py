@@ -7,7 +7,7 @@ import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ...common import model_source, units
 from ...common.messages import Job
@@ -20,7 +20,7 @@ from ..values import placement, trees
 from ..watching import own_modules
 from .model import ModelWorkload, Prepared
 from .snippets import compile_part
-from .workload import ERROR, WEIGHTS, CannotRun
+from .workload import ANEW, ERROR, WEIGHTS, CannotRun
 
 _MODULE = "__candidate__"
 _MOST_INPUTS_NAMED = 4
@@ -50,7 +50,7 @@ class _Candidate:
             self.way[is_moved] = way
             self._on_change(is_moved)
 
-    def weights_by(self) -> str:
+    def weights_by(self) -> Literal["name", "seed"]:
         return "name" if self.way[False] == weights.BY_NAME else "seed"
 
     def why_unmatched(self, trial: str, is_unchanged: bool = False) -> str:
@@ -145,6 +145,8 @@ class CandidateWorkload(ModelWorkload):
         return self._placed(self.candidate.matching.model(self.candidate.way[False], is_moved=False))
 
     def _prepared_for(self, variant: str, label: str) -> Prepared:
+        if self.candidate and label.endswith(ANEW):
+            return self._prepare(variant)
         if not label.startswith(WEIGHTS):
             self._moved = None
             return super()._prepared_for(variant, label)

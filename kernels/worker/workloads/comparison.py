@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import frameworks
-from ...common.messages import Facts, Job
+from ...common.messages import Job
 from ...experiment import Call, Inputs
 from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built
@@ -43,7 +43,7 @@ class ComparisonWorkload(Workload):
         self._code_folder = self._scratch / f"{self.framework}-{adapter.device}"
         self._comparing: Snippet | None = None
         self.on_host = job.subject["host"]
-        self.originals, self._recast = self._draw(job.seed)
+        self.originals, self.recast_input = self._draw(job.seed)
         for key in ("host", "grad"):
             if unknown := [name for name in job.subject[key] or () if name not in self.originals]:
                 raise NameError(f"{key} names {unknown[0]!r}, which the inputs do not define. Correct the name.")
@@ -62,9 +62,6 @@ class ComparisonWorkload(Workload):
 
     def draw_again(self) -> Inputs:
         return self._draw(self.job.seed + SECOND_SEED)[0]
-
-    def facts(self) -> Facts:
-        return {"input_dtypes": self.input_dtypes, "recast_input": self._recast}
 
     def own(self, placed: Inputs, values: Inputs) -> Inputs:
         inputs = super().own(placed, values)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...common.messages import Facts, Job
+from ...common.messages import Job
 from ...experiment import Inputs
 from ...frameworks.interface.framework import Adapter
 from ..values import trees
@@ -160,12 +160,11 @@ class FunctionsWorkload(ComparisonWorkload):
         """Every function gets the same arguments."""
         return None
 
-    def facts(self) -> Facts:
-        if cast := sorted(name for name in self._made_in if "float" in name and name != self.job.dtype):
-            self.adapter.notes.append(
-                f"Its {cast[0]} inputs were cast to {self.job.dtype}. List them under host to keep them."
-            )
-        return super().facts()
+    def input_notes(self) -> list[str]:
+        cast = sorted(name for name in self._made_in if "float" in name and name != self.job.dtype)
+        return [
+            f"Its {name} inputs were cast to {self.job.dtype}. List them under host to keep them." for name in cast[:1]
+        ]
 
 
 workload = FunctionsWorkload

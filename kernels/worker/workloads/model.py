@@ -14,7 +14,7 @@ import numpy as np
 
 from ... import frameworks
 from ...common import model_source
-from ...common.messages import AS_WRITTEN, Facts, Job, ModelFacts, runs_backward
+from ...common.messages import AS_WRITTEN, Job, ModelFacts, runs_backward
 from ...experiment import Call, Inputs
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.torch import models
@@ -55,8 +55,8 @@ class ModelWorkload(Workload):
         forward = inspect.signature(model.forward).parameters.values()
         self._parameters = [each.name for each in forward if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self.originals, recast = self._draw(job.seed)
-        self._recast = "The model" if is_recast else recast
-        self.input_dtypes = drawing.dtypes_of(self.originals, job.dtype, ())
+        self.recast_input = "The model" if is_recast else recast
+        self.input_dtypes = list(dict.fromkeys([job.dtype, *drawing.dtypes_of(self.originals, job.dtype, ())]))
         self._restore_buffers = models.buffer_restorer(self._model)
 
     def _open(self) -> tuple[Call, Call]:
@@ -94,9 +94,6 @@ class ModelWorkload(Workload):
 
     def draw_again(self) -> Inputs:
         return self._draw(self.job.seed + SECOND_SEED)[0]
-
-    def facts(self) -> Facts:
-        return {"input_dtypes": list(dict.fromkeys([self.job.dtype, *self.input_dtypes])), "recast_input": self._recast}
 
     def seed(self, number: int = 0) -> None:
         drawing.seed_all(self.job.seed + 2 + number)
@@ -166,7 +163,7 @@ class ModelWorkload(Workload):
     def check_of(self, variant: str) -> tuple[str, float | None, bool]:
         return "values", None, False
 
-    def agreement(self, answer: Answer, expected: Answer) -> Facts:
+    def agreement(self, answer: Answer, expected: Answer) -> tuple[float | None, float | None]:
         """Of the first output that holds floats, taking its last axis for classes."""
         for mine, theirs in zip(answer.results[0].values(), expected.results[0].values(), strict=False):
             if isinstance(theirs, np.ndarray) and theirs.dtype.kind == "f" and theirs.size > 1:
@@ -174,12 +171,9 @@ class ModelWorkload(Workload):
                     np.nan_to_num(np.asarray(each, np.float64), posinf=0, neginf=0) for each in (mine, theirs)
                 )
                 norms = np.linalg.norm(one) * np.linalg.norm(other)
-                has_classes = theirs.shape[-1] > 1
-                return {
-                    "cosine": float(np.clip(np.vdot(one, other) / norms, -1, 1)) if norms else None,
-                    "top_agrees": float(np.mean(one.argmax(-1) == other.argmax(-1))) if has_classes else None,
-                }
-        return {}
+                cosine = float(np.clip(np.vdot(one, other) / norms, -1, 1)) if norms else None
+                return cosine, float(np.mean(one.argmax(-1) == other.argmax(-1))) if theirs.shape[-1] > 1 else None
+        return None, None
 
     @contextlib.contextmanager
     def in_float64(self, variant: str, inputs: Inputs) -> Iterator[tuple[Built, Inputs]]:

@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from ...common.messages import PASS, Enter, Facts, Job, ModelFacts
+from ...common.messages import PASS, Enter, Job, ModelFacts
 from ...experiment import Inputs
 from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built, looped
@@ -22,6 +22,8 @@ from .passes import Passes
 SECOND_SEED = 1_000_003
 WEIGHTS = "weights"
 """The trial in which weights that start as ones or zeros have other values."""
+ANEW = " anew"
+"""Ends the label of a build that must share no state with earlier ones."""
 ERROR = "{error}"
 """Stands for the error's own message in the reason of a refusal."""
 OTHER_RUNTIMES = {"onnxruntime", "openvino", "tensorrt", "tvm", "tensorflow"}
@@ -48,7 +50,7 @@ class Rewrite(Protocol):
 
     def choose(self, trial: str, way: str) -> None: ...
 
-    def weights_by(self) -> str: ...
+    def weights_by(self) -> Literal["name", "seed"]: ...
 
     def why_unmatched(self, trial: str, is_unchanged: bool = False) -> str:
         """Empty if a result that differs cannot be put down to its weights."""
@@ -64,6 +66,8 @@ class Workload(ABC):
     refusals: Mapping[str, str] = {}
     """Parts of error messages that are the answer rather than a fault, each with its reason."""
     input_dtypes: Sequence[str] = ()
+    recast_input: str | None = None
+    """One that was made in half precision, and cast to the run's dtype."""
     own_code = False
     """A user's code may do anything: change its inputs in a setup, return early, or keep its answer."""
     has_candidates = False
@@ -139,10 +143,6 @@ class Workload(ABC):
     def check_of(self, variant: str) -> tuple[str, float | None, bool]:
         """Which check it gets (values, any-order, shape or off), its own tolerance, and whether it must be exact."""
 
-    def facts(self) -> Facts:
-        """Of the inputs."""
-        return {}
-
     def seed(self, number: int = 0) -> None:
         """Before a call."""
         return
@@ -154,9 +154,12 @@ class Workload(ABC):
         """Free what was built for a variant that has left the race."""
         return
 
-    def agreement(self, answer: Answer, expected: Answer) -> Facts:
-        """Further figures for an answer that is a little off."""
-        return {}
+    def input_notes(self) -> list[str]:
+        return []
+
+    def agreement(self, answer: Answer, expected: Answer) -> tuple[float | None, float | None]:
+        """For an answer that is a little off: its cosine similarity, and the share of rows whose top class agrees."""
+        return None, None
 
     def counts_memory(self, variant: str, built: Built) -> bool:
         """Not where another runtime holds the buffers."""
