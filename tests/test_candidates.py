@@ -9,14 +9,12 @@ import numpy as np
 import pytest
 
 from kernels.analysis import gate, leaderboard
-from kernels.analysis.cautions import warnings
 from kernels.analysis.headline import headline
 from kernels.commands import flags
 from kernels.common.errors import Refused
 from kernels.report import exports, tables
 from kernels.runner.planning import plan
-from kernels.schema.records import Ceilings, Explained, Profile
-from kernels.schema.request import MAX_CANDIDATES, Candidate, Line, ModelFile, Request
+from kernels.schema.request import MAX_CANDIDATES, Candidate, ModelFile, Request
 from kernels.storage import archive
 from kernels.subjects import model_files, subject_of
 from kernels.worker.values.exchange import Exchange
@@ -319,19 +317,6 @@ def test_the_leader_is_named_whatever_else_there_is_to_say():
 
 def test_a_leader_that_is_wrong_at_another_size_is_never_named_without_that():
     assert "but fails at other sizes" in headline(board({"a": [0.5, "wrong"], "b": [0.9, 1]}))
-
-
-@pytest.mark.parametrize(
-    ("seconds", "moved", "flops", "limit"),
-    [(0.3, 5e8, 0, None), (0.01, 5e8, 0, "memory"), (0.01, 0, 5e8, "compute"), (0.01, 5e10, 5e10, None)],
-)
-def test_a_time_below_the_devices_limits_is_doubted_unless_the_model_beats_them_too(seconds, moved, flops, limit):
-    ceilings = Ceilings(backend="torch:cpu", launch_s=1e-6, copy_rates=[(1, 1e9)], flop_rates={"float32": 1e9})
-    counted = Explained(line=Line("as written", "torch:cpu"), case=0, profile=Profile(flops=flops))
-    result = board({"a": [seconds]}, ceilings, counted, facts={"as written": {"input_bytes": int(moved)}})
-    assert (result.points[1].beaten_limit or [None])[0] == limit
-    assert result.points[1].doubts == [each.kind for each in warnings(result)] == ["below_limits"] * bool(limit)
-    assert ("But `a` beats the device's limits" in headline(result)) == bool(limit)
 
 
 def test_a_report_holds_each_candidates_source():

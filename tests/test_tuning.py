@@ -218,8 +218,8 @@ def test_the_function_gives_the_best_at_every_size_that_was_measured(seed):
     assert [names["configuration"](**params) for params in result.cases] == [each.tuned.best for each in result.points]
 
 
-def test_triton_gets_the_shortest_list_that_covers_the_sizes_and_one_for_all_has_its_loss():
-    times = [[1, 1.01, 3], [2, 1, 3], [3, 1.5, 1]]
+def test_triton_gets_the_best_of_each_size_once_and_one_for_all_has_its_loss():
+    times = [[2, 1, 3], [2, 1, 3], [3, 1.5, 1]]
     result, line = with_searches(times, {"n": [1, 10, 100]}, "triton:cuda", "BLOCK")
     assert tuned_code.code(result, line).endswith(
         "CONFIGS = [\n    triton.Config({'BLOCK': 1}, num_warps=4),\n    triton.Config({'BLOCK': 2}, num_warps=4),\n]\n"

@@ -30,7 +30,6 @@ _GISTS = {
     "work_in_setup": "a variant works in its untimed setup",
     "unchecked_part": "part of a result is unchecked",
     "reused_answer": "a variant reuses an answer",
-    "below_limits": "a candidate beats the device's limits",
     "no_reference": "configurations disagree",
     "more_cores": "a variant uses more cores",
     "weak_check": "these inputs make a weak check",

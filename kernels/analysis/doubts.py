@@ -139,23 +139,10 @@ def _unchecked_parts(result: Result) -> Iterator[Caution]:
             yield Caution("unchecked_part", message, advice, True, "" if cause == "reshaped" else gist, _lines(points))
 
 
-def _below_limits(result: Result) -> Iterator[Caution]:
-    if not (points := sorted((each for each in result.timed if each.beaten_limit), key=lambda each: each.timing.value)):
-        return
-    limit, least = points[0].beaten_limit or ("", 0)
-    work = "do the model's arithmetic" if limit == "compute" else "read the inputs and write the result"
-    taken = units.duration(points[0].timing.value)
-    message = f"{named(result, points)} takes {taken}, and this device needs about {units.duration(least)} to {work}."
-    remedy = "Either it needs less work than the model or it skips some, so read its source."
-    gist = _gist(points, "beats", "beat") + " the device's limits"
-    yield Caution("below_limits", message, remedy, True, gist, _lines(points))
-
-
 def about_the_check(result: Result, leads: dict[int, Standing]) -> Iterator[Caution]:
     yield from _other_inputs(result)
     yield from _work_in_the_setup(result, leads)
     yield from _unchecked_parts(result)
-    yield from _below_limits(result)
     if result.reference and tuning.disagrees_with_itself(result):
         message = f"The configurations of {result.name(result.reference)} disagree, and its first may be the wrong one."
         remedy = "Put a plain variant before it, to check them against."

@@ -32,8 +32,6 @@ class Point:
     setup_s: float = 0
     is_confirmed: bool = True
     """False for an entrant that was in no final, whose samples may flatter it."""
-    beaten_limit: tuple[str, float] | None = None
-    """For a candidate that is too fast to be true: memory or compute, and the least time which that allows."""
     ratios: dict[Line, stats.Estimate | None] = field(default_factory=dict, repr=False)
     """Those to other lines that have been asked for, since a page asks for each many times."""
 
@@ -76,7 +74,6 @@ class Point:
             "other_inputs": facts.fails_on,
             "unchecked_part": facts.unchecked,
             "reused_answer": facts.reuses_answer,
-            "below_limits": self.beaten_limit,
         }
         return [kind for kind, holds in found.items() if holds]
 

@@ -32,7 +32,7 @@ from ..schema.records import (
 )
 from ..schema.request import Line, pick_line
 from ..subjects import subject_of
-from . import limits, stats
+from . import stats
 from .labels import environment_labels
 from .point import Point
 from .tournament import boards
@@ -155,9 +155,6 @@ class Result:
                 point.ratio = self.ratio(point, base)
                 point.verdict = stats.verdict(point.ratio, self.request.margin)
         self.candidates = {each.name for each in self.request.candidates}
-        for point in (each for each in self.timed if each.line.variant in self.candidates):
-            if (model := self.model_for(point)) and (ceilings := self.ceilings.get(point.line.backend)):
-                point.beaten_limit = limits.beaten_by(point, model, ceilings, self.request.dtype_at(point.params))
 
     def model_for(self, point: Point) -> Point | None:
         """The model as written, at its case and on its device."""

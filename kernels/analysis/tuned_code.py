@@ -1,6 +1,5 @@
 """What tuning found, as code to paste. That runs at sizes which nobody checked."""
 
-import itertools
 import keyword
 
 from ..common.axes import is_number
@@ -9,11 +8,8 @@ from ..common.units import Params
 from ..schema.request import Line
 from . import tuning
 from .result import Result
-from .tuned import Tuned
-from .tuning import Key
 
 _OF_A_LAUNCH = ("num_warps", "num_stages", "num_ctas", "maxnreg")
-_MOST_TRIED_COVERS = 20_000
 _NONE_WORKS = "raise ValueError('No configuration is known to work here.')"
 
 
@@ -29,24 +25,6 @@ def _safe(result: Result, line: Line) -> dict[int, list[int]]:
         ]
         for case, each in tuning.searches(result, line).items()
     }
-
-
-def _cover(found: dict[int, Tuned], safe: dict[int, list[int]]) -> list[Params]:
-    """The fewest configurations among which each case has its best, or one that is tied and within the margin."""
-    serving: dict[Key, set[int]] = {}
-    for case, each in found.items():
-        close = (
-            number for number in safe[case] if number in each.tied and each.behind(number) <= 1 + each.board.margin
-        )
-        for number in [*safe[case][:1], *close]:
-            serving.setdefault(tuple(each.values(number).items()), set()).add(case)
-    useful = [key for key in serving if not any(serving[key] < other for other in serving.values())]
-    useful = list({frozenset(serving[key]): key for key in reversed(useful)}.values())[::-1]
-    choices = (each for count in range(1, len(useful) + 1) for each in itertools.combinations(useful, count))
-    for keys in itertools.islice(choices, _MOST_TRIED_COVERS):
-        if set().union(*map(serving.__getitem__, keys)) == set().union(*serving.values()):
-            return list(map(dict, keys))
-    return list(map(dict, useful))
 
 
 def _function(result: Result, upward: dict[int, str], only_there: dict[int, str]) -> str:
@@ -101,6 +79,7 @@ def code(result: Result, line: Line) -> str:
     best = {case: f"return {each.best!r}" for case, each in found.items()}
     doubt = "# Its configurations disagree, and this may be a wrong one.\n" * is_in_doubt
     parts = [doubt + _function(result, upward, {case: best[case] for case in best if best[case] != upward[case]})]
-    if line.backend.framework == "triton" and (covering := _cover(found, safe)):
-        parts = ["import triton", *parts, _triton_list(covering)]
+    listed = {repr(values): values for values in (found[case].values(safe[case][0]) for case in safe if safe[case])}
+    if line.backend.framework == "triton" and listed:
+        parts = ["import triton", *parts, _triton_list(list(listed.values()))]
     return "\n\n\n".join(parts) + "\n"

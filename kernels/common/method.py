@@ -54,9 +54,6 @@ DROP_AT_TIMES_THE_LEADER = 3
 HEAT_DROPS_AT = 2
 """A model's speed-up that takes this many times the model's first call is not checked or timed further."""
 
-LIMIT_LEEWAY = 2
-"""A time is doubted if it beats a measured limit by this factor. Reading alone can be so much faster than a copy."""
-
 # Tournaments
 
 FIRST_HEAT, LATER_HEATS = 4, 16

@@ -72,14 +72,13 @@ def show_result(result: Result) -> None:
         show_table(tuning_view.choices(result, line))
         show_table(tuning_view.failures(result, line))
         say(tuned_code.code(result, line))
-    is_asked = result.request.explain or not result.candidates  # Candidates may be explained only for their limits.
-    for case in sorted({point.case for point in result.timed if point.profile and is_asked}):
+    for case in sorted({point.case for point in result.timed if point.profile}):
         if reason := why(result, case):
             say(f"Why, at {result.grid.name(case)}: {reason}")
         show_table(tables.explanations(result, case))
         show_table(tables.profiles(result, case))
         show_table(tables.layers(result, case))
-    show_table(tables.ceilings(result) if is_asked else [])
+    show_table(tables.ceilings(result))
     for recipe in recipes(result):
         say(tables.recipe_heading(result, recipe), "bold")
         say(f"{tables.about_a_recipe(recipe)}\n\n{recipe.entrant.source}")

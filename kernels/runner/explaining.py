@@ -3,7 +3,7 @@
 from ..analysis import limits, roofline
 from ..analysis.cautions import BUSY_CORES
 from ..analysis.result import Result
-from ..common import messages, method
+from ..common import messages
 from ..schema.backend import Backend
 from ..schema.records import Ceilings, Explained, NoCeilings, Profile
 from ..storage.cache import MachineCache
@@ -91,11 +91,3 @@ def explain(scheduler: Scheduler, journal: Journal) -> None:
         _profile_points(scheduler, journal, result)
     finally:  # A GPU's profiler stays attached, and would slow the launches of later runs.
         scheduler.pool.dismiss(*(setup for setup in scheduler.pool.workers if setup.device in ("cuda", "xpu")))
-
-
-def explain_large_gains(scheduler: Scheduler, journal: Journal) -> None:
-    """A candidate's time is held against the device's limits, which only one far ahead of the model can beat."""
-    result = Result(journal.folder.read())
-    models = {point.case: point.timing.value for point in result.timed if point.line == result.reference}
-    if any(method.LIMIT_LEEWAY * point.timing.value < models.get(point.case, 0) for point in result.timed):
-        explain(scheduler, journal)

@@ -10,7 +10,7 @@ from ..schema.records import State
 from ..storage import store
 from ..subjects import runs_code
 from .case import Case
-from .explaining import explain, explain_large_gains
+from .explaining import explain
 from .journal import Journal
 from .measuring import measure
 from .planning import environments
@@ -37,7 +37,6 @@ def _work(pool: Pool, journal: Journal, watched: bool) -> None:
             find_crossovers: request.crossover,
             retry_suspects: "slower" in request.fail_if,
             explain: request.explain,
-            explain_large_gains: request.candidates and not request.explain,
         }
         steps += [step for step in wanted if wanted[step]]
     if runs_code(request):  # It gets fresh workers, and leaves none behind.
