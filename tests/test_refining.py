@@ -17,6 +17,7 @@ from kernels.schema.backend import Backend
 from kernels.schema.records import AddedCase, Measured, MoreSamples
 from kernels.schema.request import Line, Request
 from kernels.storage import archive, store
+from tests.stand_in import StandIns
 from tests.support import (
     cli,
     cli_json,
@@ -105,6 +106,19 @@ def test_the_flag_narrows_a_crossover_and_the_run_survives_an_export(tmp_path):
     exported = exports.export(store.folder(told["run"]).read(), "json")
     store.folder(told["run"]).delete()
     assert summary(Result(archive.import_run(exported)[0].read()))["points"] == told["points"]
+
+
+def test_a_crossover_within_a_long_tie_is_narrowed_and_the_tie_is_named(monkeypatch):
+    pool = StandIns(monkeypatch, lambda call: 0.001 * (call.params["n"] / 300) ** (0.04 * (call.name == "v0")))
+    result = pool.race(comparison=comparison("a", "a", axes={"n": [4, 128, 512, 2**14]}), crossover=True)
+    (found,) = summary(result)["crossovers"]
+    assert found["low"] < 300 < found["high"] <= 1.5 * found["low"]
+    assert found["tie"][0] <= found["low"] < found["high"] <= found["tie"][1]
+    assert "(the two tie from" in summary(result)["finding"]
+
+
+def test_lines_that_cross_to_and_fro_within_a_tie_keep_the_wide_gap():
+    assert changes({"a": [1, 1.01, 0.99, 8], "b": [4, 1, 1, 1]}) == [(1, 1000, "a", "b")]
 
 
 @pytest.mark.parametrize("flags", [["--set=n=8"], ["--sweep=n=8,16", "--sweep=keep=0.1,0.5"], ["--sweep=count"]])

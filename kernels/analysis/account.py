@@ -10,7 +10,7 @@ from ..common import units
 from ..schema.request import Line
 from . import environments, leaderboard, places, recipes, tuning, versions
 from .cautions import Caution, gist, warnings
-from .crossovers import crossovers
+from .crossovers import Crossover, crossovers
 from .growth import memory_growth
 from .means import mean_speed_ups
 from .point import Point
@@ -185,6 +185,15 @@ def doubts(result: Result, name: Namer, cautions: list[Caution]) -> list[Doubt]:
     return [*found, *_warned(cautions)]
 
 
+def _change(result: Result, crossover: Crossover) -> str:
+    def value(case: int) -> str:
+        return units.axis_value(result.cases[case][crossover.axis])
+
+    first, last = crossover.tie or (0, 0)
+    tie = f" (the two tie from {value(first)} to {value(last)})" if first < last else ""
+    return f"between {value(crossover.low)} and {value(crossover.high)}{tie}"
+
+
 def _every_lead(result: Result) -> Iterator[str]:
     def place(group: Group) -> str:
         return places.where(result, sorted(each.case for each in group))
@@ -195,8 +204,8 @@ def _every_lead(result: Result) -> Iterator[str]:
     yield from (told(result, group, result.name, place(group), "range") for group in all_groups if group not in pooled)
     if pooled:
         yield _sentence(f"The lead is {TOO_CLOSE}", place([each for group in pooled for each in group]))
-    ends = ((result.cases[each.low][each.axis], result.cases[each.high][each.axis]) for each in crossovers(result))
-    if changes := [f"between {units.axis_value(low)} and {units.axis_value(high)}" for low, high in ends]:
+    changes = [_change(result, each) for each in crossovers(result)]
+    if changes:
         yield f"The lead changes {units.joined(changes)}."
 
 

@@ -1,9 +1,10 @@
 """Where the lead changes along one numeric axis, and which value would narrow that down."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..schema.request import Line
+from . import stats
 from .result import Result
 from .standing import lead_over, standings
 
@@ -16,16 +17,36 @@ _OFF_MIDDLE = 0.1
 class Crossover:
     axis: str
     low: int
-    """The last case at which `before` beats `after`."""
+    """The last case at which `before` is surely ahead of `after`."""
     high: int
     """The first at which it has lost the lead to it."""
     before: Line
     after: Line
+    tie: tuple[int, int] | None = None
+    """The first and the last case around it at which the two are within the margin."""
 
 
 def _beats(result: Result, case: int, line: Line, other: Line) -> bool:
     points = {point.line: point for point in result.ranked(case)}
     return line in points and other in points and bool(lead_over(result, points[line], points[other]))
+
+
+def _through_the_tie(result: Result, found: Crossover) -> Crossover:
+    """Two lines may tie over many sizes. Where one is surely ahead within the margin, that narrows the gap."""
+    ratios = {}
+    for case in range(found.low + 1, found.high):
+        points = {point.line: point for point in result.ranked(case)}
+        ratio = (
+            found.before in points and found.after in points and result.ratio(points[found.before], points[found.after])
+        )
+        if ratio and stats.verdict(ratio, result.request.margin) == "tie":
+            ratios[case] = ratio
+    if not ratios:
+        return found
+    low = max((case for case, ratio in ratios.items() if ratio.high < 1), default=found.low)
+    high = min((case for case, ratio in ratios.items() if ratio.low > 1), default=found.high)
+    found = replace(found, tie=(min(ratios), max(ratios)))
+    return replace(found, low=low, high=high) if low < high else found  # Otherwise they cross more than once.
 
 
 def crossovers(result: Result) -> list[Crossover]:
@@ -48,7 +69,7 @@ def crossovers(result: Result) -> list[Crossover]:
             if line in holders and line in lead.beaten and _beats(result, case, line, lead.leader)
         )
         if crossover := next(earlier, None):
-            found.append(crossover)
+            found.append(_through_the_tie(result, crossover))
         holders, since = list(lead.front), lead.case
     return found
 

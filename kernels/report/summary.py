@@ -60,7 +60,8 @@ def _mean_json(result: Result, mean: MeanSpeedUp) -> dict[str, Any]:
 def _crossover_json(result: Result, crossover: Crossover) -> dict[str, Any]:
     low, high = (result.cases[case][crossover.axis] for case in (crossover.low, crossover.high))
     lines = {"before": _line_json(result, crossover.before), "after": _line_json(result, crossover.after)}
-    return {"axis": crossover.axis, "low": low, "high": high, **lines}
+    tie = crossover.tie and [result.cases[case][crossover.axis] for case in crossover.tie]
+    return {"axis": crossover.axis, "low": low, "high": high, "tie": tie, **lines}
 
 
 def _tuning_json(result: Result, line: Line) -> dict[str, Any]:
