@@ -223,6 +223,21 @@ def test_a_model_that_raises_gets_the_cause_and_its_line(tmp_path, body, told):
     assert told in shown["points"][0]["reason"]
 
 
+def test_a_recipe_of_a_model_that_changes_its_input_gets_that_input_as_drawn_in_every_call(pool):
+    body = """
+import time
+class Model(nn.Module):
+    def forward(self, x):
+        assert x.max() < 1
+        time.sleep(0.01 * torch.is_inference_mode_enabled())  # A slow first call is followed by a second.
+        return x.add_(1) * 2
+get_inputs = lambda: [torch.rand(8)]
+"""
+    assert [(each.outcome, each.reason) for each in raced(pool, HEAD + body, "inference mode").points] == [
+        ("ok", None)
+    ] * 2
+
+
 def test_the_model_alone_can_be_explained(pool):
     result = raced(pool, PRICED, "as written", explain=True)
     assert [layer.kind for layer, _ in recipes.layers(result, 0)].count("Conv2d") == 1

@@ -103,13 +103,18 @@ class Scheduler:
 
     def set_up(self, case: Case, entry: Entry) -> None:
         """Time a recipe's set-up and a call or two. One that is far slower than the model is dropped unchecked."""
-        usual = case.entries[case.lines[0]].point.first_call_s or math.inf
+        model = case.entries[case.lines[0]].point
+        usual = model.first_call_s or math.inf
         with self.crew.attempt(entry):
             self.crew.load(entry.line, with_buffers=True)
             start = time.perf_counter()
             self.crew.first_call(entry)
             taken, later = time.perf_counter() - start, entry.point.first_call_s or 0
+            if model.facts.changes_inputs:  # So does its recipe, whose every call needs them as they were drawn.
+                entry.point.facts.changes_inputs = True
+                self.crew.place_afresh(entry.line)
             if later > usual:
+                self.crew.build(entry)
                 warm_up = messages.WarmUp(entry.line.variant, Clock.BATCH, 0)
                 later, _ = self.crew.ask(entry.line, warm_up, self.request.timeout + 1)
             entry.set_up_seconds = max(0, taken - later)
