@@ -3,8 +3,8 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 # The tests of logic, formats and reports, and a few with real workers. None needs a browser.
 QUICK := accuracy all_clear analysis captions cases check claims compare comparison_format drafts dropping equation exports \
-	fresh_memory grid_reports headline plan stats stopping stored_formats workers
-PYTEST := $(BIN)/python -m pytest -n2 --dist loadfile
+	fresh_memory grid_reports headline judging plan stats stopping stored_formats tournament workers
+PYTEST := $(BIN)/python -m pytest -n2 --dist loadfile --no-loadscope-reorder
 # uv takes the build of torch that suits the driver, and the small CPU build where there is no card.
 FOR_THIS_MACHINE := $(BIN)/python -m uv pip install --torch-backend=auto
 OR_THE_DEFAULT := || echo "torch's own package index cannot be reached, so the default build is used."

@@ -1,7 +1,10 @@
 import os
+import runpy
 import shutil
 import subprocess
+import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -22,6 +25,35 @@ def own_temporary_folder():
         patch.setenv("TMPDIR", folder)
         patch.setattr(tempfile, "tempdir", folder)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_starts(own_temporary_folder, pytestconfig):
+    """Importing torch and compiling would otherwise take half of the tests' time."""
+    with tempfile.TemporaryDirectory() as sockets, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(pytestconfig.cache.mkdir("inductor")))
+        if sys.platform == "linux":
+            hook = Path(__file__).with_name("warm") / "sitecustomize.py"
+            patch.setenv("PYTHONPATH", str(hook.parent), prepend=os.pathsep)
+            patch.setenv(runpy.run_path(str(hook))["FOLDER"], sockets)
+        yield
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    """Workers start as they do for a user."""
+    monkeypatch.delenv("KERNELRACE_TESTS_WARM", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def calm_machine(monkeypatch):
+    """Whatever else runs here would add a warning to a headline."""
+    monkeypatch.setattr("kernels.runner.processes.conditions._others_cpu_seconds", lambda pool: 0.0)
+
+
+def pytest_collection_modifyitems(items):
+    """The browser's files take longest, so they start first, and no core waits for the last of them."""
+    items.sort(key=lambda item: item.path.parent.name != "dashboard")
 
 
 @pytest.fixture(scope="session", autouse=True)

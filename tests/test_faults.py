@@ -33,6 +33,8 @@ from tests.support import (
     wait_for,
 )
 
+pytestmark = pytest.mark.usefixtures("cold")
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 QUICK = ("run", "add", "--backend=numpy", "--variant=operator", "--set=n=8", "--budget=0.01")
 SMALL = Request(experiment="add", backends=["numpy"], variants=["operator"], fixed={"n": 8}, budget=0.01)

@@ -28,7 +28,8 @@ def test_every_example_runs(page, tmp_path):
     command.chmod(0o755)
     for place in (folder / ".venv", tmp_path / "old" / ".venv") if page.name == "versions.md" else ():
         environment(place, "numpy")
-    variables = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+    variables = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     for language, code in blocks(page):
         if named := re.match(r"# (\S+\.\w+)\n", code):
             (folder / named[1]).parent.mkdir(exist_ok=True)

@@ -141,13 +141,13 @@ def test_a_copy_is_counted_in_its_own_dtype(pool):
     assert copied == [[size * 100 * 100] for size in sizes.values()]
 
 
-def test_a_conversion_that_shares_memory_is_a_view_and_the_headline_answers_the_question(pool):
+def test_a_conversion_that_shares_memory_is_a_view_and_the_finding_answers_the_question(pool):
     require(pool, "torch:cpu")
     result = race(pool, experiment="numpy-dtypes", backends=["torch:cpu"])
     assert all(point.is_view and throughput(result, point).bytes_per_s is None for point in result.timed)
     assert "float32" not in result.what_ran()
     assert [point["dtype"] for point in summary(result)["points"][:2]] == ["bool", "uint8"]
-    assert "cannot run at kind = bfloat16" in headline(result)
+    assert "cannot run at kind = bfloat16" in summary(result)["finding"]
 
 
 @pytest.mark.parametrize("framework", ["numpy", "paddle"])
