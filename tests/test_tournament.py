@@ -202,6 +202,12 @@ def test_after_stop_the_leader_of_the_heats_is_not_confirmed(monkeypatch):
     assert re.match(r"So far `c0` is 1.5\d× faster than the model. That is not confirmed.", headline(result))
 
 
+def test_a_heat_whose_entrants_are_all_wrong_does_not_time_the_model_again(monkeypatch):
+    pool = StandIns(monkeypatch, lambda call: 0.01 if call.name == "as written" else "wrong")
+    result = pool.race(model=with_candidates(f"c{number}" for number in range(12)))
+    assert (len(result.conditions), headline(result)) == (1, "No candidate passed. Of 12: 12 wrong.")
+
+
 def test_a_finalist_that_fails_gives_way_to_the_next(monkeypatch):
     times = {"as written": 0.01, "c0": 0.002, "c1": 0.0066, "c2": 0.009, "c3": 0.012, "c4": 0.008}
     pool = StandIns(monkeypatch, lambda call: "wrong" if call.name == "c0" and call.process else times[call.name])

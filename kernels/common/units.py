@@ -26,11 +26,6 @@ def duration(seconds: float) -> str:
     return _scaled(seconds * 1e9, 1000, ("ns", "µs", "ms", "s"))
 
 
-def duration_range(low: float, high: float) -> str:
-    start, end = duration(low), duration(high)
-    return f"{start.removesuffix(end[end.index(' ') :])} to {end}"
-
-
 def roughly(seconds: float) -> str:
     return f"about {max(5, round(seconds / 5) * 5)} s" if seconds < 57 else f"about {round(seconds / 60)} min"
 

@@ -92,7 +92,7 @@ class Case:
         """The lines that are to get the next visit."""
         self.stays = 0
         self.can_wait = False
-        """Its later visits come after those of other cases."""
+        """It is cheap to load again, so other cases may be sampled between its visits."""
         self.modules: dict[str, str] = {}
         """The user's own that its code imported, each with its hash."""
         self.packages: list[Packages] = []
@@ -163,7 +163,7 @@ class Case:
         )
 
     def new_records(self) -> list[Record]:
-        """What the last stay added."""
+        """The records of all that has been found since the last call."""
         records, self.opening, self.conditions = [*self.opening, *filter(None, [self.conditions])], [], None
         for entry in (self.entries[line] for line in self.lines):
             samples = entry.series.samples

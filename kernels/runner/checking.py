@@ -23,7 +23,7 @@ _PATIENCE, _LEAST_PATIENCE_SECONDS = 20, 10
 
 
 def _kind_of(params: Params) -> tuple:
-    """Sizes are alike, except that a kernel may drop the tail of one that its blocks do not divide."""
+    """Group the cases at which a kernel has the same faults. Among sizes, only a partial last block matters."""
     others = (value for axis, value in params.items() if axis != PASS)
     return runs_backward(params), *(
         each % _SMALLEST_KERNEL_BLOCK == 0 if type(each) is int else each for each in others
@@ -79,7 +79,7 @@ class Checking:
             entry.is_checked = True
 
     def review(self, case: Case, lines: list[Line]) -> None:
-        """After a stay's samples, while each line is as its last batch left it."""
+        """Check these lines again after the timing, on the buffers that they were timed on."""
         for entry in case.standing(lines):
             if not entry.later_failure:
                 with self._crew.attempt(entry):
@@ -89,13 +89,12 @@ class Checking:
                 entry.failure = entry.failure or entry.later_failure
 
     def _ask(self, case: Case, entry: Entry, message: Message[Step], limit: float) -> bool:
-        """False if studying the reference has ended this line's worker, and with it the step."""
+        """Run one step of the check, and study the reference when asked. False if that ended this line's worker."""
         crew, reference = self._crew, case.entries[case.reference or entry.line]
         worker, step = crew.holds(entry.line), crew.ask(entry.line, message, limit)
-        while trial := step.study_first:
-            patience = (
-                _patience(reference) if trial in FURTHER else _FLOAT64_SLOWDOWN * crew.check_limit(reference.line)
-            )
+        while step.study_first:
+            trial, usual_limit = step.study_first, _FLOAT64_SLOWDOWN * crew.check_limit(reference.line)
+            patience = _patience(reference) if trial in FURTHER else usual_limit
             with contextlib.suppress(Failed):  # The line is then judged on what is known.
                 crew.study(reference.line, trial, patience)
             if crew.holds(entry.line) is not worker:
@@ -120,13 +119,11 @@ class Checking:
             crew.place_afresh(line)
         if check.is_reference and not entry.is_checked:
             with contextlib.suppress(Failed):  # Not all code runs in float64.
-                _take(
-                    entry,
-                    crew.ask(line, messages.Widen(_found(entry)), _FLOAT64_SLOWDOWN * crew.check_limit(line)).found,
-                )
+                widened = crew.ask(line, messages.Widen(_found(entry)), _FLOAT64_SLOWDOWN * crew.check_limit(line))
+                _take(entry, widened.found)
 
     def _probe_where_due(self, case: Case, entries: list[Entry]) -> None:
-        """Another size shows much the same, so a line that has been tried at one is spared unless that is cheap."""
+        """Try lines on further inputs: once for each kind of case, or always if that is cheap or a line is suspect."""
         seconds = [entry.check_seconds for entry in case.entries.values() if entry.check_seconds]
         is_cheap, kind = sum(seconds) < _CHEAP_SECONDS * len(seconds), _kind_of(case.params)
         for entry in entries:

@@ -121,7 +121,7 @@ class Crew:
             self._setups.pop(line, None)
 
     def discard(self, line: Line) -> None:
-        """It has left the race, so its worker ends, or frees what it held."""
+        """Unload a line that has left the race: end its own worker, or free what it held in a shared one."""
         setup = self.setup(line)
         self.checked.discard(line)
         if setup.only_for:
@@ -136,7 +136,7 @@ class Crew:
                 self.ask(line, messages.Discard(line.variant))
 
     def start(self, lines: Iterable[Line]) -> None:
-        """Side by side. Asking one would pause the others in the middle of their imports."""
+        """Start these lines' workers side by side. A message to one would pause the others in their imports."""
         for worker in [self._pool.worker(self.setup(line)) for line in lines]:
             worker.facts()
 
@@ -156,7 +156,7 @@ class Crew:
         return self._subject.is_candidate(line.variant)
 
     def note_changes(self, entry: Entry) -> messages.Changes | None:
-        """What its code has done to its process so far."""
+        """Record the settings that a line's code has changed in its process. Replacing our own code makes it wrong."""
         line, setup, worker = entry.line, self.setup(entry.line), self.holds(entry.line)
         changes = self.ask(line, messages.ReportChanges()) if self._subject.own_code and worker else None
         if worker and self.is_candidate(line):
@@ -174,8 +174,9 @@ class Crew:
         return changes
 
     def _moves_out(self, entry: Entry) -> bool:
-        """After its setup and first call: if they changed the process, it starts again in a worker of its own."""
-        if not (changes := self.note_changes(entry)):
+        """Give a line a worker of its own if its setup or first call changed the process. True if it did."""
+        changes = self.note_changes(entry)
+        if not changes:
             return False
         line, setup = entry.line, self.setup(entry.line)
         # Once a case is enough, or a variable that holds the time would restart it for ever.
@@ -298,7 +299,7 @@ class Crew:
         self.first_call(entry)
 
     def study(self, reference: Line, trial: str, timeout: float) -> None:
-        """This sets the reference's code up anew, so it must then be built again."""
+        """Have the reference run in a trial. That sets its code up anew, so it must be built again for timing."""
         held = self.load(reference)
         held.built.discard(reference.variant)
         self.ask(reference, messages.Study(trial), timeout)

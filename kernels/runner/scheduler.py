@@ -39,9 +39,9 @@ class Scheduler:
         self.checking = Checking(self.crew, self.subject)
 
     def race(self, cases: Iterable[Case], count: int = 1) -> Iterator[Case]:
-        """Yields a case after each stay at it, until none needs more samples. `count` is the number of cases.
+        """Load and time each of `count` cases, and yield it whenever it has new samples.
 
-        A case that is cheap to come back to gets one visit a stay, so that its samples are spread over the whole run.
+        A case that is cheap to load again is sampled in several stays, so that its samples span the whole run.
         """
         waiting: deque[Case] = deque()
         unfinished = count
@@ -59,9 +59,11 @@ class Scheduler:
 
     def stay(self, case: Case, is_first: bool = False, has_company: bool = False) -> None:
         """Check, warm up, sample and review the lines that are due, while the crew is at their case."""
-        visited, lists_packages = set(case.due), not all(entry.is_checked for entry in case.standing(case.due))
+        visited, first_timed = set(case.due), [entry for entry in case.standing(case.due) if not entry.stays]
+        # A baseline that has stayed loaded since an earlier heat was reviewed then.
+        reviewed = {line for line in self.crew.checked if case.entries[line].stays}
         self.checking.check(case)
-        needs_review = self.subject.own_code or not all(entry.stays for entry in case.standing(case.due))
+        needs_review = self.subject.own_code or first_timed
         self._before_timing(case)
         start = time.perf_counter()
         if needs_review:
@@ -70,8 +72,8 @@ class Scheduler:
             case.can_wait = self._can_wait(case, time.perf_counter() - start, is_first)
         visited |= self._sample(case, is_once=case.can_wait and has_company)
         if needs_review:
-            self.checking.review(case, [line for line in case.lines if line in visited])
-        if lists_packages:
+            self.checking.review(case, [line for line in case.lines if line in visited - reviewed])
+        if any(not entry.stored for entry in first_timed):
             self._list_packages(case)
         for line in case.lines:
             case.entries[line].stays += 1
@@ -79,7 +81,7 @@ class Scheduler:
         case.stays += 1
 
     def _sample(self, case: Case, is_once: bool = False) -> set[Line]:
-        """Gives the lines that it visited. A new leader can reopen a settled one."""
+        """Sample until the stopping rule is satisfied, and return the lines sampled. A new leader can reopen any."""
         watch, visited = Watch(self.pool), set[Line]()
         while due := case.standing(case.due):
             visited |= set(case.due)
@@ -93,7 +95,8 @@ class Scheduler:
     def survey(self, case: Case, backends: Mapping[Backend, BackendFacts]) -> messages.ModelFacts | None:
         """Describe the model, while the crew is at its case. None if it fails as written."""
         for entry in case.entries.values():
-            if reason := backends[entry.line.backend].reason:
+            reason = backends[entry.line.backend].reason
+            if reason:
                 entry.failure = Failed("error", reason)
         for entry in case.standing(case.lines[:1]):
             with self.crew.attempt(entry):
@@ -122,7 +125,7 @@ class Scheduler:
                 raise Failed("skipped", f"Dropped after two calls, as {units.change(later / usual)} or more.")
 
     def _clock(self, case: Case) -> Clock:
-        """One for all lines. If anything must be done between one line's calls, untimed, none is timed in batches."""
+        """Choose one clock for all lines. If any needs untimed work between its calls, all are timed call by call."""
         restores_inputs = self.subject.own_code and any(
             entry.point.facts.changes_inputs and entry.line.backend.device == "cpu"
             for entry in case.standing(case.lines)
@@ -132,7 +135,8 @@ class Scheduler:
 
     def _warm_up(self, case: Case) -> None:
         for entry in case.standing(case.due):
-            if reason := entry.line.backend.why_untimed:
+            reason = entry.line.backend.why_untimed
+            if reason:
                 found = "is right" if entry.point.facts.check in ("passed", "properties") else "was not compared"
                 found = "is approximate" if entry.outcome == "approximate" else found
                 entry.failure = Failed("unsupported", f"It ran, and its result {found}. {reason}")
@@ -168,7 +172,7 @@ class Scheduler:
         return not case.is_hurried and (method.VISITS - 1) * seconds < share * case.request.budget * len(standing)
 
     def _list_packages(self, case: Case) -> None:
-        """In each environment that the user named. A line that cannot say what it ran gets no time."""
+        """Record what the code imported in each environment that the user named, so the gate can tell them apart."""
         by_worker = {self.crew.setup(each.line): each for each in case.standing(case.lines) if each.line.backend.python}
         for entry in (each for each in by_worker.values() if self.crew.holds(each.line)):
             with self.crew.attempt(entry):
@@ -181,7 +185,8 @@ class Scheduler:
             return is_on_cpu and could_matter(point.peak_bytes or 0, point.facts.output_bytes, seconds, faults)
 
         for entry in case.standing(case.lines):
-            if could_be_slower(entry, faults := stats.faults_per_call(entry.series.samples) or 0):
+            faults = stats.faults_per_call(entry.series.samples) or 0
+            if could_be_slower(entry, faults):
                 with self.crew.attempt(entry):
                     self.crew.build(entry, rehearsed=True)
                     timing = messages.TimeOnFreshMemory(entry.line.variant, faults)

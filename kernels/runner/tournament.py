@@ -90,7 +90,7 @@ class Tournament:
 
     def _heat(self) -> None:
         waiting = self._waiting
-        if waiting[0].expected_setup_s:  # Its result should not hold back that of others.
+        if waiting[0].expected_setup_s:  # It races alone, so that no other result waits for its set-up.
             field = waiting[:1]
         else:
             quick = [each for each in waiting if not each.expected_setup_s]
@@ -141,7 +141,9 @@ class Tournament:
         crew.start(entry.line for entry in case.standing(case.lines))
         for entry in (each for each in case.standing(lines) if each.entrant.steps):
             self._scheduler.set_up(case, entry)
-        self._scheduler.stay(case)
+        self._scheduler.checking.check(case)
+        if case.standing(lines) or not case.stays:  # Otherwise the baseline would be timed again for nothing.
+            self._scheduler.stay(case)
         placings = [_placing(case.entries[line], first_block) for line in case.lines]
         self._store(Heat(case=case.number, stage=stage, placings=placings))
         for line in (each for each in lines if each != case.reference):

@@ -1,4 +1,4 @@
-"""Holds a whole answer against the reference's: its result, its gradients and what it did to its state."""
+"""Compares a whole answer with the reference's: its result, its gradients and what it did to its state."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
