@@ -87,6 +87,7 @@ class StandIn:
         match message:
             case messages.Load(job):
                 self.job, self.entered, self.luck = job, {}, {}
+                self.pool.now += self.pool.loading
             case messages.Enter(name):
                 self.entered[name] = message
             case messages.Build(name):
@@ -118,11 +119,12 @@ class StandIn:
 class StandIns(Pool):
     """`cost` gives the seconds of a `Call`, or the outcome with which it fails. It may be a dict by name."""
 
-    def __init__(self, monkeypatch, cost, approximate=(), seed=0, noise=0.003, placement=0, hiccups=0):
+    def __init__(self, monkeypatch, cost, approximate=(), seed=0, noise=0.003, placement=0, hiccups=0, loading=0):
         super().__init__()
         self.cost = (lambda call: cost[call.name]) if isinstance(cost, dict) else cost
         self.approximate, self.rng = approximate, random.Random(seed)
         self.noise, self.placement, self.hiccups = noise, placement, hiccups
+        self.loading = loading
         self.now = self.timed_seconds = self.most_workers = 0
         self.asked, self.hosts = [], {}
         for module in (checking, crew, journal, sampling, scheduler, tournament):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.common.findings import ResultFacts
 from kernels.report import charts
@@ -106,6 +107,11 @@ def on_torch(code, setup="", **fields):
 def taking(seconds):
     """A variant whose call takes this long by the fake clock. The seconds may be an expression in the axes."""
     return {"setup": FAKE_CLOCK, "code": f"spend({seconds}) or a"}
+
+
+def steady_headline(result):
+    """As a page has it, without the warnings about real times, which could crowd out what a test looks for."""
+    return headline(result, above_warnings=True)
 
 
 def reasons(result):

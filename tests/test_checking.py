@@ -26,7 +26,17 @@ from kernels.runner.planning import header
 from kernels.schema.request import Request
 from kernels.storage import archive
 from kernels.subjects.comparison_file import read_comparison, write_comparison
-from tests.support import FAKE_CLOCK, comparison, made_up, on_torch, outcomes, race, reasons, require_installed
+from tests.support import (
+    FAKE_CLOCK,
+    comparison,
+    made_up,
+    on_torch,
+    outcomes,
+    race,
+    reasons,
+    require_installed,
+    steady_headline,
+)
 
 # What each faulty variant of the corpus gets, unless it is wrong.
 APPROXIMATE = {"counts one twice", "relu for gelu", "unbiased variance"}
@@ -99,7 +109,7 @@ def test_eigenvectors_are_timed_with_a_doubt_and_checked_through_compare(pool):
     fields = {"inputs": EIGEN, "axes": {"n": [16, 256]}}
     doubted = race(pool, comparison=comparison(*variants, **fields))
     assert outcomes(doubted) == ["ok"] * 6
-    assert "But result[1] could not be checked" in headline(doubted)
+    assert "But result[1] could not be checked" in steady_headline(doubted)
     assert {key: summary(doubted)["points"][4][key] for key in ("check", "doubts")} == {
         "check": "properties",
         "doubts": ["unchecked_part"],

@@ -2,8 +2,7 @@ import sys
 
 import pytest
 
-from kernels.analysis.headline import headline
-from tests.support import comparison, outcomes, race, reasons, require
+from tests.support import comparison, outcomes, race, reasons, require, steady_headline
 
 
 @pytest.fixture(autouse=True)
@@ -87,7 +86,7 @@ def test_what_jax_cannot_be_timed_fairly_on_is_refused_or_doubted(pool):
     assert "Pass the arrays" in reasons(result)[1]
     assert "donat" in reasons(result)[2]
     assert [point.measured.facts.reuses_answer for point in result.timed] == [False, True, False]
-    assert "v3" in headline(result)
+    assert "v3" in steady_headline(result)
 
 
 def test_integers_are_narrowed_only_where_they_fit(pool):

@@ -225,11 +225,12 @@ def test_a_model_that_raises_gets_the_cause_and_its_line(tmp_path, body, told):
 
 def test_a_recipe_of_a_model_that_changes_its_input_gets_that_input_as_drawn_in_every_call(pool):
     body = """
-import time
+import functools, time
+slow_start = functools.cache(lambda is_recipe: time.sleep(0.5 * is_recipe))
 class Model(nn.Module):
     def forward(self, x):
         assert x.max() < 1
-        time.sleep(0.01 * torch.is_inference_mode_enabled())  # A slow first call is followed by a second.
+        slow_start(torch.is_inference_mode_enabled())  # A slow first call is followed by a second.
         return x.add_(1) * 2
 get_inputs = lambda: [torch.rand(8)]
 """

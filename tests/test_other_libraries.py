@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import kernelrace
-from kernels.analysis.headline import headline
 from kernels.analysis.why import why
-from tests.support import cli, comparison, comparison_file, on_torch, outcomes, race
+from tests.support import cli, comparison, comparison_file, on_torch, outcomes, race, steady_headline
 
 GPT = """
 import torch, transformers
@@ -55,7 +54,7 @@ cores._busy_cores = eval(compile("lambda work: 2.0", cores.__file__, "eval"))
     variants = ("a + 1", {"setup": greedy, "code": "a + 1", "isolate": True})
     result = race(pool, comparison=comparison(*variants), threads=1)
     assert [point.measured.facts.cores_used for point in result.timed] == [None, 2]
-    assert "`v1` uses more cores" in headline(result)
+    assert "`v1` uses more cores" in steady_headline(result)
 
 
 def test_the_flops_of_torch_code_are_counted(pool):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kernels.analysis.crossovers import crossovers, value_between, values_to_try
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
+from kernels.common import method
 from kernels.report import exports
 from kernels.report.summary import summary
 from kernels.runner.planning import header
@@ -167,21 +168,31 @@ def test_nothing_is_added_or_lost_once_the_code_has_changed(pool, tmp_path, modu
     assert folder.read() == before.run
 
 
-def test_cheap_cases_are_visited_in_turn(pool):
-    result = race(pool, experiment="add", backends=["numpy"], sweep={"n": [8, 16]}, budget=0.5, stop_early=False)
+def test_cheap_cases_are_visited_in_turn(monkeypatch):
+    pool = StandIns(monkeypatch, lambda call: 0.001)
+    result = pool.race(experiment="add", backends=["numpy"], sweep={"n": [8, 16]}, budget=0.5, stop_early=False)
     assert [each.case for each in result.conditions] == [0, 1] * 4
     assert all({sample.visit for sample in point.measured.samples} == {0, 1, 2, 3} for point in result.points)
 
 
-def test_a_watched_run_stores_its_first_case_after_one_visit_though_it_is_slow_to_come_back_to(pool):
-    asked = comparison("a + 1", inputs="import time\ntime.sleep(0.1)\na = rng.random(n)", axes={"n": [8, 16]})
+def test_a_watched_run_stores_its_first_case_after_one_visit_though_it_is_slow_to_come_back_to(monkeypatch):
+    monkeypatch.setattr("kernels.runner.journal.wait_for_calm", lambda *_: True)
+    asked = comparison("a + 1", axes={"n": [8, 16]})
     folder = header.open_run(header.describe(Request(comparison=asked, budget=0.5, stop_early=False)))
-    carry_out(pool, folder, watched=True)
+    with StandIns(monkeypatch, lambda call: 0.001, loading=0.1) as pool:
+        carry_out(pool, folder, watched=True)
     first_stored = [each for each in folder.read().records if isinstance(each, Measured)]
     assert [{sample.visit for sample in each.samples} for each in first_stored] == [{0}, {0, 1, 2, 3}]
     assert {sample.visit for sample in Result(folder.read()).points[0].measured.samples} == {0, 1, 2, 3}
 
 
+@pytest.fixture
+def cheap_cases(monkeypatch):
+    """However long they really take to load."""
+    monkeypatch.setattr(method, "RESUMING_SHARE", 1e9)
+
+
+@pytest.mark.usefixtures("cheap_cases")
 def test_a_line_that_goes_wrong_at_a_later_visit_gets_no_time(pool):
     inputs = "import sys\nsys.seen = [*getattr(sys, 'seen', []), n]\na = rng.random(4)"
     turning = {"setup": "import sys", "code": "a + (n == 1 and 2 in sys.seen)"}
@@ -189,6 +200,7 @@ def test_a_line_that_goes_wrong_at_a_later_visit_gets_no_time(pool):
     assert outcomes(race(pool, comparison=asked, budget=2)) == ["ok", "wrong", "ok", "ok"]
 
 
+@pytest.mark.usefixtures("cheap_cases")
 def test_peak_memory_is_traced_once_for_a_point_however_often_it_is_visited(pool, tmp_path):
     traced = tmp_path / "traced"
     code = f"if tracemalloc.is_tracing():\n    with open({str(traced)!r}, 'ab', 0) as file: file.write(b'.')\na + 1"

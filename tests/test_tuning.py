@@ -10,7 +10,6 @@ import pytest
 
 import kernelrace
 from kernels.analysis import tuned_code, tuning
-from kernels.analysis.headline import headline
 from kernels.common.errors import Refused
 from kernels.report import exports
 from kernels.report.summary import summary
@@ -21,7 +20,7 @@ from kernels.schema.request import Line, Request
 from kernels.storage import archive, store
 from kernels.storage.drafts import Draft
 from kernels.subjects.comparison_file import read_comparison, write_comparison
-from tests.support import DATA, FAKE_CLOCK, comparison, made_up, race, require, samples, taking
+from tests.support import DATA, FAKE_CLOCK, comparison, made_up, race, require, samples, steady_headline, taking
 
 
 def tuned(code, setup="", **fields):
@@ -68,7 +67,7 @@ def test_a_variant_that_is_its_own_reference_starts_from_its_first_that_works_an
     assert result.points[0].tuned.best == {"step": 2}
     assert [each.outcome for each in result.points[0].tuned.failed] == ["error", "wrong"]
     assert "v0 with step = 2" in result.points[0].tuned.failed[1].reason
-    assert "But its configurations disagree" in headline(result)
+    assert "But its configurations disagree" in steady_headline(result)
     assert tuned_code.code(result, result.reference).startswith("# Its configurations disagree")
     result = race(pool, comparison=comparison(variant, "a * 0 + 1"))
     assert tuned_code.code(result, result.reference) == ""
