@@ -143,7 +143,7 @@ class ModelFacts:
     is_training: bool
     threads: int
     kinds: list[str]
-    """torch's classes among its layers, and attention, eager attention and dropout if it has those."""
+    """torch's classes among its layers, and words for what else it has, such as attention and dropout."""
     native_dtypes: list[str]
     packages: list[str]
     can_compile: bool

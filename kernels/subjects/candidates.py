@@ -78,7 +78,7 @@ class CandidatesSubject(ModelSubject):
     def _yardstick(self) -> str:
         # In training it must drop what eager mode drops, or its result could not be checked.
         options = ', options={"fallback_random": True}' * any(map(runs_backward, self._request.grid().cases))
-        return f"import torch\n\n\ndef speed_up(model):\n    return torch.compile(model, dynamic=False{options})\n"
+        return f"import torch\n\n\ndef speed_up(model):\n    return torch.compile(model{options})\n"
 
     def entrant(self, line: Line) -> Entrant:
         source = self._yardstick() if line.variant == YARDSTICK else ""

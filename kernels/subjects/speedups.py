@@ -1,6 +1,5 @@
 """The ways to make a model faster. Each one's code is the very text that the user pastes, and that is timed."""
 
-import dataclasses
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,9 +7,12 @@ from typing import NamedTuple
 
 from ..common import units
 from ..common.messages import ModelFacts
+from . import recipe_helpers
 
 YARDSTICK = "torch.compile"
 """The speed-up that may race beside a model's candidates."""
+Text = str | Callable[[ModelFacts], str]
+"""Code, or a function that writes it for a model."""
 
 
 class Need(NamedTuple):
@@ -22,18 +24,22 @@ class Need(NamedTuple):
 class SpeedUp:
     name: str
     does: str
-    code: str
-    """Lines that rebind `model`, in which DEVICE stands for its device."""
+    code: Text
+    """Lines that change `model`, which is a copy, or replace its `forward`."""
     needs: tuple[Need, ...] = ()
-    helpers: str = ""
+    helpers: Text = ""
     imports: str = ""
     group: str = ""
     """A recipe takes one speed-up from each."""
-    changes_model: bool = False
-    """So it works on a copy, except in training, where an optimiser holds the weights."""
+    changes_weights: bool = False
+    """So the copy of the model gets weights of its own."""
     changes_process: bool = False
-    """It sets something global, or has threads of its own that would disturb a rival's."""
+    """It sets something global, or has threads or a pool of memory that would count against a rival."""
     is_lossy: bool = False
+    is_static: bool = False
+    """Every new shape costs it a new set-up."""
+    helps_with: tuple[str, ...] = ()
+    """Speed-ups that it is tried with even if neither helps alone."""
     seconds: float = 0
     """Roughly what setting it up takes, for the time that is left."""
 
@@ -60,140 +66,86 @@ _ATTENDS = Need(lambda model: "attention" in model.kinds, "The model does not ca
 _PLAIN_INPUTS = Need(lambda model: not model.has_object_inputs, "It needs inputs that are tensors or numbers.")
 _CUDA, _CPU = _on("cuda", "a CUDA card"), _on("cpu", "a CPU")
 _COMPILER = Need(lambda model: model.can_compile, "torch.compile needs a C++ compiler on a CPU, and Triton on a card.")
-
-_CASTING = """
-def casting(model, dtype):
-    def cast(value, dtype):
-        return tree_map_only(torch.Tensor, lambda t: t.to(dtype) if t.is_floating_point() else t, value)
-
-    return lambda *args, **kwargs: cast(model(*cast(args, dtype), **cast(kwargs, dtype)), torch.float32)
-"""
+_EXPORTS = Need(lambda model: "export guards" in model.packages, "It needs torch 2.9 or later.")
 _TREE_MAP = "from torch.utils._pytree import tree_map_only"
-
-_GRAPHED = """
-def graphed(model):
-    graphs = {}
-
-    def call(*args, **kwargs):
-        leaves, spec = tree_flatten((args, kwargs))
-        key = str([(t.shape, t.dtype) if torch.is_tensor(t) else t for t in leaves])
-        if key not in graphs:
-            held = [t.clone() if torch.is_tensor(t) else t for t in leaves]
-            args, kwargs = tree_unflatten(held, spec)
-            graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.no_grad(), torch.cuda.stream(stream):
-                for _ in range(3):
-                    model(*args, **kwargs)
-            torch.cuda.current_stream().wait_stream(stream)
-            with torch.no_grad(), torch.cuda.graph(graph):
-                graphs[key] = graph, held, model(*args, **kwargs)
-        graph, held, result = graphs[key]
-        for mine, given in zip(held, leaves):
-            if torch.is_tensor(given):
-                mine.copy_(given)
-        graph.replay()
-        return copy.deepcopy(result)  # The next replay writes over it.
-
-    return call
-"""
-
-_ONNX = """
-class Splitter(pickle.Pickler):
-    def persistent_id(self, value):
-        if torch.is_tensor(value):
-            self.tensors.append(value)
-            return len(self.tensors) - 1
+_HALVES = ("bfloat16", "float16")
 
 
-class Joiner(pickle.Unpickler):
-    def persistent_load(self, number):
-        return self.tensors[number]
-
-
-def split(value):
-    # Its tensors, also those in a cache, and an outline of all else.
-    splitter = Splitter(outline := io.BytesIO())
-    splitter.tensors = []
-    splitter.dump(value)
-    return splitter.tensors, outline.getvalue()
-
-
-def join(tensors, outline):
-    joiner = Joiner(io.BytesIO(outline))
-    joiner.tensors = tensors
-    return joiner.load()
-
-
-def in_onnx_runtime(model):
-    sessions = {}
-
-    def export(tensors, outline):
-        class Flat(torch.nn.Module):
-            def forward(self, *tensors):
-                args, kwargs = join(tensors, outline)
-                results, outline_of_results = split(self.model(*args, **kwargs))
-                outlines.append(outline_of_results)
-                return results
-
-        flat, outlines, options = Flat().eval(), [], onnxruntime.SessionOptions()
-        flat.model, options.intra_op_num_threads = model, torch.get_num_threads()
-        with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-            names = [f"input{number}" for number in range(len(tensors))]
-            exported = torch.onnx.export(flat, tuple(tensors), input_names=names, dynamo=True, verbose=False)
-            exported.save(f"{folder}/m.onnx")
-            return onnxruntime.InferenceSession(f"{folder}/m.onnx", options, ["CPUExecutionProvider"]), outlines[0]
-
-    def call(*args, **kwargs):
-        tensors, outline = split((args, kwargs))
-        key = outline, *((t.shape, t.dtype) for t in tensors)
-        if key not in sessions:
-            sessions[key] = export(tensors, outline)
-        session, outline = sessions[key]
-        feed = {each.name: tensors[int(each.name[5:])].numpy(force=True) for each in session.get_inputs()}
-        return join([torch.from_numpy(array) for array in session.run(None, feed)], outline)
-
-    return call
-"""
+def _wrapping(wrapper: str) -> str:
+    return f"model.forward = {wrapper}(model.forward)"
 
 
 def _precisions(dtype: str) -> list[SpeedUp]:
-    shared = {"helpers": _CASTING, "imports": _TREE_MAP, "group": "precision"}
+    def autocast(model: ModelFacts) -> str:
+        return f'model.forward = casting(torch.autocast("{model.device}", torch.{dtype})(model.forward), torch.float32)'
+
+    def cast(model: ModelFacts) -> str:
+        if "float buffers" not in model.kinds:
+            return f"model.to(torch.{dtype})\nmodel.forward = casting(model.forward, torch.{dtype})"
+        return (
+            "# Buffers, such as rotary frequencies, stay in float32.\n"
+            "for weight in (each for each in model.parameters() if each.dim() > 1 and each.is_floating_point()):\n"
+            f"    weight.data = weight.data.to(torch.{dtype})\n{autocast(model)}"
+        )
+
+    shared = {"helpers": recipe_helpers.CASTING, "imports": _TREE_MAP, "group": "precision", "is_lossy": True}
     return [
         SpeedUp(
             dtype,
-            f"Casts the weights and the inputs to {dtype}",
-            f"model = casting(model.to(torch.{dtype}), torch.{dtype})",
+            f"Casts the weights to {dtype}, and computes in that",
+            cast,
             (_FLOAT32, _native(dtype), _INFERENCE),
-            changes_model=True,
-            is_lossy=True,
+            changes_weights=True,
             **shared,  # type: ignore[arg-type]
         ),
         SpeedUp(
             f"autocast to {dtype}",
             f"Runs products and convolutions in {dtype}, with float32 weights",
-            f'model = casting(torch.autocast("DEVICE", torch.{dtype})(model), torch.float32)',
+            autocast,
             (_FLOAT32, _native(dtype)),
-            is_lossy=True,
             **shared,  # type: ignore[arg-type]
         ),
     ]
+
+
+def _int8(model: ModelFacts) -> str:
+    engine = 'torch.backends.quantized.engine = "qnnpack"\n' * ("no int8 engine" in model.packages)
+    return f"{engine}torch.ao.quantization.quantize_dynamic(model, {{torch.nn.Linear}}, torch.qint8, inplace=True)"
 
 
 def _attention(name: str, backend: str, *needs: Need) -> SpeedUp:
     return SpeedUp(
         f"{name} attention",
         f"Holds attention to torch's {name} kernel",
-        f"model = sdpa_kernel(SDPBackend.{backend})(model)",
+        _wrapping(f"sdpa_kernel(SDPBackend.{backend})"),
         (_ATTENDS, *needs),
         imports="from torch.nn.attention import SDPBackend, sdpa_kernel",
         group="attention",
     )
 
 
-def _compiled(name: str, does: str, arguments: str, *needs: Need, seconds: float = 30) -> SpeedUp:
-    code = f"model = torch.compile(model, dynamic=False{arguments})"
-    return SpeedUp(name, does, code, (*needs, _COMPILER), group="engine", seconds=seconds)
+def _compiling(model: ModelFacts, mode: str = "", is_static: bool = False) -> str:
+    arguments = ["model.forward", *["dynamic=False"] * is_static]
+    if model.is_training and "dropout" in model.kinds:  # So that it drops what eager mode drops, and can be checked.
+        of_mode = f'torch._inductor.list_mode_options("{mode}") | ' if mode else ""  # torch refuses both at once.
+        arguments.append(f'options={of_mode}{{"fallback_random": True}}')
+    elif mode:
+        arguments.append(f'mode="{mode}"')
+    return f"torch.compile({', '.join(arguments)})"
+
+
+def _compiled_with_graphs(mode: str, does: str, seconds: float) -> SpeedUp:
+    return SpeedUp(
+        f"torch.compile, {mode}",
+        does,
+        lambda model: f"model.forward = {'cloning' if model.is_training else 'copying'}({_compiling(model, mode)})",
+        (_CUDA, _COMPILER),
+        helpers=lambda model: recipe_helpers.CLONING if model.is_training else recipe_helpers.COPYING,
+        imports=f"import torch._inductor\n{_TREE_MAP}",
+        group="engine",
+        is_static=True,
+        seconds=seconds,
+    )
 
 
 def _threads(count: int) -> SpeedUp:
@@ -216,7 +168,6 @@ _ALL = [
         'model.set_attn_implementation("sdpa")',
         (Need(lambda model: "eager attention" in model.kinds, "It is for a Hugging Face model with eager attention."),),
         group="attention",
-        changes_model=True,
     ),
     SpeedUp(
         "folded batch norm",
@@ -224,19 +175,29 @@ _ALL = [
         "model = fuse(model, inplace=True)",
         (_has("BatchNorm2d", "BatchNorm1d", "BatchNorm3d"), _INFERENCE),
         imports="from torch.fx.experimental.optimization import fuse",
-        changes_model=True,
+        changes_weights=True,
     ),
     SpeedUp(
         "channels last",
         "Stores convolutions' weights and activations as NHWC",
-        "model = model.to(memory_format=torch.channels_last)",
+        "model.to(memory_format=torch.channels_last)",
         (_has("Conv2d", "ConvTranspose2d"),),
-        changes_model=True,
+        changes_weights=True,
+        helps_with=(*_HALVES, *(f"autocast to {dtype}" for dtype in _HALVES)),
+    ),
+    SpeedUp(
+        "cudnn.benchmark",
+        "Has cuDNN time its kernels for each shape of convolution",
+        "torch.backends.cudnn.benchmark = True",
+        (_CUDA, _has("Conv2d", "Conv1d", "Conv3d", "ConvTranspose2d")),
+        changes_process=True,
+        is_static=True,
+        seconds=6,
     ),
     SpeedUp(
         "int8",
         "Quantises linear layers to int8, with torch.ao",
-        "model = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}, torch.qint8, inplace=True)",
+        _int8,
         (
             _has("Linear"),
             _INFERENCE,
@@ -245,7 +206,7 @@ _ALL = [
             Need(lambda model: "torch.ao" in model.packages, "This torch has moved quantisation to torchao."),
         ),
         group="precision",
-        changes_model=True,
+        changes_weights=True,
         is_lossy=True,
     ),
     SpeedUp(
@@ -255,7 +216,7 @@ _ALL = [
         (_has("Linear"), _INFERENCE, _installed("torchao")),
         imports="from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_",
         group="precision",
-        changes_model=True,
+        changes_weights=True,
         is_lossy=True,
     ),
     SpeedUp(
@@ -270,37 +231,45 @@ _ALL = [
     ),
     *_precisions("bfloat16"),
     *_precisions("float16"),
-    _compiled("torch.compile", "Compiles it into fused kernels", ""),
-    dataclasses.replace(
-        _compiled("torch.compile, frozen", "Compiles it with its weights as constants", "", _INFERENCE),
-        code='model = torch.compile(model, dynamic=False, options={"freezing": True})\n'
-        "model = torch.no_grad()(torch._inductor.config.patch(freezing=True)(model))",
+    SpeedUp(
+        "torch.compile",
+        "Compiles it into fused kernels",
+        lambda model: f"model.forward = {_compiling(model)}",
+        (_COMPILER,),
+        group="engine",
+        seconds=30,
+    ),
+    SpeedUp(
+        "torch.compile, frozen",
+        "Compiles it with its weights as constants",
+        'model.forward = torch.compile(model.forward, options={"freezing": True})\n'
+        "model.forward = torch.no_grad()(torch._inductor.config.patch(freezing=True)(model.forward))",
+        (_INFERENCE, _COMPILER),
         imports="import torch._inductor.config",
+        group="engine",
+        seconds=30,
     ),
-    _compiled("torch.compile, reduce-overhead", "Compiles it, with CUDA graphs", ', mode="reduce-overhead"', _CUDA),
-    _compiled(
-        "torch.compile, max-autotune",
-        "Compiles it, and searches for the best kernels",
-        ', mode="max-autotune"',
-        _CUDA,
-        seconds=120,
-    ),
+    _compiled_with_graphs("reduce-overhead", "Compiles it, with CUDA graphs", 30),
+    _compiled_with_graphs("max-autotune", "Compiles it, and searches for the best kernels", 120),
     SpeedUp(
         "CUDA graphs",
         "Records its kernels once, and replays them without Python",
-        "model = graphed(model)",
+        "model.forward = copying(graphed(model.forward))",
         (_CUDA, _INFERENCE, _PLAIN_INPUTS),
-        helpers=_GRAPHED,
-        imports="import copy\nfrom torch.utils._pytree import tree_flatten, tree_unflatten",
+        helpers=recipe_helpers.GRAPHED + "\n" + recipe_helpers.COPYING,
+        imports="from torch.utils._pytree import tree_flatten, tree_unflatten",
         group="engine",
+        changes_process=True,
+        is_static=True,
     ),
     SpeedUp(
         "ONNX Runtime",
         "Exports it to ONNX, and runs that",
-        "model = in_onnx_runtime(model)",
-        (_CPU, _INFERENCE, _PLAIN_INPUTS, _installed("onnxruntime", "onnxscript")),
-        helpers=_ONNX,
-        imports="import io\nimport pickle\nimport tempfile\nimport onnxruntime",
+        "model.forward = in_onnx_runtime(model)",
+        (_CPU, _INFERENCE, _PLAIN_INPUTS, _installed("onnxruntime", "onnxscript"), _EXPORTS),
+        helpers=recipe_helpers.ONNX,
+        imports="import contextlib\nimport io\nimport pickle\nimport tempfile\nimport onnxruntime\n"
+        "import torch.fx.experimental._config",
         group="runtime",
         changes_process=True,
         seconds=20,
@@ -310,7 +279,7 @@ _ALL = [
     _attention("cuDNN", "CUDNN_ATTENTION", _CUDA),
     _attention("unfused", "MATH"),
     SpeedUp(
-        "inference mode", "Skips all of autograd's bookkeeping", "model = torch.inference_mode()(model)", (_INFERENCE,)
+        "inference mode", "Skips all of autograd's bookkeeping", _wrapping("torch.inference_mode()"), (_INFERENCE,)
     ),
 ]
 
@@ -324,15 +293,33 @@ def why_not(step: SpeedUp, model: ModelFacts) -> str | None:
     return next((need.otherwise for need in step.needs if not need.holds(model)), None)
 
 
+def _copying(steps: Sequence[SpeedUp], model: ModelFacts) -> list[str]:
+    """The lines that keep a recipe off the user's module. In training an optimiser holds that very module's weights."""
+    if model.is_training:
+        return []
+    lines = []
+    if "tensor attributes" in model.kinds:  # deepcopy refuses one that was computed, as by weight_norm.
+        lines += [
+            "held = (each for layer in model.modules() for each in vars(layer).values() if torch.is_tensor(each))",
+            "kept = {id(each): each.detach().clone() for each in held if each.grad_fn}",
+        ]
+    memos = ["kept"] * bool(lines)
+    if any(step.changes_weights for step in steps):
+        return [*lines, f"model = copy.deepcopy({', '.join(['model', *memos])})"]
+    memos.append("{id(each): each for each in model.parameters()}")
+    return [*lines, f"model = copy.deepcopy(model, {' | '.join(memos)})  # It shares the weights."]
+
+
 def recipe(steps: Sequence[SpeedUp], model: ModelFacts) -> str:
     """Plain Python that defines `speed_up`."""
-    lines = [step.code.replace("DEVICE", model.device) for step in steps]
-    if model.is_training and "dropout" in model.kinds:  # So that it drops what eager mode does, and can be checked.
-        lines = [line.replace("dynamic=False)", 'dynamic=False, options={"fallback_random": True})') for line in lines]
-    imports = ["import torch", *(line for step in steps for line in step.imports.splitlines())]
-    if any(step.changes_model for step in steps) and not model.is_training:
-        lines, imports = ["model = copy.deepcopy(model)", *lines], ["import copy", *imports]
-    body = textwrap.indent("\n".join([*lines, "return model"]), "    ")
-    helpers = dict.fromkeys(step.helpers.strip() for step in steps if step.helpers)
-    header = "\n".join(sorted(set(imports), key=lambda line: (line.startswith("from"), line)))
+
+    def written(text: Text) -> str:
+        return (text(model) if callable(text) else text).strip()
+
+    lines = [*_copying(steps, model), *(written(step.code) for step in steps), "return model"]
+    imports = {"import torch", *(line for step in steps for line in step.imports.splitlines())}
+    imports |= set() if model.is_training else {"import copy"}
+    header = "\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line)))
+    body = textwrap.indent("\n".join(lines), "    ")
+    helpers = dict.fromkeys(written(step.helpers) for step in steps if step.helpers)
     return "\n\n\n".join([header, f"def speed_up(model):\n{body}", *helpers]) + "\n"

@@ -1,6 +1,7 @@
 """What a torch model is made of, and where its time goes."""
 
 import contextlib
+import copy
 import importlib.util
 import itertools
 import shutil
@@ -36,6 +37,22 @@ def float_dtypes(model: Any) -> set[str]:
     return {str(each.dtype).removeprefix("torch.") for each in model.parameters() if each.is_floating_point()}
 
 
+def copied(model: Any, cast: Callable[[Any], Any] = torch.clone) -> Any:
+    """Each parameter is cast as it is copied, so that memory never holds a further copy in its own dtype."""
+    held = (each for layer in model.modules() for each in vars(layer).values() if torch.is_tensor(each))
+    made = {id(each): each.detach().clone() for each in held if each.grad_fn}  # deepcopy refuses those.
+    for each in (each for each in model.parameters() if type(each) is torch.nn.Parameter):
+        made[id(each)] = torch.nn.Parameter(cast(each.detach()), each.requires_grad)
+        vars(made[id(each)]).update(vars(each))
+    return copy.deepcopy(model, made)
+
+
+def in_float64(model: Any) -> Any:
+    return copied(
+        model, lambda weight: weight.to(torch.float64 if weight.is_floating_point() else weight.dtype, copy=True)
+    )
+
+
 def buffer_restorer(model: Any) -> Call:
     """Gives a function that puts running statistics and the like back as they are now."""
     kept = [(each, each.clone()) for each in model.buffers() if each.layout == torch.strided]
@@ -67,6 +84,10 @@ def kinds_in(model: Any, call: Call) -> list[str]:
         "attention": called.names & {"scaled_dot_product_attention", "multi_head_attention_forward"},
         "eager attention": getattr(getattr(model, "config", None), "_attn_implementation", "") == "eager"
         and getattr(model, "_supports_sdpa", False),
+        "float buffers": any(
+            each.is_floating_point() and "running_" not in name for name, each in model.named_buffers()
+        ),
+        "tensor attributes": any(torch.is_tensor(each) for layer in model.modules() for each in vars(layer).values()),
         "dropout": any("dropout" in name or "bernoulli" in name or "rand" in name for name in called.names),
     }
     return sorted(kinds | {word for word, holds in found.items() if holds})
@@ -90,8 +111,13 @@ def native_dtypes(device: str) -> list[str]:
 
 
 def packages() -> list[str]:
-    found = [name for name in _OPTIONAL if importlib.util.find_spec(name)]
-    return found + ["torch.ao"] * hasattr(getattr(torch.ao, "quantization", None), "quantize_dynamic")
+    """The optional ones that are installed, and words for what this build of torch has or lacks."""
+    found = {name: importlib.util.find_spec(name) for name in _OPTIONAL} | {
+        "torch.ao": hasattr(getattr(torch.ao, "quantization", None), "quantize_dynamic"),
+        "no int8 engine": torch.backends.quantized.engine == "none",
+        "export guards": torch.__version__ >= "2.9",
+    }
+    return [name for name, holds in found.items() if holds]
 
 
 def can_compile(device: str) -> bool:

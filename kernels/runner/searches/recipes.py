@@ -1,6 +1,6 @@
 """A model's speed-ups enter one by one, and then in combinations of those that helped."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ...analysis.tournament import Board
 from ...common.messages import ModelFacts
@@ -25,19 +25,28 @@ def _entrant(steps: list[SpeedUp], backend: Backend, model: ModelFacts) -> Entra
     )
 
 
-def combinations(helped: list[SpeedUp], exact: Collection[str]) -> list[set[str]]:
-    """The best speed-up of each group, together. `helped` has the fastest first."""
+def _best_of_each_group(steps: Iterable[SpeedUp]) -> dict[str, SpeedUp]:
     best: dict[str, SpeedUp] = {}
-    for step in helped:
+    for step in steps:
         best.setdefault(step.group or step.name, step)
-    runtime, engine = best.pop("runtime", None), best.pop("engine", None)
-    every = {step.name for step in best.values()}
-    plain = {step.name for step in best.values() if step.name in exact and not step.is_lossy}
-    found = [plain, every]
-    if engine:
-        found += [plain | {engine.name}, every | {engine.name}]
-    if runtime and "threads" in best:  # It replaces torch, so no other speed-up reaches it.
-        found.append({best["threads"].name, runtime.name})
+    return best
+
+
+def combinations(right: list[SpeedUp], helped: Collection[str], exact: Collection[str]) -> list[set[str]]:
+    """The best speed-up of each group, together. `right` has those that passed the check, the fastest first."""
+    helping = [step for step in right if step.name in helped]
+    plain = [step for step in helping if step.name in exact and not step.is_lossy]
+    fields = [plain, helping, [step for step in plain if not step.is_static]]
+    for step in right:
+        partners = [each for each in right if each.name in step.helps_with]
+        fields += [[step, partners[0], *helping]] if partners else []
+    found = []
+    for best in map(_best_of_each_group, fields):
+        runtime, engine = best.pop("runtime", None), best.pop("engine", None)
+        names = {step.name for step in best.values()}
+        found += [names, names | {engine.name}] if engine else [names]
+        if runtime and "threads" in best:  # It replaces torch, so no other speed-up reaches it.
+            found.append({best["threads"].name, runtime.name})
     return [names for number, names in enumerate(found) if len(names) > 1 and names not in found[:number]]
 
 
@@ -55,9 +64,9 @@ def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board
     order = sorted(steps, key=lambda line: (steps[line].seconds, steps[line].is_lossy))
     yield [_entrant([steps[line]], line.backend, model) for line in order]
 
-    ratios = {line: board.ratio(line) or 1 for line in order if line.backend == home}
-    helped = [line for line in sorted(ratios, key=ratios.__getitem__) if ratios[line] < 1 / (1 + board.margin)]
-    helped = [line for line in helped if not board.placings[line].is_doubted]
-    exact = {line.variant for line in helped if board.placings[line].outcome == "ok"}
-    combined = combinations([steps[line] for line in helped], exact)
+    timed = {line: board.ratio(line) for line in order if line.backend == home}
+    ratios = {line: ratio for line, ratio in timed.items() if ratio and not board.placings[line].is_doubted}
+    helped = {line.variant for line, ratio in ratios.items() if ratio < 1 / (1 + board.margin)}
+    exact = {line.variant for line in ratios if board.placings[line].outcome == "ok"}
+    combined = combinations([steps[line] for line in sorted(ratios, key=ratios.__getitem__)], helped, exact)
     yield [_entrant([step for step in offered.values() if step.name in names], home, model) for names in combined]
