@@ -99,10 +99,7 @@ class Stage:
         bench.place(0)
         bench.first_call(variant, lambda: None)
         found = finish(bench.check(variant, Found(), is_reference, True))
-        if is_reference:
-            found = finish(bench.widen(found))
-        elif is_candidate or subject.probes_variants:
-            found = finish(bench.probe(variant, found))
+        found = finish(bench.widen(found) if is_reference else bench.probe(variant, found))
         bench.place(64)
         bench.build(variant, found.facts)
         return dataclasses.asdict(finish(bench.review(variant, found, 0.01, True)).facts)

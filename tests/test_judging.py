@@ -12,7 +12,7 @@ from kernels.worker.check.values import Grade
 from kernels.worker.values.precision import precision_of
 
 VARIANT = Terms("plain", precision_of("float32"))
-CANDIDATE = replace(VARIANT, reference="the model", candidate_inputs="x")
+CANDIDATE = replace(VARIANT, reference="the model", drop_in_inputs="x")
 RIGHT = Match(Grade.OK, 1e-7, 0)
 CLOSE = Match(Grade.APPROXIMATE, 0.004, 0.01, "It is a little off.")
 FAR = Match(Grade.WRONG, 0.5, 0.7, "Its values differ.")

@@ -205,7 +205,10 @@ def test_after_stop_the_leader_of_the_heats_is_not_confirmed(monkeypatch):
 def test_a_heat_whose_entrants_are_all_wrong_does_not_time_the_model_again(monkeypatch):
     pool = StandIns(monkeypatch, lambda call: 0.01 if call.name == "as written" else "wrong")
     result = pool.race(model=with_candidates(f"c{number}" for number in range(12)))
-    assert (len(result.conditions), headline(result)) == (1, "No candidate passed. `c0` and 11 more gave a wrong result.")
+    assert (len(result.conditions), headline(result)) == (
+        1,
+        "No candidate passed. `c0` and 11 more gave a wrong result.",
+    )
 
 
 def test_a_finalist_that_fails_gives_way_to_the_next(monkeypatch):

@@ -127,10 +127,14 @@ class Checking:
         seconds = [entry.check_seconds for entry in case.entries.values() if entry.check_seconds]
         is_cheap, kind = sum(seconds) < _CHEAP_SECONDS * len(seconds), _kind_of(case.params)
         for entry in entries:
-            is_due = is_cheap or entry.outcome == "approximate" or _tried_as(entry, kind) not in self._probed
-            is_due = (is_due and self._subject.probes_variants) or self._crew.is_candidate(entry.line)
+            if entry.entrant.source:  # A recipe is our own code, and moved weights may cost it another compile.
+                tried_as, is_suspect = _tried_as(entry, (case.number,)), False
+            else:
+                tried_as = _tried_as(entry, kind)
+                is_suspect = is_cheap or entry.outcome == "approximate" or self._crew.is_candidate(entry.line)
+            is_due = is_suspect or tried_as not in self._probed
             if is_due and not entry.failure and entry.point.facts.check == "passed":
-                self._probed.add(_tried_as(entry, kind))
+                self._probed.add(tried_as)
                 with self._crew.attempt(entry):
                     self._probe(case, entry)
 
@@ -143,10 +147,8 @@ class Checking:
         except Failed as failure:
             if failure.outcome == "wrong" or not case.reference:
                 raise
-            if self._crew.is_candidate(entry.line):
-                told = (
-                    f"It agrees on the inputs as they were drawn, but fails on negated or scaled ones. {failure.reason}"
-                )
+            if self._crew.is_candidate(entry.line) or entry.entrant.source:
+                told = f"It agrees on the inputs as drawn, but fails on other values or weights. {failure.reason}"
                 raise Failed(failure.outcome, told, failure.trace) from None
             entry.point.facts.fails_on = [f"negated or scaled inputs, where its outcome was {failure.outcome}"]
         finally:

@@ -59,8 +59,6 @@ class Subject(ABC):
     """A variant is set up once at a case, and not again for each block's buffers."""
     hides_answers = False
     """The reference's answers are sealed on disk, since some variants are not trusted."""
-    probes_variants = True
-    """Variants that pass the check are also tried on further inputs. Candidates always are."""
     setup_seconds: float = 5
     """How much longer than a call the user's inputs or setup may take."""
     why_not_again = ""

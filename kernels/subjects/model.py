@@ -47,7 +47,6 @@ class ModelSubject(Subject):
     own_code = True
     search = "recipes"
     keeps_builds = True
-    probes_variants = False
     setup_seconds = 300
 
     def __init__(self, file: ModelFile, threads: int | None) -> None:

@@ -198,12 +198,25 @@ def placed_like(weights: list[Weight], model: Any, device: str, dtype: str) -> A
     return model._apply(placed)
 
 
-def _trained(weight: Weight) -> Tensor:
+def _trained(name: str, values: Tensor) -> Tensor:
     """In place of one initial value. Each name gets its own, so that two layers cannot stand in for each other."""
-    assert weight.values is not None
-    rng, shape = np.random.default_rng(zlib.crc32(weight.name.encode())), tuple(weight.values.shape)
+    rng, shape, constant = np.random.default_rng(zlib.crc32(name.encode())), tuple(values.shape), _constant(values)
     steps = rng.integers(8, 33, shape) * rng.choice([-1, 1], shape) / 64
-    return torch.tensor(weight.constant * (1 + steps) if weight.constant else steps).to(weight.values)
+    return torch.tensor(constant * (1 + steps) if constant else steps).to(values)
+
+
+def initial_weights(model: Any) -> dict[str, Tensor]:
+    """The parameters and running statistics that hold one value throughout, as before training."""
+    statistics = {name: each for name, each in model.named_buffers() if name.rpartition(".")[2].startswith("running_")}
+    learned = dict(model.named_parameters()) | statistics
+    return {name: each for name, each in learned.items() if _is_plain(each) and _constant(each) is not None}
+
+
+def as_if_trained(model: Any) -> Any:
+    """Give those other values, in place."""
+    for name, tensor in initial_weights(model).items():
+        _write(tensor, _trained(name, tensor))
+    return model
 
 
 def _named(weights: Iterable[Weight]) -> str:
@@ -261,7 +274,7 @@ class Matching:
         state = {name: self._values(name) for name in self._theirs}
         places = {} if way == BY_SEED else dict(self._differing)
         if is_moved:
-            state |= {name: _trained(each) for name, each in self._theirs.items() if each.is_initial}
+            state |= {name: _trained(name, each.values) for name, each in self._theirs.items() if each.is_initial}
             places |= self._initial
         model, self._plain = self._plain, None
         if places or model is None:

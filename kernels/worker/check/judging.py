@@ -9,7 +9,16 @@ from ...common.findings import Found
 from ..values.precision import Precision
 from . import trials
 from .comparing import Match
-from .observations import FirstDraw, FurtherInputs, LaterCall, LateWrite, NewValues, Observation, SecondDraw
+from .observations import (
+    FirstDraw,
+    FurtherInputs,
+    LaterCall,
+    LateWrite,
+    NewValues,
+    Observation,
+    Overwritten,
+    SecondDraw,
+)
 from .values import Grade
 
 # On values that it was not written for, right code may round far worse. A missing step is further off than this.
@@ -41,8 +50,8 @@ class Terms:
     own_code: bool = True
     is_reference: bool = False
     has_state: bool = False
-    candidate_inputs: str = ""
-    """Set for a model's candidate, which must be a drop-in: what would leave a variant in doubt makes it wrong."""
+    drop_in_inputs: str = ""
+    """Set for a model's candidate or recipe: what would leave another variant in doubt makes a drop-in wrong."""
 
 
 class Refusal(NamedTuple):
@@ -70,6 +79,8 @@ def judge(found: Found, seen: Observation, terms: Terms) -> Found | Refusal:
             return _new_values(found, seen, terms)
         case LateWrite():
             return Refusal("Its result changed after the call had returned. Wait for its thread in the code.")
+        case Overwritten():
+            return Refusal("Its next call writes over the result that it returned. Return a new tensor every time.")
 
 
 def rough_error(found: Found, terms: Terms) -> float:
@@ -85,7 +96,7 @@ def _with_facts(found: Found, **facts: Any) -> Found:
 
 def _wrong(match: Match, terms: Terms, opening: str = "", advice: str = "") -> Refusal:
     against = terms.reference + ", also run in float64" * match.has_float64
-    against += f", on {terms.candidate_inputs}" if terms.candidate_inputs else ""
+    against += f", on {terms.drop_in_inputs}" if terms.drop_in_inputs else ""
     sentences = [opening, match.problem, f"It was checked against {against}.", advice]
     return Refusal(" ".join(filter(None, sentences)), match.error)
 
@@ -100,7 +111,7 @@ def _graded(found: Found, match: Match, terms: Terms) -> Found:
     if least <= (found.facts.least_tolerance or 0):
         return found
     advice = f"If that is good enough, give this variant tolerance = {units.error(least)}."
-    if terms.candidate_inputs:
+    if terms.drop_in_inputs:
         advice = "Compute in the model's precision, with its formulas, and over all of the data."
     return replace(_with_facts(found, least_tolerance=least), approximate=f"{match.problem} {advice}")
 
@@ -109,7 +120,7 @@ def _first_draw(found: Found, seen: FirstDraw, terms: Terms) -> Found | Refusal:
     match = seen.match
     if match.grade == Grade.WRONG:
         # No weights would explain another form, NaN, or all zeros.
-        if terms.candidate_inputs and (match.is_of_its_form or match.error in (None, 1)):
+        if terms.drop_in_inputs and (match.is_of_its_form or match.error in (None, 1)):
             return _wrong(match, terms)
         if seen.unmatched_weights:
             told = "Its weights could not be matched to the model's, so it was not judged."
@@ -159,7 +170,7 @@ def _second_draw(found: Found, seen: SecondDraw, terms: Terms) -> Found | Refusa
 
 def _differs(match: Match, trial: str, is_rough: bool, terms: Terms) -> bool:
     further = trials.FURTHER[trial]
-    if terms.candidate_inputs and not (further.factor or further.is_spike or is_rough):
+    if terms.drop_in_inputs and not (further.factor or further.is_spike or is_rough):
         return match.figure > min(PLAINLY_OFF, _TOLERANCES_ON_THE_SAME_SCALE * terms.precision.tolerance)
     return match.grade == Grade.WRONG and match.figure > (_FAR_OFF if trial == trials.FAR_UP else PLAINLY_OFF)
 
@@ -168,7 +179,7 @@ def _further_inputs(found: Found, seen: FurtherInputs, terms: Terms) -> Found | 
     """The user may never have such values, so a variant that differs on them is only doubted."""
     trial, match, is_rough = seen.trial, seen.match, bool(rough_error(found, terms))
     differs = match is not None and _differs(match, trial, is_rough, terms)
-    if not terms.candidate_inputs:  # Code that refuses such values deceives no one.
+    if not terms.drop_in_inputs:  # Code that refuses such values deceives no one.
         if seen.ignores_spike and found.facts.least_tolerance:
             return Refusal(f"It is a little off because it ignores the {trial} of an input, which counts.", found.error)
         return _with_facts(found, fails_on=[*found.facts.fails_on, trial]) if differs or seen.ignores_spike else found
@@ -192,6 +203,6 @@ def _new_values(found: Found, seen: NewValues, terms: Terms) -> Found | Refusal:
         return Refusal(f"{_LATER} Two calls on the same values gave far different results.")
     if seen.leaves_state:
         return Refusal("Its first calls changed its state as expected, and a later one changed none.")
-    if terms.candidate_inputs and (seen.skips_code or (seen.reuses and found.facts.follows_inputs)):
+    if terms.drop_in_inputs and (seen.skips_code or (seen.reuses and found.facts.follows_inputs)):
         return Refusal(_REMEMBERS)
     return _with_facts(found, reuses_answer=True) if seen.reuses else found

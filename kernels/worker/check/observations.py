@@ -79,4 +79,9 @@ class LateWrite:
     """The result changed after the call had returned."""
 
 
-Observation = FirstDraw | SecondDraw | FurtherInputs | LaterCall | NewValues | LateWrite
+@dataclass(frozen=True)
+class Overwritten:
+    """A later call changed a result that had been returned."""
+
+
+Observation = FirstDraw | SecondDraw | FurtherInputs | LaterCall | NewValues | LateWrite | Overwritten

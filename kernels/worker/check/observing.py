@@ -11,8 +11,8 @@ from ..workloads import drawing
 from ..workloads.workload import CannotRun, Rewrite
 from . import following, rulings, trials
 from .comparing import Match, Rules, resembles
-from .observations import FirstDraw, FurtherInputs
-from .staging import Script, Staged
+from .observations import FirstDraw, FurtherInputs, Overwritten
+from .staging import Script, Staged, overwrites_its_result
 from .trying import Observing, Steps, Trying
 from .values import Grade
 
@@ -35,6 +35,8 @@ def table() -> list[Trial]:
         Trial("before", lambda trying: trying.found.facts.check != "reference", _first_draw),
         # Is it right on another draw, and does it follow the inputs?
         Trial("before", _needs_a_second_draw, following.second_draw),
+        # Does a result survive the next call?
+        Trial("before", lambda trying: trying.is_drop_in and not trying.about.overwrites, _kept_result),
         # An experiment is our own code, so its second draw is tried only at some sizes.
         Trial("further", lambda trying: not trying.workload.own_code, following.second_draw),
         # Is it right on inputs that the user did not ask for? trials.FURTHER lists them.
@@ -65,7 +67,7 @@ def _suits(trial: str, trying: Trying) -> bool:
     further, workload = trials.FURTHER[trial], trying.workload
     # A wider range makes every approximation worse, and would overflow half precision.
     is_too_wide = (further.factor and trying.rough_error) or (trial == trials.FAR_UP and "16" in workload.job.dtype)
-    return workload.own_code and not is_too_wide and bool(workload.candidate or not further.only_for_candidates)
+    return workload.own_code and not is_too_wide and (trying.is_drop_in or not further.only_for_drop_ins)
 
 
 def _takes_new_values(trying: Trying) -> bool:
@@ -121,6 +123,11 @@ def _first_draw(trying: Trying) -> Observing:
         yield FirstDraw(match)
 
 
+def _kept_result(trying: Trying) -> Observing:
+    if overwrites_its_result(trying.workload, trying.variant, trying.found.facts):
+        yield Overwritten()
+
+
 def _with_moved_weights(trying: Trying, rewrite: Rewrite, rules: Rules) -> Steps[FurtherInputs]:
     trial = trials.WEIGHTS
     match = yield from with_the_best_weights(trying, rewrite, trial, rules)
@@ -152,7 +159,9 @@ def _further_inputs(trial: str, trying: Trying) -> Observing:
         answer = trying.stage(trial).answer()
     except Exception as error:
         outcome, reason = failures.classify(error, Path(workload.job.scratch), {}, workload.adapter)
-        if failures.spoils_worker(error) or (rewrite and (outcome != "error" or isinstance(error, CannotRun))):
+        if failures.spoils_worker(error) or (
+            trying.is_drop_in and (outcome != "error" or isinstance(error, CannotRun))
+        ):
             raise
         yield FurtherInputs(trial, raised=reason)
         return
@@ -161,7 +170,7 @@ def _further_inputs(trial: str, trying: Trying) -> Observing:
         # A mean over a sample of the values moves too, but by another amount, so a lone number is also compared.
         if trial != trials.SCATTERED or any(part.shape not in ((), (1,)) for part in answer.results[0].values()):
             return
-    good_enough = Grade.OK if rewrite and not further.is_spike else Grade.APPROXIMATE
+    good_enough = Grade.OK if trying.is_drop_in and not (further.is_spike or trying.rough_error) else Grade.APPROXIMATE
     yield FurtherInputs(trial, (yield from trying.match(answer, trial, rules, good_enough)))
 
 

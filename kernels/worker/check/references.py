@@ -18,7 +18,7 @@ from ..workloads import drawing
 from ..workloads.workload import Workload, WrongResult
 from . import trials, values
 from .comparing import Expected, Rules, compare, resembles
-from .staging import Script, Staged, stage, stage_in_float64
+from .staging import Script, Staged, overwrites_its_result, stage, stage_in_float64
 from .values import Grade
 
 # Three show a missing momentum, and are too few for two right optimisers to drift apart.
@@ -42,6 +42,8 @@ class About:
     weights: set[str] = dataclasses.field(default_factory=set)
     has_weights: bool = False
     is_random: bool = False
+    overwrites: bool = False
+    """A later call changes a result that it has returned."""
     variant: str = ""
     """The subject's variant that it runs."""
 
@@ -240,6 +242,7 @@ class FirstVariant(Reference):
         if not (first.results[0] or first.changes.items):
             workload.adapter.notes.append("It gives no result to check against. End it with a line that names one.")
             return
+        about.overwrites = workload.is_model and overwrites_its_result(workload, variant, staged.facts)
         self.exchange.put(trials.FIRST, Expected(first))
         self.shared.put("layouts", [(part.shape, part.dtype.name) for part in arrays])
         self.shared.put("about", about)

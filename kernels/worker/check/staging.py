@@ -15,6 +15,7 @@ from ..values import answers, placement, trees
 from ..values.answers import Answer, Called, key_of
 from ..workloads.workload import Workload
 from . import state, trials, waiting
+from .comparing import resembles
 
 
 class Script(NamedTuple):
@@ -99,7 +100,7 @@ class Staged:
     def read(self) -> Answer:
         """Of the last call."""
         adapter, answer = self._adapter, self._workload.read(self.called, self.values)
-        if self._workload.has_candidates:
+        if self._workload.is_model:
             answer.forms = answers.forms_of(adapter, self.called.result)
             held = self._holding.items()
             answer.changed_inputs = [
@@ -162,7 +163,7 @@ def stage(
 ) -> Staged:
     """In buffers of its own. With `afresh`, nothing that it closes over has been called before."""
     inputs = workload.own(workload.placed(values), values)
-    moves_weights = trial == trials.WEIGHTS and not workload.has_candidates  # Those are built with theirs moved.
+    moves_weights = trial == trials.WEIGHTS and not workload.is_model  # A model is built with its weights moved.
     if moves_weights:  # Before the setup, which may fold them.
         _move_weights(workload, inputs)
     built = workload.prepare(variant, inputs, trial.removeprefix(trials.FIRST) + label, afresh or moves_weights)
@@ -170,6 +171,19 @@ def stage(
         _move_weights(workload, built.names)
     built = waiting.waited_for(workload.adapter, built) if facts.returns_early else built
     return Staged(workload, built, inputs, values, facts)
+
+
+def overwrites_its_result(workload: Workload, variant: str, facts: ResultFacts) -> bool:
+    """Keep a result, call on other values in other buffers, and read that result again."""
+    values, label = workload.originals, "kept"
+    staged = stage(workload, variant, trials.FIRST, values, facts, afresh=True, label=label)
+    answer = staged.answer()
+    try:
+        stage(workload, variant, trials.FIRST, trials.varied(values, workload.job.dtype), facts, label=label).call()
+    except Exception as error:  # These values may break a rule of the inputs.
+        if failures.spoils_worker(error):
+            raise
+    return not resembles(staged.read(), answer)
 
 
 @contextlib.contextmanager

@@ -24,8 +24,8 @@ class Further(NamedTuple):
     factor: float | None = None
     """A power of two, so that nothing is rounded."""
     is_spike: bool = False
-    only_for_candidates: bool = False
-    """Their inputs are often small, and their result is often one mean."""
+    only_for_drop_ins: bool = False
+    """A model's inputs are often small, and its result is often one mean."""
 
 
 FURTHER = {
@@ -34,13 +34,13 @@ FURTHER = {
     # A dropped clamp, and a dropped epsilon.
     "scaled up": Further("when they are multiplied by 8", factor=8),
     "scaled down": Further("when they are divided by 512", factor=2**-9),
-    FAR_UP: Further("when they are multiplied by 128", factor=2**7, only_for_candidates=True),
+    FAR_UP: Further("when they are multiplied by 128", factor=2**7, only_for_drop_ins=True),
     # A dropped bias or norm.
     WEIGHTS: Further("once the weights and running statistics that start as ones or zeros have other values"),
     # A reduction that reads only some of the values.
     "first value": Further("when the first value of each is large", is_spike=True),
     "last value": Further("when the last value of each is large", is_spike=True),
-    SCATTERED: Further("when a few values of each are large", is_spike=True, only_for_candidates=True),
+    SCATTERED: Further("when a few values of each are large", is_spike=True, only_for_drop_ins=True),
 }
 # At another scale, rounding alone may decide a gradient.
 WITH_GRADIENTS = ("negated", WEIGHTS)

@@ -38,23 +38,27 @@ class Trying:
     is_first_stay: bool = True
 
     @property
+    def is_drop_in(self) -> bool:
+        return bool(self.workload.drop_in_inputs(self.variant))
+
+    @property
     def rules(self) -> Rules:
         mode, tolerance, is_exact = self.workload.check_of(self.variant)
-        skipped, is_drop_in = self.found.facts.unchecked, bool(self.workload.candidate)
-        return Rules(self.about.precision, tolerance, mode, is_exact, skipped, is_drop_in=is_drop_in)
+        skipped = self.found.facts.unchecked
+        return Rules(self.about.precision, tolerance, mode, is_exact, skipped, is_drop_in=self.is_drop_in)
 
     @property
     def terms(self) -> Terms:
-        candidate, rules = self.workload.candidate, self.rules
+        rules = self.rules
         return Terms(
-            reference="the model" if candidate else self.about.name,
+            reference="the model" if self.is_drop_in else self.about.name,
             precision=rules.precision,
             tolerance=rules.tolerance,
             compares_values=rules.mode != "shape",
             own_code=self.workload.own_code,
             is_reference=self.variant == self.about.name,
             has_state=self.about.script.has_state,
-            candidate_inputs=candidate.inputs if candidate else "",
+            drop_in_inputs=self.workload.drop_in_inputs(self.variant),
         )
 
     @property

@@ -9,28 +9,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from ...common import model_source, units
+from ...common import model_source
 from ...common.messages import Job
 from ...experiment import Call
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.torch import models, weights
 from ...frameworks.torch.weights import Matching
 from ..timing.clocks import Built
-from ..values import placement, trees
+from ..values import placement
 from ..watching import own_modules
 from .model import ModelWorkload, Prepared
 from .snippets import compile_part
 from .workload import ANEW, ERROR, WEIGHTS, CannotRun
 
 _MODULE = "__candidate__"
-_MOST_INPUTS_NAMED = 4
 # In the message of an error, or in the line that raised it.
 _SIGNS_OF_CUDA = ("CUDA", "NVIDIA", "GPU", "active drivers", "is_cuda", ".cuda", "'cuda", '"cuda', "libcuda", "'cupy'")
 
 
 class _Candidate:
-    def __init__(self, inputs: str, match: Callable[[], Matching], on_change: Callable[[bool], object]) -> None:
-        self.inputs, self._match, self._on_change = inputs, match, on_change
+    def __init__(self, match: Callable[[], Matching], on_change: Callable[[bool], object]) -> None:
+        self._match, self._on_change = match, on_change
         self._matching: Matching | None = None
         self.way = dict.fromkeys((False, True), weights.BY_NAME)
         """By whether the weights are moved."""
@@ -63,7 +62,6 @@ class _Candidate:
 
 
 class CandidateWorkload(ModelWorkload):
-    has_candidates = True
     candidate: _Candidate | None
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
@@ -74,10 +72,9 @@ class CandidateWorkload(ModelWorkload):
             name for name, each in self.originals.items() if placement.is_array(each) and each.dtype.kind == "f"
         )
         self._differentiated += itertools.islice(floating, 1)
-        self._moved: Prepared | None = None
         if about := job.subject["candidate"]:
             self._name = about["name"]
-            self.candidate = _Candidate(self._inputs_in_words(), lambda: self._match(about), self._forget)
+            self.candidate = _Candidate(lambda: self._match(about), self._forget)
             if not self._is_training and models.depends_on_mode(self._model):
                 self.candidate.mode_hint = "If it uses a batch's statistics or dropout: the model is in eval mode."
             if adapter.device != "cuda":
@@ -93,12 +90,6 @@ class CandidateWorkload(ModelWorkload):
             return model
 
         return make_and_note, make_arguments
-
-    def _inputs_in_words(self) -> str:
-        leaves = (each for name, value in self.originals.items() for each in trees.named_leaves(value, name))
-        shapes = [f"{name} of shape {leaf.shape}" for name, leaf in leaves if placement.is_array(leaf)]
-        named = units.joined(shapes[:_MOST_INPUTS_NAMED] + ["more"] * bool(shapes[_MOST_INPUTS_NAMED:]))
-        return f"{named or 'the arguments'} from get_inputs"
 
     def _match(self, about: dict[str, Any]) -> Matching:
         """Its file sees the names of the model's, as KernelBench's solutions do."""
@@ -130,32 +121,25 @@ class CandidateWorkload(ModelWorkload):
         return Matching(self._weights, make)
 
     def _forget(self, is_moved: bool) -> None:
-        self._moved = None
+        self._moved.clear()
         if not is_moved:
             self._prepared.pop(self._name, None)
 
-    def _placed(self, model: Any) -> Prepared:
-        model = weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype)
-        model.train(self._is_training)
+    def _placed(self, model: Any) -> Any:
+        return weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype).train(self._is_training)
+
+    def _with_moved_weights(self) -> Any:
+        return self._placed(Matching(self._weights, self._make_model).model(weights.BY_NAME, is_moved=True))
+
+    def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
+        if not self.candidate:
+            return super()._prepare(variant, is_moved)
+        model = self._placed(self.candidate.matching.model(self.candidate.way[is_moved], is_moved))
         return Prepared(model, model)
 
-    def _prepare(self, variant: str) -> Prepared:
-        if not self.candidate:
-            return super()._prepare(variant)
-        return self._placed(self.candidate.matching.model(self.candidate.way[False], is_moved=False))
-
     def _prepared_for(self, variant: str, label: str) -> Prepared:
-        if self.candidate and label.endswith(ANEW):
-            return self._prepare(variant)
-        if not label.startswith(WEIGHTS):
-            self._moved = None
-            return super()._prepared_for(variant, label)
-        if not self._moved:
-            matching = self.candidate.matching if self.candidate else Matching(self._weights, self._make_model)
-            way = self.candidate.way[True] if self.candidate else weights.BY_NAME
-            self._moved = self._placed(matching.model(way, is_moved=True))
-        self._moved.restore_buffers()
-        return self._moved
+        is_anew = self.candidate and label.endswith(ANEW)
+        return self._prepare(variant) if is_anew else super()._prepared_for(variant, label)
 
     def counts_memory(self, variant: str, built: Built) -> bool:
         return not (self.candidate and "onnxruntime" in sys.modules)

@@ -1,7 +1,6 @@
 """A model at one case. Each variant is its recipe's text, applied to the model."""
 
 import contextlib
-import copy
 import inspect
 import itertools
 import sys
@@ -13,19 +12,20 @@ from typing import Any
 import numpy as np
 
 from ... import frameworks
-from ...common import model_source
+from ...common import model_source, units
 from ...common.messages import AS_WRITTEN, Job, ModelFacts, runs_backward
 from ...experiment import Call, Inputs
 from ...frameworks.interface.framework import Adapter
-from ...frameworks.torch import models
+from ...frameworks.torch import models, weights
 from ..timing.clocks import Built, looped
-from ..values import answers, trees
+from ..values import answers, placement, trees
 from ..values.answers import Answer, Called
 from . import drawing
 from .snippets import compile_part
-from .workload import OTHER_RUNTIMES, SECOND_SEED, CannotRun, Workload
+from .workload import OTHER_RUNTIMES, SECOND_SEED, WEIGHTS, CannotRun, Workload
 
 _MODULE = "__model__"
+_MOST_INPUTS_NAMED = 4
 
 
 class Prepared:
@@ -38,13 +38,15 @@ class Prepared:
 
 
 class ModelWorkload(Workload):
-    own_code = True
+    own_code = is_model = True
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
         self._differentiated: list[str] = []
         super().__init__(adapter, job, self._differentiated)
         self._folder, self._is_training = Path(job.scratch) / f"model-{adapter.device}", runs_backward(job.params)
         self._prepared: dict[str, Prepared] = {}
+        self._moved: dict[str, Prepared] = {}
+        """At most one variant, on weights that were moved."""
         make_model, self._make_arguments = self._open()
         drawing.seed_all(job.seed)
         model = make_model()
@@ -52,6 +54,7 @@ class ModelWorkload(Workload):
             raise CannotRun(f"Model gave a {type(model).__name__}. It must give a torch.nn.Module.")
         is_recast = models.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
         self._model = adapter.adopt(model, job.dtype).train(self._is_training)
+        self.has_initial_weights = bool(weights.initial_weights(self._model))
         forward = inspect.signature(model.forward).parameters.values()
         self._parameters = [each.name for each in forward if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self.originals, recast = self._draw(job.seed)
@@ -103,6 +106,12 @@ class ModelWorkload(Workload):
             return lambda: function(**inputs())
         return lambda: function(*inputs().values())
 
+    def drop_in_inputs(self, variant: str) -> str:
+        leaves = (each for name, value in self.originals.items() for each in trees.named_leaves(value, name))
+        shapes = [f"{name} of shape {leaf.shape}" for name, leaf in leaves if placement.is_array(leaf)]
+        named = units.joined(shapes[:_MOST_INPUTS_NAMED] + ["more"] * bool(shapes[_MOST_INPUTS_NAMED:]))
+        return "" if variant == AS_WRITTEN else f"{named or 'the arguments'} from get_inputs"
+
     def survey(self) -> ModelFacts:
         model, device, inputs = self._model, self.adapter.device, self.own(self.placed(self.originals), {})
         plain = (np.ndarray, bool, int, float, str, type(None))
@@ -122,9 +131,14 @@ class ModelWorkload(Workload):
             weight_bytes=models.weight_bytes(model),
         )
 
-    def _prepare(self, variant: str) -> Prepared:
+    def _with_moved_weights(self) -> Any:
+        return weights.as_if_trained(models.copied(self._model))
+
+    def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
         self._restore_buffers()
-        model = copy.deepcopy(self._model) if self._is_training else self._model
+        model = self._with_moved_weights() if is_moved else self._model
+        if self._is_training and not is_moved:  # There a recipe works on the module that it is given.
+            model = models.copied(model)
         if variant == AS_WRITTEN:
             return Prepared(model, model)
         names: Inputs = {"__name__": "__recipe__"}
@@ -133,9 +147,16 @@ class ModelWorkload(Workload):
         call = names["speed_up"](model)
         for library in frameworks.loaded().values():
             library.prepare_compiler()
-        return Prepared(model, call)
+        return Prepared(call if models.is_module(call) else model, call)
 
     def _prepared_for(self, variant: str, label: str) -> Prepared:
+        if label.startswith(WEIGHTS):
+            if variant not in self._moved:
+                self._moved.clear()
+                self._moved[variant] = self._prepare(variant, is_moved=True)
+            self._moved[variant].restore_buffers()
+            return self._moved[variant]
+        self._moved.clear()
         if variant not in self._prepared:
             self._prepared[variant] = self._prepare(variant)
         return self._prepared[variant]
@@ -178,7 +199,7 @@ class ModelWorkload(Workload):
     @contextlib.contextmanager
     def in_float64(self, variant: str, inputs: Inputs) -> Iterator[tuple[Built, Inputs]]:
         self._restore_buffers()
-        model = self.adapter.adopt(copy.deepcopy(self._model), "float64")
+        model = self.adapter.adopt(models.in_float64(self._model), "float64")
         wide = trees.map_leaves(lambda leaf: self.adapter.widen(leaf, []), inputs)
         once = self._call(model, lambda: wide)
         built = Built(once, looped(once), names={"model": model} if self._is_training else {})

@@ -42,9 +42,6 @@ class WrongResult(Exception):
 class Rewrite(Protocol):
     """A model's candidate, as the check sees it. In one trial its weights are moved, and in all others not."""
 
-    inputs: str
-    """In words."""
-
     def ways(self, trial: str) -> list[str]:
         """In which it can be given the model's weights."""
 
@@ -70,7 +67,8 @@ class Workload(ABC):
     """One that was made in half precision, and cast to the run's dtype."""
     own_code = False
     """A user's code may do anything: change its inputs in a setup, return early, or keep its answer."""
-    has_candidates = False
+    is_model = False
+    """Its variants must be drop-ins for the first, and it builds them with moved weights itself."""
     has_initial_weights = False
     """It can build its variants with those moved, though it does not show them."""
     candidate: Rewrite | None = None
@@ -146,6 +144,10 @@ class Workload(ABC):
     def seed(self, number: int = 0) -> None:
         """Before a call."""
         return
+
+    def drop_in_inputs(self, variant: str) -> str:
+        """The inputs in words, for a variant that must be a drop-in for a model. Empty for any other."""
+        return ""
 
     def survey(self) -> ModelFacts:
         raise NotImplementedError
