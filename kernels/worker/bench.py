@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -16,6 +15,7 @@ from ..common.findings import Found, ResultFacts
 from ..common.messages import TURN_FILE, Batch, Clock, Job, Step, Turn
 from ..experiment import Inputs
 from ..frameworks.interface.framework import Adapter
+from .builds import Builds
 from .check import waiting
 from .check.checker import Checker
 from .check.references import FirstVariant
@@ -23,116 +23,44 @@ from .check.staging import Staged
 from .check.trying import Steps
 from .timing import cores, fresh_memory
 from .timing.ceilings import raise_clocks
-from .timing.clocks import Built, time_calls
 from .timing.faults import FaultCount
-from .timing.heap import SIZES, glibc, heap
+from .timing.heap import glibc, heap
 from .timing.lead_in import LeadIns
-from .values import placement, trees
+from .values import placement
 from .values.answers import Called
 from .workloads.workload import open_workload
 
-# Under this size the last block's inputs are held, which forces new addresses.
-_HOLD_OLD_BYTES = 2**25
 # Allocators may hand out less than this from a pool of their own.
 _TINY_BYTES = 1024
 _EXTRA_SECONDS, _LEAST_EXTRA_CALLS, _MOST_EXTRA_CALLS = 0.008, 3, 1000
 
 
-@dataclass
-class _Ready:
-    built: Built
-    inputs: Inputs
-    restore: Callable[[], None] | None = None
-
-
 class Bench:
     def __init__(self, adapter: Adapter, job: Job, on_step: Callable[[], None] = lambda: None) -> None:
-        self._adapter, self._job = adapter, job
+        self._adapter = adapter
         adapter.begin_case(job.dtype)
         self.workload = open_workload(adapter, job)
         self.workload.on_step = on_step
         self._checker = Checker(self.workload)
         self._steps: Steps[Found] | None = None
         """The part of the check that is under way."""
-        self._input_sizes = [array.nbytes for array in placement.arrays_in(self.workload.originals)]
-        self._input_bytes = sum(self._input_sizes)
-        self._own_buffers: dict[str, list[tuple[int, Any]]] = {}
-        """What each setup last allocated, with its size. It is held, or the next setup would get the same holes."""
-        self._result_sizes: set[int] = set()
-        self._shared: Inputs = {}
-        self._old_inputs: Inputs = {}
-        self._ready: dict[str, _Ready] = {}
+        self._builds = Builds(self.workload, self.workload.originals)
         self._first: tuple[Called, Inputs] | None = None
         """The last first call, with its inputs as they were just before it."""
         self._folder = Path(job.scratch)
         self._lead_ins = LeadIns()
 
     def place(self, offset: int) -> None:
-        self._old_inputs = self._shared if self._input_bytes < _HOLD_OLD_BYTES else {}
-        self._shared, self._ready = {}, {}
+        self._builds.release()
         heap.move_to(offset)
         self._adapter.move_buffers(offset)
-        self._expect(self._input_sizes)
-        self._shared = self._placed()
-
-    def _placed(self) -> Inputs:
-        return self.workload.placed(self.workload.originals)
-
-    def _expect(self, sizes: list[int]) -> None:
-        if self._adapter.device == "cpu":
-            heap.expect(sizes)
+        self._builds.place()
 
     def build(self, variant: str, facts: ResultFacts) -> None:
-        """`facts` are what its first call showed: that it changes its inputs, or returns early."""
-        private = facts.changes_inputs or facts.setup_changes_inputs
-        self._expect([size for size, _ in self._own_buffers.get(variant, [])] + self._input_sizes)
-        inputs = self.workload.own(self._placed() if private else self._shared, self.workload.originals)
-        built = self.workload.prepare(variant, inputs)
-        buffers = zip(placement.extents(self._adapter, built.outputs), built.outputs, strict=True)
-        self._own_buffers[variant] = [(at.end - at.start, each) for at, each in buffers if at.end - at.start in SIZES]
-        self._result_sizes.add(facts.output_bytes)
-        self._expect([*self._result_sizes, *set(self._input_sizes)])
-        ready = _Ready(waiting.waited_for(self._adapter, built) if facts.returns_early else built, inputs)
-        if facts.changes_inputs:
-            ready.restore = self._restorer(variant, inputs, facts)
-        self._ready[variant] = ready
-
-    def _restorer(self, variant: str, inputs: Inputs, facts: ResultFacts) -> Callable[[], None]:
-        """Puts the inputs back as the setup left them."""
-        adapter = self._adapter
-        if facts.setup_changes_inputs:
-            pairs = placement.pairs_of_arrays(inputs, placement.snapshot(adapter, inputs))
-            copies = [
-                placement.copier(
-                    adapter,
-                    array if isinstance(target, type(array)) else placement.place(adapter, array, self._job.dtype),
-                    target,
-                )
-                for target, array in pairs
-            ]
-        else:
-            sources = (getattr(leaf, "tensor", leaf) for leaf in trees.leaves(self._shared))
-            targets = zip(sources, trees.leaves(inputs), trees.leaves(self.workload.originals), strict=True)
-            copies = [
-                placement.copier(adapter, source, target)
-                for source, target, drawn in targets
-                if placement.is_array(drawn)
-            ]
-
-        untouched = placement.outline(adapter, inputs)
-
-        def restore() -> None:
-            if placement.outline(adapter, inputs) == untouched:
-                for copy in copies:
-                    copy()
-            else:  # A list was changed or a tensor reshaped, which no copy undoes.
-                # A snippet reads its inputs from one namespace, so the call being timed sees the new ones.
-                self.build(variant, facts)
-
-        return restore
+        self._builds.build(variant, facts)
 
     def _changed(self, variant: str, since: Inputs) -> list[Any]:
-        return placement.changed_inputs(self._adapter, self._ready[variant].inputs, since)
+        return placement.changed_inputs(self._adapter, self._builds.ready[variant].inputs, since)
 
     def _build_seeded(self, variant: str) -> None:
         modules = len(sys.modules)
@@ -140,7 +68,7 @@ class Bench:
         # An import may have drawn numbers, or brought a generator that was not seeded.
         if self.workload.own_code and len(sys.modules) != modules:
             if self._changed(variant, self.workload.originals):
-                self._shared = self._placed()
+                self._builds.place()
             for library in frameworks.loaded().values():
                 library.forget_compiled()  # What it compiled before the compiler was made strict.
             self.build(variant, ResultFacts())
@@ -154,9 +82,9 @@ class Bench:
                 watching.enter_context(library.compiling_strictly(adapter.notes))
             watching.enter_context(adapter.first_call())
             self._build_seeded(variant)
-            built = self._ready[variant].built
+            built = self._builds.ready[variant].built
             if self.workload.own_code and self._changed(variant, before):
-                before = placement.snapshot(adapter, self._ready[variant].inputs)
+                before = placement.snapshot(adapter, self._builds.ready[variant].inputs)
             self.workload.seed()
             on_built()
             adapter.wait()
@@ -170,7 +98,7 @@ class Bench:
         return seconds
 
     def _note_memory(self, variant: str, result: Any, facts: ResultFacts) -> None:
-        adapter, ready = self._adapter, self._ready[variant]
+        adapter, ready = self._adapter, self._builds.ready[variant]
         results = placement.extents(adapter, result)[:16]
         if not results:
             return
@@ -183,7 +111,7 @@ class Bench:
         facts.contiguous = all(mine.contiguous for mine in results)
 
     def _staged(self, variant: str, facts: ResultFacts) -> Staged:
-        ready = self._ready[variant]
+        ready = self._builds.ready[variant]
         return Staged(self.workload, ready.built, ready.inputs, self.workload.originals, facts)
 
     def _begin(self, steps: Steps[Found]) -> Step:
@@ -206,11 +134,11 @@ class Bench:
         if first.result is None and len(changed) == 1:  # Such as x.sort().
             first = first._replace(result=changed[0])
         sizes = [at.end - at.start for at in placement.extents(self._adapter, first.result)]
-        self._result_sizes.update(sizes)
+        self._builds.result_sizes.update(sizes)
         facts.changes_inputs, facts.setup_changes_inputs = bool(changed), before is not workload.originals
         facts.returns_early = workload.own_code and waiting.returns_early(self._adapter, first.result)
         # A check that reads the result gives its exact size instead.
-        facts.input_bytes, facts.output_bytes = self._input_bytes, sum(sizes)
+        facts.input_bytes, facts.output_bytes = sum(self._builds.input_sizes), sum(sizes)
         facts.input_dtypes, facts.recast_input = list(workload.input_dtypes), workload.recast_input
         self._note_memory(variant, first.result, facts)
         found.notes += workload.input_notes()
@@ -239,14 +167,14 @@ class Bench:
         self._adapter.notes.clear()
         if is_first and self.workload.own_code and call_seconds < _EXTRA_SECONDS:
             # A block alone may be too short for a count of calls to show.
-            self._time(
+            self._builds.time(
                 variant,
                 min(_MOST_EXTRA_CALLS, _LEAST_EXTRA_CALLS + int(_EXTRA_SECONDS / call_seconds / 2)),
                 Clock.BATCH,
             )
         if is_first and self.workload.own_code:
             found.facts.cores_used = self._cores_used(variant, call_seconds)
-        if restore := self._ready[variant].restore:
+        if restore := self._builds.ready[variant].restore:
             restore()
         staged, results, peak = self._staged(variant, found.facts), [], None
         self.workload.seed()
@@ -274,20 +202,20 @@ class Bench:
     def _cores_used(self, variant: str, call_seconds: float) -> float | None:
         """Only where that is more than it was given, as when another library has threads of its own."""
         given = self._adapter.setup.threads
-        if self._adapter.device != "cpu" or given >= (os.cpu_count() or 1) or self._ready[variant].restore:
+        if self._adapter.device != "cpu" or given >= (os.cpu_count() or 1) or self._builds.ready[variant].restore:
             return None
         calls = max(1, min(10**5, round(cores.BUSY_SECONDS / call_seconds)))
-        return cores.used_beyond(given, lambda: self._time(variant, calls, Clock.BATCH))
+        return cores.used_beyond(given, lambda: self._builds.time(variant, calls, Clock.BATCH))
 
     def on_fresh_memory(self, variant: str, usual_faults: float) -> float | None:
         def timed_call() -> tuple[float, int]:
-            seconds = self._time(variant, 1, Clock.BATCH, faults := FaultCount())
+            seconds = self._builds.time(variant, 1, Clock.BATCH, faults := FaultCount())
             return seconds, faults.total[0] if faults.total else 0
 
         return fresh_memory.slowdown(timed_call, usual_faults) if glibc else None
 
     def rehearse(self, variant: str) -> None:
-        self._time(variant, 1, Clock.BATCH)
+        self._builds.time(variant, 1, Clock.BATCH)
 
     def batches(self, turns: list[Turn], core: int | None) -> list[Batch]:
         taken = []
@@ -298,31 +226,10 @@ class Bench:
                 marker.write(b"%d" % position)
                 start, faults = perf_counter(), FaultCount()
                 if lead_in:
-                    self._lead_ins.run(variant, functools.partial(self._time, variant, lead_in, Clock.BATCH))
-                seconds = self._time(variant, calls, clock, faults)
+                    self._lead_ins.run(variant, functools.partial(self._builds.time, variant, lead_in, Clock.BATCH))
+                seconds = self._builds.time(variant, calls, clock, faults)
                 taken.append(Batch(calls, max(seconds, 1e-9), perf_counter() - start, faults.total))
         return taken
-
-    def _time(self, variant: str, calls: int, clock: Clock, faults: FaultCount | None = None) -> float:
-        before_each: list[Callable[[], object]] = []
-        ready = self._ready[variant]
-        if ready.restore:
-
-            def restore() -> None:
-                if again := self._ready[variant].restore:
-                    again()
-
-            # A user's call may depend on the values, as a sort does. On a GPU, though, a wait after
-            # every short call would cost more than the call.
-            if self.workload.own_code and (self._adapter.device == "cpu" or calls == 1):
-                before_each.append(restore)
-            else:
-                restore()
-        if ready.built.before:
-            before_each.append(ready.built.before)
-        if self._job.cache == "cold":
-            before_each.append(self._adapter.flush_cache)
-        return time_calls(self._adapter, ready.built, calls, clock, before_each, faults)
 
     def warm_up(self, variant: str, clock: Clock, batch_seconds: float) -> tuple[float, int]:
         """Until times settle."""
@@ -332,7 +239,7 @@ class Bench:
         calls, previous, began = 1, 0.0, perf_counter()
         while True:
             start = perf_counter()
-            self._time(variant, calls, clock)
+            self._builds.time(variant, calls, clock)
             per_call = (perf_counter() - start) / calls
             best = min(per_call, previous or per_call)
             calls = max(1, min(most, round(batch_seconds / best)))
@@ -341,7 +248,7 @@ class Bench:
             previous = per_call
 
     def profile(self, variant: str) -> dict[str, Any]:
-        built = self._ready[variant].built
+        built = self._builds.ready[variant].built
         before = built.before or (lambda: None)
         found = self._adapter.profile(built.once, before)
         if not built.before and self.workload.counts_flops(variant):
@@ -349,8 +256,7 @@ class Bench:
         return found | self.workload.profile(variant, built)
 
     def discard(self, variant: str) -> None:
-        self._ready.pop(variant, None)
-        self._own_buffers.pop(variant, None)
+        self._builds.discard(variant)
         self._checker.forget(variant)
         self.workload.discard(variant)
         for library in frameworks.loaded().values():
