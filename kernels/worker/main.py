@@ -20,7 +20,6 @@ from .. import frameworks
 from ..common import findings, messages
 from ..common.messages import Done, Failure, Job, Message, Reply, StillWorking, WorkerSetup
 from ..frameworks.interface.framework import Adapter
-from . import failures
 from .bench import Bench
 from .timing.ceilings import measure_ceilings
 from .timing.clocks import empty_call_seconds
@@ -28,6 +27,7 @@ from .timing.device_checks import check_device, copy_against_peers
 from .timing.faults import fault_seconds
 from .watching import compiling, own_modules, packages
 from .watching.process_state import ProcessWatch
+from .workloads import failures
 from .workloads.workload import WrongResult
 
 

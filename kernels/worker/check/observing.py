@@ -5,9 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from .. import failures
 from ..values.answers import Answer
-from ..workloads import drawing
+from ..workloads import drawing, failures
 from ..workloads.workload import CannotRun, Rewrite
 from . import following, rulings, trials
 from .comparing import Match, Rules, resembles

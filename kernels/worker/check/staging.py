@@ -9,10 +9,10 @@ import numpy as np
 
 from ...common.findings import ResultFacts
 from ...experiment import Inputs
-from .. import failures
 from ..timing.clocks import Built, no_garbage_collection
 from ..values import answers, placement, trees
 from ..values.answers import Answer, Called, key_of
+from ..workloads import failures
 from ..workloads.workload import Workload
 from . import state, trials, waiting
 from .comparing import resembles

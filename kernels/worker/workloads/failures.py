@@ -6,12 +6,12 @@ import traceback
 from collections.abc import Mapping
 from pathlib import Path
 
-from .. import frameworks
-from ..common.messages import Outcome
-from ..frameworks.interface.framework import Adapter
-from .workloads.passes import NoGradient
-from .workloads.snippets import users_line
-from .workloads.workload import ERROR, CannotRun, WrongResult
+from ... import frameworks
+from ...common.messages import Outcome
+from ...frameworks.interface.framework import Adapter
+from .passes import NoGradient
+from .snippets import users_line
+from .workload import ERROR, CannotRun, WrongResult
 
 _OUT_OF_MEMORY = re.compile(
     r"out.of.(\w+ )?memory|can't allocate memory|not enough memory|failed to (re)?allocate|fail to alloc"
