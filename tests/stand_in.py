@@ -4,18 +4,20 @@ The runner above them is the real one, so a test of scheduling takes no time and
 """
 
 import random
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 from kernels.common import messages
-from kernels.common.messages import Batch, ModelFacts
-from kernels.runner import checking, crew, journal, racing, sampling, scheduler, tournament
+from kernels.common.messages import Batch, Example, ModelFacts, OneCall
+from kernels.runner import checking, crew, journal, racing, sampling, scheduler, setting_up, tournament
 from kernels.runner.processes.handle import Failed
 from kernels.runner.processes.pool import Pool
 from kernels.schema.backend import Backend
 from kernels.schema.records import BackendFacts
 from kernels.schema.request import Request
 
+COMPILE_SECONDS = 10
 MODEL = ModelFacts(
     device="cpu",
     dtype="float32",
@@ -27,7 +29,14 @@ MODEL = ModelFacts(
     can_compile=True,
     has_object_inputs=False,
     weight_bytes=1,
+    examples=[Example(0, "1", 1, 0)],
 )
+
+
+def model_with(sizes):
+    """Its examples are vectors of these sizes."""
+    examples = [Example(number, str(size), size, sizes.index(size)) for number, size in enumerate(sizes)]
+    return replace(MODEL, examples=examples, has_given_examples=True)
 
 
 @dataclass
@@ -39,6 +48,10 @@ class Call:
     """The case's axes, and a configuration's parameters."""
     process: int
     """How many workers had held this line before."""
+    size: int = 1
+    """Of the model's example."""
+    number: int = 0
+    """How many single calls this worker had made of this line before."""
 
 
 @dataclass(eq=False)
@@ -64,22 +77,36 @@ class StandIn:
     def cpu_seconds(self):
         return 0
 
-    def _seconds(self, name):
+    def _one_call(self, name, example):
+        """`compile_key` gives what a line compiles for on an example, if it compiles."""
+        pool, compiled = self.pool, self.compiled.setdefault(name, set())
+        key = pool.compile_key(name, pool.model.examples[example].size, len(compiled))
+        seconds = self._seconds(name, example) + COMPILE_SECONDS * (key is not None and key not in compiled)
+        compiled |= {key} - {None}
+        self.calls[name] += 1
+        pool.now += seconds
+        return OneCall(seconds, len(compiled))
+
+    def _seconds(self, name, example=0):
         hosts = self.pool.hosts.setdefault(name, [])
         hosts += [self] * (self not in hosts)
         parameters = self.entered[name].parameters if name in self.entered else {}
-        cost = self.pool.cost(Call(name, self.job.params | parameters, hosts.index(self)))
+        size = self.pool.model.examples[example].size
+        cost = self.pool.cost(Call(name, self.job.params | parameters, hosts.index(self), size, self.calls[name]))
         if isinstance(cost, str):
             raise Failed(cost, f"It is {cost}.")
         return cost
 
     def _batch(self, turn):
         pool = self.pool
-        seconds = self._seconds(turn.variant) * self.luck.get(turn.variant, 1) * pool.rng.lognormvariate(0, pool.noise)
-        seconds *= 3 if pool.rng.random() < pool.hiccups else 1
+        luck = self.luck.get(turn.variant, 1) * pool.rng.lognormvariate(0, pool.noise)
+        luck *= 3 if pool.rng.random() < pool.hiccups else 1
+        each = tuple(self._seconds(turn.variant, example) * luck * turn.calls for example in self.examples)
+        seconds = sum(each) / turn.calls
         pool.now += seconds * (turn.calls + turn.lead_in)
         pool.timed_seconds += seconds * turn.calls
-        return Batch(turn.calls, seconds * turn.calls, seconds * (turn.calls + turn.lead_in))
+        cost = seconds * (turn.calls + turn.lead_in)
+        return Batch(turn.calls * len(each), sum(each), cost, None, each if each[1:] else ())
 
     def ask(self, message, timeout):
         self.pool.asked.append(message)
@@ -87,13 +114,18 @@ class StandIn:
         match message:
             case messages.Load(job):
                 self.job, self.entered, self.luck = job, {}, {}
+                self.examples, self.compiled, self.calls = (0,), {}, Counter()
                 self.pool.now += self.pool.loading
             case messages.Enter(name):
                 self.entered[name] = message
             case messages.Build(name):
                 self.luck[name] = self.pool.rng.lognormvariate(0, self.pool.placement)
+            case messages.UseExamples(numbers):
+                self.examples = numbers
             case messages.FirstCall(name):
-                return self._seconds(name)
+                return self._one_call(name, 0).seconds
+            case messages.CallOn(name, example):
+                return self._one_call(name, example)
             case messages.WarmUp(name):
                 return self._seconds(name), 10**6
             case messages.Time(turns):
@@ -106,7 +138,7 @@ class StandIn:
             case messages.Widen() | messages.Probe() | messages.Review():
                 return messages.Step(message.found)
             case messages.Survey():
-                return MODEL
+                return self.pool.model
             case messages.ReportChanges():
                 return messages.Changes(False, {}, {}, None, {})
             case messages.TimeEmptyCall():
@@ -125,9 +157,10 @@ class StandIns(Pool):
         self.approximate, self.rng = approximate, random.Random(seed)
         self.noise, self.placement, self.hiccups = noise, placement, hiccups
         self.loading = loading
+        self.model, self.compile_key = MODEL, lambda name, size, so_far: None
         self.now = self.timed_seconds = self.most_workers = 0
         self.asked, self.hosts = [], {}
-        for module in (checking, crew, journal, sampling, scheduler, tournament):
+        for module in (checking, crew, journal, sampling, scheduler, setting_up, tournament):
             monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: self.now))
 
     def start(self, setup):

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ..common import units
 from ..common.messages import AS_WRITTEN
-from ..schema.records import Entrant, Layer
-from . import places, stats
+from ..schema.records import Entrant, ExampleShapes, Layer
+from . import examples, places, stats
 from .point import Point
 from .result import Result
 
@@ -22,10 +22,29 @@ class Recipe:
     """Its time over that of the model as written."""
     saved_s: float
     """In each call."""
+    examples: list[tuple[ExampleShapes | None, stats.Estimate]]
+    """Each that it was timed on, with its ratio there. Earlier formats have one, and not its shapes."""
 
     @property
     def is_exact(self) -> bool:
         return not self.point.is_approximate
+
+    @property
+    def is_static(self) -> bool:
+        return self.point.measured.any_shape is False
+
+    @property
+    def shapes(self) -> int:
+        return len({example and example.shapes for example, _ in self.examples})
+
+    @property
+    def worst(self) -> tuple[ExampleShapes | None, stats.Estimate]:
+        return max(self.examples, key=lambda each: each[1].value)
+
+    @property
+    def worst_error(self) -> float | None:
+        errors = self.point.measured.error, self.point.measured.facts.worst_error
+        return max((each for each in errors if each is not None), default=None)
 
     @property
     def pays_after_calls(self) -> int:
@@ -46,11 +65,25 @@ class Recipe:
             "peak_bytes": measured.peak_bytes,
             "setup_s": self.point.setup_s,
             "pays_after_calls": self.pays_after_calls,
+            "examples": {
+                "count": len(self.examples),
+                "shapes": self.shapes,
+                "worst_ratio": self.worst[1].value,
+                "worst_error": self.worst_error,
+                "compiles": measured.compiles,
+            },
+            "any_shape": measured.any_shape,
         }
 
 
 def as_written(result: Result, case: int) -> Point | None:
     return next((point for point in result.at(case) if point.line.variant == AS_WRITTEN), None)
+
+
+def by_example(result: Result, point: Point, base: Point) -> list[tuple[ExampleShapes | None, stats.Estimate]]:
+    record = result.examples.get(point.measured.case)
+    items: list[ExampleShapes | None] = list(record.items) if record else [None]
+    return list(zip(items, examples.ratios(point.measured, base.measured), strict=False))
 
 
 def _confirmed(result: Result, case: int) -> list[Recipe]:
@@ -62,15 +95,17 @@ def _confirmed(result: Result, case: int) -> list[Recipe]:
         ratio, is_checked = result.ratio(point, base), point.check == "passed" and not point.doubts
         is_faster = stats.verdict(ratio, result.request.margin) == "faster"
         if point.entrant and point.entrant.steps and point.is_confirmed and is_checked and ratio and is_faster:
-            found.append(Recipe(point, point.entrant, ratio, point.timing.value * (1 / ratio.value - 1)))
+            saved_s = point.timing.value * (1 / ratio.value - 1)
+            found.append(Recipe(point, point.entrant, ratio, saved_s, by_example(result, point, base)))
     return sorted(found, key=lambda recipe: recipe.ratio.value)
 
 
 def recipes_at(result: Result, case: int) -> list[Recipe]:
-    """The fastest exact one, and then an approximate one if that is faster still."""
+    """The fastest exact one, beside a static one the fastest for any shape, and an approximate one that beats both."""
     found = _confirmed(result, case)
-    exact = [recipe for recipe in found if recipe.is_exact][:1]
-    return exact + [recipe for recipe in found[:1] if not recipe.is_exact]
+    exact = [recipe for recipe in found if recipe.is_exact]
+    general = [recipe for recipe in exact if not recipe.is_static][:1] if exact and exact[0].is_static else []
+    return exact[:1] + general + [recipe for recipe in found[:1] if not recipe.is_exact]
 
 
 def recipes(result: Result) -> list[Recipe]:

@@ -19,6 +19,7 @@ from ..schema.records import (
     CaseWork,
     Ceilings,
     Conditions,
+    Examples,
     Explained,
     Lineup,
     Measured,
@@ -32,7 +33,7 @@ from ..schema.records import (
 )
 from ..schema.request import Line, pick_line
 from ..subjects import subject_of
-from . import stats
+from . import examples, stats
 from .labels import environment_labels
 from .point import Point
 from .tournament import boards
@@ -51,7 +52,10 @@ def _points(run: Run, tuned: Mapping[tuple[Line, int], Tuned]) -> list[Measured]
         best = f" Its best configuration so far is {units.settings(search.best)}." if search.best else ""
         reason = f"The run ended before this was raced.{best}"
         points.setdefault((line, case), Measured(line=line, case=case, outcome="skipped", reason=reason))
-    return list(points.values())
+    by_case = defaultdict(list)
+    for point in points.values():
+        by_case[point.case].append(point)
+    return [point for own in by_case.values() for point in examples.on_one_scale(own)]
 
 
 def _discreet(point: Measured, variables: list[tuple[str, str]]) -> Measured:
@@ -95,6 +99,8 @@ class Result:
         }
         held = boards(records, self.request.margin)
         tuned = {(line, case): Tuned(board) for (line, case), board in held.items() if line}
+        self.examples = {record.case: record for record in records if isinstance(record, Examples)}
+        """By the stored number of their case."""
         self.conditions = [record for record in records if isinstance(record, Conditions)]
         profiles = {(record.line, record.case): record.profile for record in records if isinstance(record, Explained)}
         places = {number: place for place, number in enumerate(numbers)}

@@ -16,9 +16,9 @@ Race = dict[Line, list[Sample]]
 """The samples of one heat."""
 
 
-def _flaws(placing: Placing) -> tuple[bool, bool, bool]:
+def _flaws(placing: Placing) -> tuple[bool, ...]:
     """Sorts the soundest first."""
-    return placing.outcome not in TIMED, placing.outcome == "approximate", placing.is_doubted
+    return placing.outcome not in TIMED, placing.outcome == "approximate", placing.is_doubted, placing.is_static
 
 
 class Board:

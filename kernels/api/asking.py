@@ -14,7 +14,9 @@ from ..experiment import DTYPES
 from ..schema.comparison import Comparison
 from ..schema.request import ModelFile, Request
 from ..worker.values import trees
+from ..worker.workloads import examples
 from ..worker.workloads.functions import arguments
+from ..worker.workloads.workload import CannotRun
 from .sending import source_of
 
 _OF_THE_REQUEST = (
@@ -166,6 +168,14 @@ def setups(variants: Variants, options: Mapping[str, Any]) -> list[Any]:
     for name in given.keys() - variants.keys():
         raise unknown("function under setup", name, variants)
     return [given.get(name) for name in variants]
+
+
+def taken(given: Any) -> Any:
+    """A few of a model's examples, since a generator cannot be sent and a loader may be large. A function is sent."""
+    try:
+        return given if given is None or callable(given) else examples.take(lambda: given)
+    except CannotRun as error:
+        raise Refused(str(error)) from error.__cause__
 
 
 def request_for_a_model(model: Any, inputs: Any, axes: Mapping[str, Any], options: Mapping[str, Any]) -> Request:

@@ -113,15 +113,19 @@ def race(functions: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None
     return _carry_out(request, options.get("label", ""), raced, inputs, **further)
 
 
-def speed_up(model: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None, **options: Any) -> Race:
+def speed_up(
+    model: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None, *, examples: Any = None, **options: Any
+) -> Race:
     """Race a torch module against the speed-ups that apply to it, and give recipes. The module is left as it is.
 
     inputs: its arguments as a tensor, a tuple or a dict of keywords, or a function of the axes that gives them.
     axes: each axis's values. {"pass": "both"} asks for training.
+    examples: real batches in place of inputs, each in that form: a list, a generator or a DataLoader.
     options: the flags of `run`, such as budget, threads and explain.
     """
+    examples = asking.taken(examples)
     request = asking.request_for_a_model(model, inputs, axes or {}, options)
-    return _carry_out(request, options.get("label", ""), [model], inputs)
+    return _carry_out(request, options.get("label", ""), [model], inputs, examples=examples)
 
 
 def _carry_out(request: Request, label: str, raced: list[Any], inputs: Any, **further: Any) -> Race:

@@ -51,6 +51,8 @@ class ResultFacts:
     """How long its setup works on the inputs, where its answer rests on that."""
     least_tolerance: Amount | None = None
     """For an approximation, the one that would admit it."""
+    worst_error: Amount | None = None
+    """On a model's further examples."""
     cosine: Annotated[float, _Between(-1, 1)] | None = None
     top_agrees: Amount | None = None
     """For an approximate model: its first output's cosine similarity, and the share of rows whose top agrees."""

@@ -135,6 +135,19 @@ class Step:
 
 
 @dataclass
+class Example:
+    """One call's arguments for a model, described without their values."""
+
+    number: int
+    shapes: str
+    """Of its tensors."""
+    size: int
+    """The number of values in them."""
+    form: int
+    """Equal for examples that differ only in those values, so that one compile serves them all."""
+
+
+@dataclass
 class ModelFacts:
     """What decides which speed-ups apply to a model."""
 
@@ -149,6 +162,18 @@ class ModelFacts:
     can_compile: bool
     has_object_inputs: bool
     weight_bytes: int
+    examples: list[Example]
+    has_given_examples: bool = False
+    """Otherwise they are draws of get_inputs."""
+
+    @property
+    def forms(self) -> int:
+        return len({each.form for each in self.examples})
+
+    @property
+    def forms_repeat(self) -> bool:
+        """Otherwise the user's program will go on meeting new shapes."""
+        return self.forms <= max(1, len(self.examples) // 2)
 
 
 class Turn(NamedTuple):
@@ -165,6 +190,14 @@ class Batch(NamedTuple):
     cost: float
     """The wall time of the whole turn, with its untimed parts."""
     faults: tuple[int, int] | None = None
+    each: tuple[float, ...] = ()
+    """With several examples, the seconds of each. The calls are shared evenly among them."""
+
+
+class OneCall(NamedTuple):
+    seconds: float
+    set_ups: int
+    """The graphs that the variant has compiled, exported or recorded since its first call began."""
 
 
 # What a runner asks, in the order of a worker's life. Each names the type of its answer.
@@ -213,6 +246,13 @@ class Survey(MayCompile[ModelFacts]):
 
 
 @dataclass
+class UseExamples(MayCompile[None]):
+    """From now on, variants are checked and timed on these examples of a model. They must be placed again."""
+
+    numbers: tuple[int, ...]
+
+
+@dataclass
 class Place(Message[None]):
     """The inputs in new buffers, which start this far into a page. Every variant must then be built again."""
 
@@ -224,6 +264,12 @@ class FirstCall(MayCompile[float]):
     variant: str
     limit: float
     """For the call itself, from when its setup has ended."""
+
+
+@dataclass
+class CallOn(MayCompile[OneCall]):
+    variant: str
+    example: int
 
 
 class ReportChanges(Message[Changes]):

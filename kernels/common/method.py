@@ -54,6 +54,19 @@ DROP_AT_TIMES_THE_LEADER = 3
 HEAT_DROPS_AT = 2
 """A model's speed-up that takes this many times the model's first call is not checked or timed further."""
 
+# A model's examples
+
+EXAMPLES = 12
+"""The most that are taken. That is more than the eight compiles after which torch falls back to eager mode."""
+EXAMPLES_OF_ONE_SHAPE = 3
+"""Of draws of get_inputs that differ only in their values."""
+EXAMPLE_BYTES = 2**29
+"""No further example is taken once they hold this much."""
+SHARE_OF_EXAMPLES_IN_HEATS = 1 / 3
+"""The others are held back for the final."""
+SET_UPS_OF_A_GENERAL_RECIPE = 3
+"""torch compiles for the first shape, for any shape, and again where a size is 1."""
+
 # Tournaments
 
 FIRST_HEAT, LATER_HEATS = 4, 16

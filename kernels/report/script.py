@@ -135,6 +135,8 @@ def _not_repeated(result: Result, is_apart: bool, modules: dict[str, str]) -> It
     request = result.request
     if request.clock != "batch":
         yield f"the run's clock, {request.clock.description}"
+    if any(each.items[1:] for each in result.examples.values()):
+        yield "the model's examples after the first"
     if request.cache != "warm":
         yield "the run's cold cache"
     if request.tf32:

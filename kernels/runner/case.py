@@ -33,7 +33,7 @@ class Entry:
     stays: int = 0
     check_seconds: float = 0.0
     set_up_seconds: float = 0.0
-    """What its setup and its first call took beyond a later call."""
+    """What its setup and its first call on each example took beyond later calls."""
     stored: tuple[Outcome, int] | None = None
     """The outcome and the number of samples that the run's folder has."""
 
@@ -90,6 +90,8 @@ class Case:
         """Unless it is 0, each line's ratio is to itself in this environment."""
         self.due = self.lines
         """The lines that are to get the next visit."""
+        self.examples: tuple[int, ...] = (0,)
+        """The numbers of the model's examples that its lines are checked and timed on."""
         self.stays = 0
         self.can_wait = False
         """It is cheap to load again, so other cases may be sampled between its visits."""

@@ -43,6 +43,7 @@ class _Held:
 
     worker: Worker
     block: int | None = None
+    examples: tuple[int, ...] = (0,)
     entered: set[str] = field(default_factory=set)
     built: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
@@ -202,6 +203,11 @@ class Crew:
             return limit + _CANDIDATE_SETUP_SECONDS
         return limit + self._subject.setup_seconds if self._subject.own_code else _HOUSEKEEPING_SECONDS
 
+    @property
+    def turn_limit(self) -> float:
+        """For one call on each example."""
+        return self._request.timeout * len(self._case.examples) + 1
+
     def check_limit(self, line: Line) -> float:
         """For each of the check's calls, with the setup before it and the comparing after it."""
         return self._first_call_limit(line) + _COMPARING_SECONDS if self._subject.own_code else _HOUSEKEEPING_SECONDS
@@ -251,6 +257,9 @@ class Crew:
                 start = time.perf_counter()
                 self.ask(line, messages.Load(self._job(line)), self._with_setup(self._request.timeout))
                 self.load_seconds += time.perf_counter() - start
+            if held.examples != self._case.examples:
+                self.ask(line, messages.UseExamples(self._case.examples), self._with_setup(self._request.timeout))
+                held.examples, held.block = self._case.examples, None
             if line.variant not in held.entered:
                 self._enter(self._entries[line])
                 held.entered.add(line.variant)
@@ -354,7 +363,7 @@ class Crew:
             Turn(each.line.variant, each.point.clock or clock, each.series.pace.calls, each.series.pace.lead_in)
             for each in entries
         ]
-        limit = self._request.timeout + 1 + 2 * sum(entry.series.pace.turn_seconds for entry in entries)
+        limit = self.turn_limit + 2 * sum(entry.series.pace.turn_seconds for entry in entries)
         # Not truncated, which some file systems answer with a slow flush. Positions grow, so each covers the last.
         with in_scratch(), (self._scratch / TURN_FILE).open("r+b") as marker:
             marker.write(b"0".ljust(8))

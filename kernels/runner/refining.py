@@ -35,6 +35,8 @@ def _case(result: Result, number: int, params: Params, lines: Iterable[Line], bu
     lines = [line for line in lines if line not in apart[method.PROCESSES_AT_ONCE :]]
     case = Case(request, number, params, lines, result.reference_at(params), earlier, entrants.values())
     case.baseline, case.base_environment = result.baseline, result.base_environment
+    if number in result.examples:
+        case.examples = tuple(each.number for each in result.examples[number].items)
     return case
 
 

@@ -32,8 +32,11 @@ class Pace:
     its rival's by one noisy warm-up would read faster throughout.
     """
 
-    def __init__(self, batch_seconds: float = 0, call_seconds: float = 1, most_calls: int = 1) -> None:
-        self._batch_seconds, self._most_calls = batch_seconds, most_calls
+    def __init__(
+        self, batch_seconds: float = 0, call_seconds: float = 1, most_calls: int = 1, examples: int = 1
+    ) -> None:
+        """With several examples, a turn has such a batch on each."""
+        self._batch_seconds, self._most_calls, self.examples = batch_seconds, most_calls, examples
         self._seen = deque([call_seconds], _REMEMBERED_TURNS)
         self.call_seconds = call_seconds
         """The wall time that one call takes up, with whatever is done for it untimed."""
@@ -48,7 +51,7 @@ class Pace:
 
     @property
     def turn_seconds(self) -> float:
-        return (self.calls + self.lead_in) * self.call_seconds
+        return (self.calls + self.lead_in) * self.call_seconds * self.examples
 
     def follow(self, call_seconds: float) -> None:
         self._seen.append(max(call_seconds, 1e-9))
@@ -202,7 +205,7 @@ class Sampler:
         self.block += 1
 
     def _take_turns(self, turns: list[tuple[int, Series]], executor: Executor) -> None:
-        start, lead_ins = self._now(), {series: series.pace.lead_in for _, series in turns}
+        start, lead_ins = self._now(), {series: series.pace.lead_in * series.pace.examples for _, series in turns}
         batches = executor.batches([series for _, series in turns])
         # Waking the worker is time too, and the budget is a promise about how long the user waits.
         overhead = max(0, self._now() - start - sum(batch.cost for batch in batches if batch))
@@ -210,7 +213,8 @@ class Sampler:
             if batch is None:
                 series.failed = True
                 continue
-            series.samples.append(Sample(self.block, number, batch.calls, batch.seconds, self._visit, batch.faults))
+            sample = Sample(self.block, number, batch.calls, batch.seconds, self._visit, batch.faults, batch.each)
+            series.samples.append(sample)
             series.pace.follow(batch.cost / (batch.calls + lead_ins[series]))
             series.spent += batch.cost + overhead / len(turns)
             series.turns += 1

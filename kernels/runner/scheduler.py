@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ..analysis import stats, stopping
 from ..analysis.stopping import Need, Question
-from ..common import messages, method, units
+from ..common import messages, method
 from ..common.messages import Clock, runs_backward
 from ..schema.backend import Backend
 from ..schema.records import BackendFacts
@@ -104,26 +104,6 @@ class Scheduler:
                 return self.crew.ask(entry.line, messages.Survey(), self.crew.check_limit(entry.line))
         return None
 
-    def set_up(self, case: Case, entry: Entry) -> None:
-        """Time a recipe's set-up and a call or two. One that is far slower than the model is dropped unchecked."""
-        model = case.entries[case.lines[0]].point
-        usual = model.first_call_s or math.inf
-        with self.crew.attempt(entry):
-            self.crew.load(entry.line, with_buffers=True)
-            start = time.perf_counter()
-            self.crew.first_call(entry)
-            taken, later = time.perf_counter() - start, entry.point.first_call_s or 0
-            if model.facts.changes_inputs:  # So does its recipe, whose every call needs them as they were drawn.
-                entry.point.facts.changes_inputs = True
-                self.crew.place_afresh(entry.line)
-            if later > usual:
-                self.crew.build(entry)
-                warm_up = messages.WarmUp(entry.line.variant, Clock.BATCH, 0)
-                later, _ = self.crew.ask(entry.line, warm_up, self.request.timeout + 1)
-            entry.set_up_seconds = max(0, taken - later)
-            if later > method.HEAT_DROPS_AT * usual and later > method.LONG_CALL_SECONDS:
-                raise Failed("skipped", f"Dropped after two calls, as {units.change(later / usual)} or more.")
-
     def _clock(self, case: Case) -> Clock:
         """Choose one clock for all lines. If any needs untimed work between its calls, all are timed call by call."""
         restores_inputs = self.subject.own_code and any(
@@ -155,7 +135,8 @@ class Scheduler:
             with self.crew.attempt(entry):
                 self.crew.build(entry)
                 warm_up = messages.WarmUp(entry.line.variant, entry.point.clock or clock, seconds)
-                entry.series.pace = Pace(seconds, *self.crew.ask(entry.line, warm_up, self.request.timeout + 1))
+                call_seconds, most_calls = self.crew.ask(entry.line, warm_up, self.crew.turn_limit)
+                entry.series.pace = Pace(seconds, call_seconds, most_calls, len(case.examples))
 
     def _can_wait(self, case: Case, warming_seconds: float, is_first: bool) -> bool:
         """Whether it is cheap enough to load this case again for each of its later visits."""

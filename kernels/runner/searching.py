@@ -28,7 +28,7 @@ def search(scheduler: Scheduler, journal: Journal) -> None:
         journal.report("running", "Loading the model" + (f" at {journal.name(params)}" if journal.grid.axes else ""))
         with crew.at(case):
             model = scheduler.survey(case, backends)
-            tournament = Tournament(scheduler, journal, case, weight_bytes=model.weight_bytes if model else 0)
+            tournament = Tournament(scheduler, journal, case, model=model)
             tournament.run(rounds(case, [line for line in lines if line not in staying], model, tournament.board))
             for line in (each for each in staying if crew.setup(each).only_for):
                 crew.discard(line)

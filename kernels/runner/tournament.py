@@ -3,19 +3,21 @@
 The samples that chose an entrant flatter it, so every stage takes new ones. A file in searches/ says who enters.
 """
 
+import math
 import time
 from collections.abc import Iterable
 
 from ..analysis.tournament import Board
 from ..common import method, units
-from ..common.messages import runs_backward
-from ..schema.records import Entrant, Heat, Placing, Stage
+from ..common.messages import Example, ModelFacts, runs_backward
+from ..schema.records import Entrant, Examples, ExampleShapes, Heat, Placing, Stage
 from ..schema.request import Line
 from .case import Case, Entry
 from .journal import Journal
 from .planning import cost
 from .processes.handle import Failed
 from .scheduler import Scheduler
+from .setting_up import set_up
 
 # Among a few configurations, each may have a larger share of the time.
 _LEAST_BUDGETS_IN_ALL_HEATS = 2
@@ -42,9 +44,20 @@ def _placing(entry: Entry, first_block: int) -> Placing:
         outcome=entry.point.outcome,
         reason=doubt or entry.point.reason,
         is_doubted=bool(doubt),
+        is_static=entry.point.any_shape is False,
         setup_s=entry.set_up_seconds,
         samples=[sample for sample in entry.series.samples if sample.block >= first_block],
     )
+
+
+def in_order_of_use(examples: list[Example]) -> tuple[list[Example], int]:
+    """With the count of those for the heats, which come first. They span the sizes, after the user's first."""
+    by_size, total = sorted(examples, key=lambda each: each.size), len(examples)
+    count = math.ceil(total * method.SHARE_OF_EXAMPLES_IN_HEATS)
+    middles = [by_size[(2 * part + 1) * total // (2 * count)] for part in range(count)]
+    middles.remove(min(middles, key=lambda each: abs(by_size.index(each) - by_size.index(examples[0]))))
+    chosen = [examples[0], *middles]
+    return chosen + [each for each in examples if each not in chosen], count
 
 
 class Tournament:
@@ -55,13 +68,30 @@ class Tournament:
     """
 
     def __init__(
-        self, scheduler: Scheduler, journal: Journal, case: Case, tuned: Line | None = None, weight_bytes: int = 0
+        self,
+        scheduler: Scheduler,
+        journal: Journal,
+        case: Case,
+        tuned: Line | None = None,
+        model: ModelFacts | None = None,
     ) -> None:
         self._scheduler, self._crew, self._journal, self._case = scheduler, scheduler.crew, journal, case
-        self._tuned, self._weight_bytes = tuned, weight_bytes
+        self._tuned, self._model = tuned, model
+        self._in_heats = self._in_finals = case.examples
+        if model:
+            self._choose_examples(model)
         self.board = Board(case.request.margin)
         self._waiting: list[Entrant] = []
         self._began, self._reported_at = time.perf_counter(), 0.0
+
+    def _choose_examples(self, model: ModelFacts) -> None:
+        order, count = in_order_of_use(model.examples)
+        self._in_finals = tuple(each.number for each in order)
+        # A line that stays is checked only once, and a candidate's heat may be its last.
+        self._in_heats = self._in_finals[:count] if self._case.request.seeks_speed_ups else self._in_finals
+        self._case.examples = self._in_heats
+        items = [ExampleShapes(number=each.number, shapes=each.shapes, size=each.size) for each in order]
+        self._case.opening.append(Examples(case=self._case.number, items=items, are_given=model.has_given_examples))
 
     def run(self, rounds: Iterable[list[Entrant]]) -> None:
         """A round is taken only when the one before has raced, so it may depend on `board`."""
@@ -85,7 +115,12 @@ class Tournament:
         data_bytes = max((each.facts.input_bytes + each.facts.output_bytes for each in points), default=0)
         # A configuration's code may turn out to need a process, which the next will need too.
         own_process = own_process or any(each.own_worker for each in points if self._tuned and each.configuration)
-        sizes = self._weight_bytes, data_bytes, runs_backward(self._case.params), own_process
+        sizes = (
+            self._model.weight_bytes if self._model else 0,
+            data_bytes,
+            runs_backward(self._case.params),
+            own_process,
+        )
         return min(cost.fit_at_once(each.line.backend, *sizes) for each in entrants)
 
     def _heat(self) -> None:
@@ -132,6 +167,7 @@ class Tournament:
         gives_figures = stage == ("final" if case.baseline else "rematch")
         if gives_figures and case.baseline:
             crew.start_afresh(lines)
+        case.examples = self._in_finals if gives_figures else self._in_heats
         case.admit(entrants, self._budgets(stage))
         case.is_heat, first_block = not gives_figures, case.sampler.block
         case.on_checked = lambda: self._report(entrants, stage, is_due=False)
@@ -139,8 +175,9 @@ class Tournament:
         for entry in case.standing(lines) if self._baseline_has_failed() else ():
             entry.failure = Failed("skipped", "The model failed as written.")
         crew.start(entry.line for entry in case.standing(case.lines))
-        for entry in (each for each in case.standing(lines) if each.entrant.steps):
-            self._scheduler.set_up(case, entry)
+        for entry in case.standing(lines):
+            if entry.entrant.steps and self._model:
+                set_up(crew, case, entry, self._model)
         self._scheduler.checking.check(case)
         if case.standing(lines) or not case.stays:  # Otherwise the baseline would be timed again for nothing.
             self._scheduler.stay(case)

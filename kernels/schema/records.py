@@ -35,6 +35,8 @@ class Sample(NamedTuple):
     """Blocks of one visit were timed one after another. Other cases may have come between two visits."""
     faults: tuple[Count, Count] | None = None
     """The page faults of all its calls, where the system counts them: in the process, and in the calling thread."""
+    each: tuple[Seconds, ...] = ()
+    """With several examples, the seconds of each, in the order of their record. They share the calls evenly."""
 
 
 class Machine(Stored):
@@ -158,6 +160,10 @@ class Measured(Stored):
     ran_with: dict[str, str] = {}
     """The settings in which it differs from the run's."""
     own_worker: bool = False
+    compiles: Count | None = None
+    """For a recipe: how many of its examples made it compile, export or record a graph."""
+    any_shape: bool | None = None
+    """Whether a recipe takes a new shape without a new set-up. None where that was not seen."""
     notes: list[str] = []
     samples: list[Sample] = []
 
@@ -199,6 +205,8 @@ class Entrant(Stored):
     source: str = ""
     """A recipe's code."""
     own_process: bool = False
+    is_static: bool = False
+    """It is known to need a new set-up for every new shape."""
     expected_setup_s: Amount = 0
     """A rough guess, above 0 only for a slow set-up such as a compile."""
 
@@ -211,8 +219,10 @@ class Placing(Stored):
     reason: str | None = None
     is_doubted: bool = False
     """Its result was right, but the check left a doubt or could not compare all of it."""
+    is_static: bool = False
+    """Every new shape costs it a new set-up."""
     setup_s: Amount = 0
-    """What its set-up and first call took beyond a later call."""
+    """What its set-up and its first call on each example took beyond later calls."""
     samples: list[Sample] = []
 
 
@@ -229,6 +239,24 @@ class Heat(Stored):
     placings: list[Placing] = []
     is_last: bool = False
     """The tournament ran to its end."""
+
+
+class ExampleShapes(Stored):
+    number: Count
+    shapes: str
+    size: Count
+    """The number of values in its tensors."""
+
+
+class Examples(Stored):
+    """What a model was checked and timed on at one case. Their values are the user's data, and are never stored."""
+
+    kind: Literal["examples"] = "examples"
+    case: Count
+    items: list[ExampleShapes] = Field(min_length=1)
+    """Those that heats use come first."""
+    are_given: bool
+    """Otherwise they are draws of get_inputs."""
 
 
 class AddedCase(Stored):
@@ -347,6 +375,7 @@ Record = Annotated[
     | MoreSamples
     | Retrial
     | Heat
+    | Examples
     | AddedCase
     | Conditions
     | Modules

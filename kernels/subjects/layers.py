@@ -17,10 +17,10 @@ _FROM_THE_MODEL = """
 import copy, torch
 
 model = Model(*{arguments}).eval()
-layer, seen, given = model.get_submodule({name!r}), [], get_inputs()
+layer, seen, given = model.get_submodule({name!r}), [], {first}
 hook = layer.register_forward_pre_hook(lambda _, *call: seen.append(copy.deepcopy(call)), with_kwargs=True)
 with torch.no_grad():
-    model(**given) if hasattr(given, "keys") else model(*given)
+    model(**given) if hasattr(given, "keys") else model(*[given] if torch.is_tensor(given) else given)
 hook.remove()
 shapes = lambda call: [list(t.shape) for t in [*call[0], *call[1].values()] if torch.is_tensor(t)]
 args, kwargs = next(call for call in seen if shapes(call) == {shapes})
@@ -90,7 +90,8 @@ def as_comparison(layer: Layer, file: ModelFile, params: Params, dtype: str) -> 
         inputs, call = f"layer = {layer.definition}.eval()\nargs = [{drawn}]", "(*args)"
     elif file.sent_axes is None:
         arguments = "get_init_inputs()" if "get_init_inputs" in file.source else "[]"
-        found = _FROM_THE_MODEL.format(arguments=arguments, name=layer.name, shapes=layer.shapes)
+        first = "next(iter(get_examples()))" if "get_examples" in file.source else "get_inputs()"
+        found = _FROM_THE_MODEL.format(arguments=arguments, first=first, name=layer.name, shapes=layer.shapes)
         inputs, call = model_source.at(file.source, params) + found, "(*args, **kwargs)"
     else:
         return None

@@ -24,7 +24,8 @@ exec({source!r}, own)
 torch.manual_seed({seed})
 model = own["Model"](*own.get("get_init_inputs", list)())
 model.train(globals().get("pass") != "forward")
-given = own["get_inputs"]()
+given = next(iter(own["get_examples"]())) if "get_examples" in own else own["get_inputs"]()
+given = dict(given) if hasattr(given, "keys") else given
 args, kwargs = ([], given) if isinstance(given, dict) else ([given] if torch.is_tensor(given) else list(given), {{}})
 del own, given
 """
@@ -74,8 +75,9 @@ class ModelSubject(Subject):
             other = " It has ModelNew, which is a rewrite of one." if "ModelNew" in names else ""
             remedy = "Give that name to a module's class, or to a function that returns a module."
             raise Refused(f"The file defines no Model.{other} {remedy}")
-        if names is not None and "get_inputs" not in names:
-            raise Refused("The file defines no get_inputs. Add a function that returns a list of arguments, or a dict.")
+        if names is not None and not names & {"get_inputs", "get_examples"}:
+            remedy = "Add a function that returns a list of arguments or a dict, or get_examples with batches of those."
+            raise Refused(f"The file defines no get_inputs. {remedy}")
 
     def for_worker(self, only_for: str) -> dict[str, Any]:
         return {"source": self._file.source}

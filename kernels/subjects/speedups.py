@@ -67,6 +67,7 @@ _PLAIN_INPUTS = Need(lambda model: not model.has_object_inputs, "It needs inputs
 _CUDA, _CPU = _on("cuda", "a CUDA card"), _on("cpu", "a CPU")
 _COMPILER = Need(lambda model: model.can_compile, "torch.compile needs a C++ compiler on a CPU, and Triton on a card.")
 _EXPORTS = Need(lambda model: "export guards" in model.packages, "It needs torch 2.9 or later.")
+_FEW_SHAPES = Need(lambda model: model.forms_repeat, "It is set up again for each shape, and the examples have many.")
 _TREE_MAP = "from torch.utils._pytree import tree_map_only"
 _HALVES = ("bfloat16", "float16")
 
@@ -249,6 +250,15 @@ _ALL = [
         group="engine",
         seconds=30,
     ),
+    SpeedUp(
+        "torch.compile, static",
+        "Compiles it for each shape apart",
+        lambda model: f"model.forward = {_compiling(model, is_static=True)}",
+        (_COMPILER, Need(lambda model: model.forms > 1, "With one shape, torch.compile is static already.")),
+        group="engine",
+        is_static=True,
+        seconds=60,
+    ),
     _compiled_with_graphs("reduce-overhead", "Compiles it, with CUDA graphs", 30),
     _compiled_with_graphs("max-autotune", "Compiles it, and searches for the best kernels", 120),
     SpeedUp(
@@ -290,7 +300,8 @@ def offered(threads: int) -> dict[str, SpeedUp]:
 
 
 def why_not(step: SpeedUp, model: ModelFacts) -> str | None:
-    return next((need.otherwise for need in step.needs if not need.holds(model)), None)
+    needs = (*step.needs, *[_FEW_SHAPES] * step.is_static)
+    return next((need.otherwise for need in needs if not need.holds(model)), None)
 
 
 def _copying(steps: Sequence[SpeedUp], model: ModelFacts) -> list[str]:

@@ -3,6 +3,7 @@
 import functools
 import gc
 import os
+import random
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,14 +13,14 @@ from typing import Any
 
 from .. import frameworks
 from ..common.findings import Found, ResultFacts
-from ..common.messages import TURN_FILE, Batch, Clock, Job, Step, Turn
+from ..common.messages import TURN_FILE, Batch, Clock, Job, OneCall, Step, Turn
 from ..experiment import Inputs
 from ..frameworks.interface.framework import Adapter
-from .builds import Builds
-from .check import waiting
+from .builds import Builds, Ready
+from .check import trials, waiting
 from .check.checker import Checker
 from .check.references import FirstVariant
-from .check.staging import Staged
+from .check.staging import Staged, stage
 from .check.trying import Steps
 from .timing import cores, fresh_memory
 from .timing.ceilings import raise_clocks
@@ -28,7 +29,7 @@ from .timing.heap import glibc, heap
 from .timing.lead_in import LeadIns
 from .values import placement
 from .values.answers import Called
-from .workloads.workload import open_workload
+from .workloads.workload import TIMED, open_workload
 
 # Allocators may hand out less than this from a pool of their own.
 _TINY_BYTES = 1024
@@ -45,19 +46,31 @@ class Bench:
         self._steps: Steps[Found] | None = None
         """The part of the check that is under way."""
         self._builds = Builds(self.workload, self.workload.originals)
+        self._examples = self._order = [self._builds]
+        """With those on a model's further examples. A turn goes through them all."""
         self._first: tuple[Called, Inputs] | None = None
         """The last first call, with its inputs as they were just before it."""
         self._folder = Path(job.scratch)
         self._lead_ins = LeadIns()
 
+    def use_examples(self, numbers: tuple[int, ...]) -> None:
+        workload = self.workload
+        workload.examples = numbers
+        self._examples = [self._builds, *(Builds(workload, workload.example(n), f"{TIMED}{n}") for n in numbers[1:])]
+
     def place(self, offset: int) -> None:
-        self._builds.release()
+        for builds in self._examples:
+            builds.release()
         heap.move_to(offset)
         self._adapter.move_buffers(offset)
-        self._builds.place()
+        for builds in self._examples:
+            builds.place()
+        # The first example of a turn meets the state that another line left, so each block starts with another.
+        self._order = random.Random(offset).sample(self._examples, len(self._examples))
 
     def build(self, variant: str, facts: ResultFacts) -> None:
-        self._builds.build(variant, facts)
+        for builds in self._examples:
+            builds.build(variant, facts)
 
     def _changed(self, variant: str, since: Inputs) -> list[Any]:
         return placement.changed_inputs(self._adapter, self._builds.ready[variant].inputs, since)
@@ -96,6 +109,14 @@ class Bench:
             seconds = perf_counter() - start
         self._first = Called(result, built.gradients()), before
         return seconds
+
+    def call_on(self, variant: str, number: int) -> OneCall:
+        staged = stage(self.workload, variant, trials.example(number), self.workload.example(number), ResultFacts())
+        self._adapter.wait()
+        start = perf_counter()
+        staged.call()
+        self._adapter.wait()
+        return OneCall(perf_counter() - start, self.workload.set_ups(variant))
 
     def _note_memory(self, variant: str, result: Any, facts: ResultFacts) -> None:
         adapter, ready = self._adapter, self._builds.ready[variant]
@@ -174,6 +195,7 @@ class Bench:
             )
         if is_first and self.workload.own_code:
             found.facts.cores_used = self._cores_used(variant, call_seconds)
+        further_peaks = [self._peak(each.ready[variant]) for each in self._examples[1:] if is_first]
         if restore := self._builds.ready[variant].restore:
             restore()
         staged, results, peak = self._staged(variant, found.facts), [], None
@@ -186,8 +208,14 @@ class Bench:
             staged.result_of(results[0] if results else staged.built.loop(1)), staged.built.gradients()
         )
         if peak is not None and self._counts_memory(variant, staged, peak):
-            found.peak_bytes = peak
+            found.peak_bytes = max([peak, *further_peaks])
         return self._begin(self._checker.review(variant, found, staged, call_seconds, is_first))
+
+    def _peak(self, ready: Ready) -> int:
+        self.workload.on_step()
+        for step in filter(None, [ready.restore, ready.built.before]):
+            step()
+        return self._adapter.peak_bytes(ready.built.once) or 0
 
     def _counts_memory(self, variant: str, staged: Staged, peak: int) -> bool:
         """A new result that is larger than the peak came from an allocator that is not counted."""
@@ -215,7 +243,9 @@ class Bench:
         return fresh_memory.slowdown(timed_call, usual_faults) if glibc else None
 
     def rehearse(self, variant: str) -> None:
-        self._builds.time(variant, 1, Clock.BATCH)
+        for builds in self._examples:
+            self.workload.on_step()
+            builds.time(variant, 1, Clock.BATCH)
 
     def batches(self, turns: list[Turn], core: int | None) -> list[Batch]:
         taken = []
@@ -224,11 +254,13 @@ class Bench:
             for position, (variant, clock, calls, lead_in) in enumerate(turns):
                 marker.seek(0)
                 marker.write(b"%d" % position)
-                start, faults = perf_counter(), FaultCount()
-                if lead_in:
-                    self._lead_ins.run(variant, functools.partial(self._builds.time, variant, lead_in, Clock.BATCH))
-                seconds = self._builds.time(variant, calls, clock, faults)
-                taken.append(Batch(calls, max(seconds, 1e-9), perf_counter() - start, faults.total))
+                start, faults, seconds = perf_counter(), FaultCount(), {}
+                for builds in self._order:
+                    if lead_in:
+                        self._lead_ins.run(variant, functools.partial(builds.time, variant, lead_in, Clock.BATCH))
+                    seconds[builds] = max(builds.time(variant, calls, clock, faults), 1e-9)
+                each, cost = tuple(map(seconds.__getitem__, self._examples)), perf_counter() - start
+                taken.append(Batch(calls * len(each), sum(each), cost, faults.total, each if each[1:] else ()))
         return taken
 
     def warm_up(self, variant: str, clock: Clock, batch_seconds: float) -> tuple[float, int]:
@@ -239,8 +271,9 @@ class Bench:
         calls, previous, began = 1, 0.0, perf_counter()
         while True:
             start = perf_counter()
-            self._builds.time(variant, calls, clock)
-            per_call = (perf_counter() - start) / calls
+            for builds in self._examples:
+                builds.time(variant, calls, clock)
+            per_call = (perf_counter() - start) / calls / len(self._examples)
             best = min(per_call, previous or per_call)
             calls = max(1, min(most, round(batch_seconds / best)))
             if abs(per_call - previous) < 0.1 * per_call or perf_counter() - began > 0.1:
@@ -256,7 +289,8 @@ class Bench:
         return found | self.workload.profile(variant, built)
 
     def discard(self, variant: str) -> None:
-        self._builds.discard(variant)
+        for builds in self._examples:
+            builds.discard(variant)
         self._checker.forget(variant)
         self.workload.discard(variant)
         for library in frameworks.loaded().values():

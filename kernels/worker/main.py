@@ -79,6 +79,10 @@ class Server:
         match message:
             case messages.Place(offset):
                 bench.place(offset)
+            case messages.UseExamples(numbers):
+                bench.use_examples(numbers)
+            case messages.CallOn(variant, example):
+                return bench.call_on(variant, example)
             case messages.Enter(name):
                 bench.workload.entered[name] = message
             case messages.Survey():

@@ -44,6 +44,10 @@ class Library(ABC):
         """An array with its layout, and whether it asks for gradients. None if it is to stay as it is."""
         return None
 
+    def copied(self, tensor: Tensor) -> Tensor:
+        """In memory of its own, which holds nothing else."""
+        return tensor
+
     def device_of(self, tensor: Tensor) -> str:
         return "cpu"
 

@@ -126,6 +126,12 @@ def can_compile(device: str) -> bool:
     return device == "mps" or importlib.util.find_spec("triton") is not None
 
 
+def compiled_graphs() -> int:
+    """Since torch's counters were cleared, which a variant's first call does."""
+    utils = sys.modules.get("torch._dynamo.utils")
+    return int(utils.counters["stats"]["unique_graphs"]) if utils else 0
+
+
 def _shapes(values: Any) -> tuple[tuple[int, ...], ...]:
     return tuple(tuple(each.shape) for each in values if torch.is_tensor(each) and not each.is_nested)
 

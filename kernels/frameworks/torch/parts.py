@@ -171,6 +171,9 @@ class TorchLibrary(Library):
             return None
         return as_array(tensor), tensor.requires_grad
 
+    def copied(self, tensor: Tensor) -> Tensor:
+        return tensor.detach().to("cpu", copy=True).requires_grad_(tensor.requires_grad)
+
     def device_of(self, tensor: Tensor) -> str:
         return str(tensor.device.type)
 

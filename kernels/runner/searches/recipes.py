@@ -21,6 +21,7 @@ def _entrant(steps: list[SpeedUp], backend: Backend, model: ModelFacts) -> Entra
         steps=names,
         source=speedups.recipe(steps, model),
         own_process=any(step.changes_process for step in steps),
+        is_static=any(step.is_static for step in steps),
         expected_setup_s=max(step.seconds for step in steps),
     )
 

@@ -16,6 +16,7 @@ from .observations import (
     LateWrite,
     NewValues,
     Observation,
+    OnExample,
     Overwritten,
     SecondDraw,
 )
@@ -68,6 +69,8 @@ def judge(found: Found, seen: Observation, terms: Terms) -> Found | Refusal:
             return _first_draw(found, seen, terms)
         case SecondDraw():
             return _second_draw(found, seen, terms)
+        case OnExample():
+            return _on_example(found, seen, terms)
         case FurtherInputs():
             return _further_inputs(found, seen, terms)
         case LaterCall(match):
@@ -166,6 +169,16 @@ def _second_draw(found: Found, seen: SecondDraw, terms: Terms) -> Found | Refusa
     unchecked = {**match.unchecked, **found.facts.unchecked}
     found = _with_facts(found, follows_inputs=seen.follows, setup_s=seen.setup_s, unchecked=unchecked)
     return _graded(found, match, terms)
+
+
+def _on_example(found: Found, seen: OnExample, terms: Terms) -> Found | Refusal:
+    match = seen.match
+    if not match:
+        return Refusal(f"The model itself fails on {seen.inputs}. Give only batches that it takes.", is_wrong=False)
+    if match.grade == Grade.WRONG:
+        return _wrong(match, replace(terms, drop_in_inputs=seen.inputs), "It fails on one of the examples.")
+    worst, unchecked = max(found.facts.worst_error or 0, match.error or 0), {**match.unchecked, **found.facts.unchecked}
+    return _graded(_with_facts(found, worst_error=worst, unchecked=unchecked), match, terms)
 
 
 def _differs(match: Match, trial: str, is_rough: bool, terms: Terms) -> bool:

@@ -39,6 +39,16 @@ class SecondDraw:
 
 
 @dataclass(frozen=True)
+class OnExample:
+    """The answer on one of a model's further examples."""
+
+    inputs: str
+    """In words."""
+    match: Match | None
+    """None if the model gave no answer."""
+
+
+@dataclass(frozen=True)
 class FurtherInputs:
     """The answer on one of `trials.FURTHER`."""
 
@@ -84,4 +94,4 @@ class Overwritten:
     """A later call changed a result that had been returned."""
 
 
-Observation = FirstDraw | SecondDraw | FurtherInputs | LaterCall | NewValues | LateWrite | Overwritten
+Observation = FirstDraw | SecondDraw | OnExample | FurtherInputs | LaterCall | NewValues | LateWrite | Overwritten

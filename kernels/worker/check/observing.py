@@ -10,7 +10,7 @@ from ..workloads import drawing, failures
 from ..workloads.workload import CannotRun, Rewrite
 from . import following, rulings, trials
 from .comparing import Match, Rules, resembles
-from .observations import FirstDraw, FurtherInputs, Overwritten
+from .observations import FirstDraw, FurtherInputs, OnExample, Overwritten
 from .staging import Script, Staged, overwrites_its_result
 from .trying import Observing, Steps, Trying
 from .values import Grade
@@ -34,6 +34,8 @@ def table() -> list[Trial]:
         Trial("before", lambda trying: trying.found.facts.check != "reference", _first_draw),
         # Is it right on another draw, and does it follow the inputs?
         Trial("before", _needs_a_second_draw, following.second_draw),
+        # Is it right on every other example of a model?
+        Trial("before", lambda trying: trying.is_drop_in and trying.is_first_stay, _further_examples),
         # Does a result survive the next call?
         Trial("before", lambda trying: trying.is_drop_in and not trying.about.overwrites, _kept_result),
         # An experiment is our own code, so its second draw is tried only at some sizes.
@@ -120,6 +122,16 @@ def _first_draw(trying: Trying) -> Observing:
         yield FirstDraw(match, advice)
     else:
         yield FirstDraw(match)
+
+
+def _further_examples(trying: Trying) -> Observing:
+    workload = trying.workload
+    for number in workload.examples[1:]:
+        trial, match = trials.example(number), None
+        if (yield from trying.has_answer(trial)):
+            good_enough = Grade.APPROXIMATE if trying.found.approximate else Grade.OK
+            match = yield from trying.match(trying.stage(trial).answer(), trial, trying.rules, good_enough)
+        yield OnExample(workload.drop_in_inputs(trying.variant, number), match)
 
 
 def _kept_result(trying: Trying) -> Observing:

@@ -74,6 +74,9 @@ class Reference(ABC):
     def values(self, trial: str) -> Inputs:
         if trial == trials.FIRST:
             return self.workload.originals
+        example = trials.example_in(trial)
+        if example is not None:
+            return self.workload.example(example)
         if trial != trials.SECOND:
             return trials.probe(trial, self.workload.originals, self.workload.job.dtype)
         if self._second is None:
@@ -253,6 +256,9 @@ class FirstVariant(Reference):
     def _record_probe(self, about: About, trial: str) -> None:
         self.exchange.put(trial, None)  # It is not asked for again if it raises, or never ends.
         drawn, originals = self.values(trial), self.workload.originals
+        if trials.example_in(trial) is not None:
+            self.exchange.put(trial, Expected(self._run(about, trial, drawn)))
+            return
         pairs = zip(placement.arrays_in(drawn), placement.arrays_in(originals), strict=True)
         are_new, are_weights = any(new is not old for new, old in pairs), trial == trials.WEIGHTS
         if are_weights and are_new and about.facts.changes_inputs:

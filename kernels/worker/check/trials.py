@@ -14,6 +14,16 @@ from ..workloads.workload import WEIGHTS as WEIGHTS
 
 FIRST, SECOND = "first draw", "second draw"
 FAR_UP, SCATTERED = "scaled far up", "scattered values"
+_EXAMPLE = "example "
+
+
+def example(number: int) -> str:
+    """The trial on one of a model's examples."""
+    return f"{_EXAMPLE}{number}"
+
+
+def example_in(trial: str) -> int | None:
+    return int(trial.removeprefix(_EXAMPLE)) if trial.startswith(_EXAMPLE) else None
 
 
 class Further(NamedTuple):

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from ...common import model_source
 from ...common.messages import Job
-from ...experiment import Call
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.torch import models, weights
 from ...frameworks.torch.weights import Matching
@@ -62,6 +61,7 @@ class _Candidate:
 
 
 class CandidateWorkload(ModelWorkload):
+    draws_of_one_shape = 1  # The check has a second draw, and a problem's inputs are often gigabytes.
     candidate: _Candidate | None
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
@@ -82,14 +82,9 @@ class CandidateWorkload(ModelWorkload):
                 self.refusals = dict.fromkeys(_SIGNS_OF_CUDA, told)
             self._model, self._restore_buffers = None, lambda: None
 
-    def _open(self) -> tuple[Call, Call]:
-        self._make_model, make_arguments = super()._open()
-
-        def make_and_note() -> Any:
-            model, self._weights = weights.built(self._make_model)
-            return model
-
-        return make_and_note, make_arguments
+    def _make_model(self) -> Any:
+        model, self._weights = weights.built(super()._make_model)
+        return model
 
     def _match(self, about: dict[str, Any]) -> Matching:
         """Its file sees the names of the model's, as KernelBench's solutions do."""
@@ -129,7 +124,7 @@ class CandidateWorkload(ModelWorkload):
         return weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype).train(self._is_training)
 
     def _with_moved_weights(self) -> Any:
-        return self._placed(Matching(self._weights, self._make_model).model(weights.BY_NAME, is_moved=True))
+        return self._placed(Matching(self._weights, super()._make_model).model(weights.BY_NAME, is_moved=True))
 
     def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
         if not self.candidate:

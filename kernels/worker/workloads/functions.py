@@ -22,6 +22,7 @@ from .snippets import Snippet, Wait
 from .workload import CannotRun
 
 FOLDER, ABOUT, INPUTS, COMPARE, SETUP = "functions", "about.json", "inputs", "compare", "setup"
+EXAMPLES = "examples"
 _IN_THE_CALLER = "kernelrace.kernels."
 
 
@@ -31,10 +32,14 @@ def _wanted(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[st
     return {name: value for name, value in offered.items() if takes_all or name in parameters}
 
 
+def at_case(given: Any, params: Mapping[str, Any]) -> Any:
+    """A function is called with the axes that it names."""
+    return given(**_wanted(given, params)) if callable(given) else given
+
+
 def arguments(inputs: Any, params: Mapping[str, Any]) -> tuple[tuple, dict[str, Any]]:
     """The positional ones and the keywords, from a function of the axes that it names, or from fixed values."""
-    if callable(inputs):
-        inputs = inputs(**_wanted(inputs, params))
+    inputs = at_case(inputs, params)
     if isinstance(inputs, dict):
         return (), inputs
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}

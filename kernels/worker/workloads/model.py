@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import itertools
+import pickle
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -14,18 +15,22 @@ import numpy as np
 from ... import frameworks
 from ...common import model_source, units
 from ...common.messages import AS_WRITTEN, Job, ModelFacts, runs_backward
+from ...common.method import EXAMPLES_OF_ONE_SHAPE
 from ...experiment import Call, Inputs
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.torch import models, weights
 from ..timing.clocks import Built, looped
 from ..values import answers, placement, trees
 from ..values.answers import Answer, Called
-from . import drawing
+from ..values.exchange import Exchange
+from . import drawing, examples, failures
 from .snippets import compile_part
-from .workload import OTHER_RUNTIMES, SECOND_SEED, WEIGHTS, CannotRun, Workload
+from .workload import OTHER_RUNTIMES, SECOND_SEED, TIMED, WEIGHTS, CannotRun, Workload
 
 _MODULE = "__model__"
 _MOST_INPUTS_NAMED = 4
+_SET_UP = "set_up_for"
+"""See subjects/recipe_helpers.py."""
 
 
 class Prepared:
@@ -33,12 +38,21 @@ class Prepared:
 
     def __init__(self, model: Any, call: Callable[..., Any]) -> None:
         self.model, self.call, self.restore_buffers = model, call, models.buffer_restorer(model)
-        self.timed_inputs: Inputs = {}
-        """Replaced when they are placed afresh, also under a call that is being timed."""
+        self.timed_inputs: dict[str, Inputs] = {}
+        """By their label. They are replaced when they are placed afresh, also under a call that is being timed."""
+        self.set_ups = 0
+
+    def count_calls_of(self, set_up: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(*arguments: Any) -> Any:
+            self.set_ups += 1
+            return set_up(*arguments)
+
+        return counted
 
 
 class ModelWorkload(Workload):
     own_code = is_model = True
+    draws_of_one_shape = EXAMPLES_OF_ONE_SHAPE
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
         self._differentiated: list[str] = []
@@ -47,9 +61,10 @@ class ModelWorkload(Workload):
         self._prepared: dict[str, Prepared] = {}
         self._moved: dict[str, Prepared] = {}
         """At most one variant, on weights that were moved."""
-        make_model, self._make_arguments = self._open()
+        self._file = self._open()
+        self._given = self._given_examples() if hasattr(self._file, "get_examples") else []
         drawing.seed_all(job.seed)
-        model = make_model()
+        model = self._make_model()
         if not models.is_module(model):
             raise CannotRun(f"Model gave a {type(model).__name__}. It must give a torch.nn.Module.")
         is_recast = models.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
@@ -57,35 +72,54 @@ class ModelWorkload(Workload):
         self.has_initial_weights = bool(weights.initial_weights(self._model))
         forward = inspect.signature(model.forward).parameters.values()
         self._parameters = [each.name for each in forward if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        self.originals, recast = self._draw(job.seed)
+        self._is_keywords: bool | None = None
+        self.originals, recast = self._draw(0)
+        self._drawn = {0: self.originals}
         self.recast_input = "The model" if is_recast else recast
         self.input_dtypes = list(dict.fromkeys([job.dtype, *drawing.dtypes_of(self.originals, job.dtype, ())]))
         self._restore_buffers = models.buffer_restorer(self._model)
 
-    def _open(self) -> tuple[Call, Call]:
-        """Functions that make the model, and the arguments of a call."""
+    def _open(self) -> Any:
+        """The names that the model's file defines."""
         source = model_source.at(self.job.subject["source"], self.job.params)
         sys.modules[_MODULE] = file = types.ModuleType(_MODULE)
         file.__file__ = str(Path(self.job.folder, "model.py"))
         drawing.seed_all(self.job.seed)
         exec(compile_part(source, "model", self._folder), vars(file))
-        for name in {"Model", "get_inputs"} - vars(file).keys():
+        for name in {"Model", "get_examples" if hasattr(file, "get_examples") else "get_inputs"} - vars(file).keys():
             raise CannotRun(f"The file ran, and did not define {name}. Define it at the top level.")
+        return file
 
-        self._file = file
-        return lambda: self._instance(file.Model), file.get_inputs
+    def _given_examples(self) -> list[Any]:
+        """The first worker reads them for all, since a loader may be slow, or give others each time."""
+        shared = Exchange(Path(self.job.scratch))
+        if not shared.has("examples"):
+            drawing.seed_all(self.job.seed)
+            taken = examples.take(self._file.get_examples, Path(self.job.scratch))
+            try:
+                shared.put("examples", taken)
+            except (pickle.PicklingError, TypeError, AttributeError) as error:
+                raise CannotRun(f"An example cannot be pickled: {error}. Give tensors and plain values.") from None
+        found: list[Any] = shared.get("examples")
+        return found
+
+    def _make_model(self) -> Any:
+        return self._instance(self._file.Model)
 
     def _instance(self, kind: Callable[..., Any]) -> Any:
         drawing.seed_all(self.job.seed)
         given: Any = getattr(self._file, "get_init_inputs", list)()
         return kind(**given) if isinstance(given, dict) else kind(*given or ())
 
-    def _draw(self, seed: int) -> tuple[Inputs, str | None]:
+    def _draw(self, number: int) -> tuple[Inputs, str | None]:
         def define(names: Inputs) -> None:
-            given = self._make_arguments()
+            given = self._given[number] if self._given else self._file.get_inputs()
+            source = f"Example {number + 1}" if self._given else "get_inputs"
             if given is None:
-                raise CannotRun("get_inputs gave nothing. It must return a list of arguments, or a dict of keywords.")
+                raise CannotRun(f"{source} gave nothing. It must give a list of arguments, or a dict of keywords.")
             is_keywords = hasattr(given, "keys")
+            if self._is_keywords not in (None, is_keywords):
+                raise CannotRun(f"{source} is unlike the first. Give them all as lists, or all as dicts.")
             positional = [] if is_keywords else list(given) if isinstance(given, list | tuple) else [given]
             unnamed = (f"argument {number}" for number in itertools.count(len(self._parameters) + 1))
             named = dict(zip(itertools.chain(self._parameters, unnamed), positional, strict=False))
@@ -93,10 +127,15 @@ class ModelWorkload(Workload):
             names |= dict(given) if is_keywords else named
             self._is_keywords = is_keywords
 
-        return drawing.draw(define, {}, seed, self.job.dtype, ())
+        return drawing.draw(define, {}, self.job.seed + number * SECOND_SEED, self.job.dtype, ())
+
+    def example(self, number: int) -> Inputs:
+        if number not in self._drawn:
+            self._drawn[number] = self._draw(number)[0]
+        return self._drawn[number]
 
     def draw_again(self) -> Inputs:
-        return self._draw(self.job.seed + SECOND_SEED)[0]
+        return self.example(0 if len(self._given) == 1 else 1)
 
     def seed(self, number: int = 0) -> None:
         drawing.seed_all(self.job.seed + 2 + number)
@@ -106,29 +145,51 @@ class ModelWorkload(Workload):
             return lambda: function(**inputs())
         return lambda: function(*inputs().values())
 
-    def drop_in_inputs(self, variant: str) -> str:
-        leaves = (each for name, value in self.originals.items() for each in trees.named_leaves(value, name))
+    def _in_words(self, number: int) -> str:
+        leaves = (each for name, value in self.example(number).items() for each in trees.named_leaves(value, name))
         shapes = [f"{name} of shape {leaf.shape}" for name, leaf in leaves if placement.is_array(leaf)]
         named = units.joined(shapes[:_MOST_INPUTS_NAMED] + ["more"] * bool(shapes[_MOST_INPUTS_NAMED:]))
-        return "" if variant == AS_WRITTEN else f"{named or 'the arguments'} from get_inputs"
+        return f"{named or 'the arguments'} from {'the examples' if self._given else 'get_inputs'}"
+
+    def drop_in_inputs(self, variant: str, example: int = 0) -> str:
+        return "" if variant == AS_WRITTEN else self._in_words(example)
+
+    def _kinds_on(self, number: int) -> list[str] | None:
+        """None for a further draw that the model refuses, which the user never asked for."""
+        self.on_step()
+        inputs = self.own(self.placed(self.example(number)), {})
+        try:
+            return models.kinds_in(self._model, self._call(self._model, lambda: inputs))
+        except Exception as error:
+            if failures.spoils_worker(error) or not (self._given or number):
+                raise
+            if not self._given:
+                return None
+            cause = failures.classify(error, Path(self.job.scratch), {}, self.adapter)[1].rstrip(".")
+            told = f"The model itself fails on example {number + 1}, {self._in_words(number)}. {cause}."
+            raise CannotRun(f"{told} Give only batches that it takes, and without their labels.") from error
+        finally:
+            self._restore_buffers()
 
     def survey(self) -> ModelFacts:
-        model, device, inputs = self._model, self.adapter.device, self.own(self.placed(self.originals), {})
-        plain = (np.ndarray, bool, int, float, str, type(None))
-        kinds = models.kinds_in(model, self._call(model, lambda: inputs))
-        self._restore_buffers()
+        model, device, plain = self._model, self.adapter.device, (np.ndarray, bool, int, float, str, type(None))
+        numbers = range(len(self._given)) or examples.draws(self.example, self.draws_of_one_shape)
+        kinds = {number: self._kinds_on(number) for number in numbers}
+        self._drawn = {number: self._drawn[number] for number, found in kinds.items() if found is not None}
         return ModelFacts(
             device=device,
             dtype=self.job.dtype,
             is_training=self._is_training,
             threads=self.adapter.setup.threads,
-            kinds=kinds,
+            kinds=sorted({kind for found in kinds.values() for kind in found or ()}),
             native_dtypes=models.native_dtypes(device),
             packages=models.packages(),
             can_compile=models.can_compile(device),
             has_object_inputs=any(map(trees.is_cache, self.originals.values()))
             or not all(isinstance(leaf, plain) for leaf in trees.leaves(self.originals)),
             weight_bytes=models.weight_bytes(model),
+            examples=examples.described(self._drawn),
+            has_given_examples=bool(self._given),
         )
 
     def _with_moved_weights(self) -> Any:
@@ -147,7 +208,14 @@ class ModelWorkload(Workload):
         call = names["speed_up"](model)
         for library in frameworks.loaded().values():
             library.prepare_compiler()
-        return Prepared(call if models.is_module(call) else model, call)
+        prepared = Prepared(call if models.is_module(call) else model, call)
+        if _SET_UP in names:
+            names[_SET_UP] = prepared.count_calls_of(names[_SET_UP])
+        return prepared
+
+    def set_ups(self, variant: str) -> int:
+        """An export may compile too, which is no further set-up."""
+        return self._prepared[variant].set_ups or models.compiled_graphs()
 
     def _prepared_for(self, variant: str, label: str) -> Prepared:
         if label.startswith(WEIGHTS):
@@ -162,12 +230,12 @@ class ModelWorkload(Workload):
         return self._prepared[variant]
 
     def build(self, variant: str, inputs: Inputs, label: str, afresh: bool) -> Built:
-        prepared, is_timed = self._prepared_for(variant, label), not (label or afresh)
+        prepared, is_timed = self._prepared_for(variant, label), label.startswith(TIMED) or not (label or afresh)
         if afresh:
             prepared.restore_buffers()
         if is_timed:
-            prepared.timed_inputs = inputs
-        once = self._call(prepared.call, (lambda: prepared.timed_inputs) if is_timed else lambda: inputs)
+            prepared.timed_inputs[label] = inputs
+        once = self._call(prepared.call, (lambda: prepared.timed_inputs[label]) if is_timed else lambda: inputs)
         # In inference its weights are only read, and watching them would copy them all.
         return Built(once, looped(once), names={"model": prepared.model} if self._is_training else {})
 

@@ -1,19 +1,24 @@
 """A Python caller's model at one case."""
 
-from ...experiment import Call
-from .functions import INPUTS, Received, arguments
+from types import SimpleNamespace
+from typing import Any
+
+from .functions import EXAMPLES, INPUTS, Received, arguments, at_case
 from .model import ModelWorkload
 
 
 class SentModelWorkload(ModelWorkload):
-    def _open(self) -> tuple[Call, Call]:
-        received = Received(self.job)
+    def _open(self) -> Any:
+        received, params = Received(self.job), self.job.params
 
-        def make_arguments() -> object:
-            positional, keywords = arguments(received.get(INPUTS), self.job.params)
+        def get_inputs() -> object:
+            positional, keywords = arguments(received.get(INPUTS), params)
             return keywords or positional
 
-        return lambda: received.get("0"), make_arguments
+        file = SimpleNamespace(Model=lambda: received.get("0"), get_inputs=get_inputs)
+        if received.has(EXAMPLES):
+            file.get_examples = lambda: at_case(received.get(EXAMPLES), params)
+        return file
 
 
 workload = SentModelWorkload

@@ -22,6 +22,8 @@ from .passes import Passes
 SECOND_SEED = 1_000_003
 WEIGHTS = "weights"
 """The trial in which weights that start as ones or zeros have other values."""
+TIMED = "timed example "
+"""Starts the label of a build that is timed on one of a model's further examples."""
 ANEW = " anew"
 """Ends the label of a build that must share no state with earlier ones."""
 ERROR = "{error}"
@@ -59,6 +61,8 @@ class Rewrite(Protocol):
 class Workload(ABC):
     originals: Inputs
     """The inputs as they were drawn."""
+    examples: Sequence[int] = (0,)
+    """The numbers of a model's examples that are checked and timed now. The first, 0, is `originals`."""
     on_host: Sequence[str] = ()
     refusals: Mapping[str, str] = {}
     """Parts of error messages that are the answer rather than a fault, each with its reason."""
@@ -145,8 +149,15 @@ class Workload(ABC):
         """Before a call."""
         return
 
-    def drop_in_inputs(self, variant: str) -> str:
-        """The inputs in words, for a variant that must be a drop-in for a model. Empty for any other."""
+    def example(self, number: int) -> Inputs:
+        return self.originals
+
+    def set_ups(self, variant: str) -> int:
+        """See messages.OneCall."""
+        return 0
+
+    def drop_in_inputs(self, variant: str, example: int = 0) -> str:
+        """An example in words, for a variant that must be a drop-in for a model. Empty for any other."""
         return ""
 
     def survey(self) -> ModelFacts:

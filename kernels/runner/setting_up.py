@@ -1,0 +1,75 @@
+"""A recipe's first calls on each example: what setting it up costs, and whether new shapes will go on costing that."""
+
+import math
+import time
+
+from ..common import messages, method, units
+from ..common.messages import Example, ModelFacts, OneCall
+from .case import Case, Entry
+from .crew import Crew
+from .processes.handle import Failed
+
+# torch warms a CUDA graph up in one call and records it in the next, so only a third shows its speed.
+_MOST_LATER_CALLS = 2
+
+
+def _call(crew: Crew, entry: Entry, example: Example) -> OneCall:
+    line = entry.line
+    try:
+        return crew.ask(line, messages.CallOn(line.variant, example.number), crew.check_limit(line))
+    except Failed as failure:
+        if example.number:
+            failure.reason = f"It fails on an example of {example.shapes or 'another form'}. {failure.reason}"
+        raise
+
+
+def _settle(crew: Crew, entry: Entry, example: Example, first_seconds: float, enough: float) -> float:
+    """Call it again until it is fast enough, count what was slower than that as set-up, and give the least time."""
+    seconds = [first_seconds]
+    while seconds[-1] > enough and len(seconds) <= _MOST_LATER_CALLS:
+        seconds.append(_call(crew, entry, example).seconds)
+    entry.set_up_seconds += sum(each - min(seconds) for each in seconds[: seconds.index(min(seconds))])
+    return min(seconds)
+
+
+def _keeps_setting_up(set_ups: int, free: int) -> bool:
+    """`free` is the number of new shapes that cost nothing."""
+    return set_ups > max(method.SET_UPS_OF_A_GENERAL_RECIPE, free / 2)
+
+
+def _go_through_examples(crew: Crew, entry: Entry, examples: list[Example], model: ModelFacts) -> None:
+    first, *rest = examples
+    so_far = _call(crew, entry, first).set_ups
+    set_ups, free, seen = int(so_far > 0), 0, {first.form}
+    for position, example in enumerate(rest, 1):
+        call = _call(crew, entry, example)
+        has_set_up, so_far = call.set_ups > so_far, call.set_ups
+        if has_set_up or entry.entrant.is_static:
+            _settle(crew, entry, example, call.seconds, enough=0)
+        set_ups += has_set_up
+        free += not has_set_up and example.form not in seen
+        seen.add(example.form)
+        if not model.forms_repeat and _keeps_setting_up(set_ups, free + len(rest) - position):
+            cost = f"{set_ups} times in {position + 1} examples, which took {units.duration(entry.set_up_seconds)}"
+            raise Failed("skipped", f"It is set up again for new shapes: {cost}. Pad the batches to a few shapes.")
+    entry.point.compiles = set_ups
+    is_static = entry.entrant.is_static or _keeps_setting_up(set_ups, free)
+    entry.point.any_shape = False if is_static else bool(free) or None
+
+
+def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:
+    """One that is far slower than the model is dropped unchecked."""
+    by_number = {each.number: each for each in model.examples}
+    examples = [by_number[number] for number in case.examples]
+    usual = case.entries[case.lines[0]].point.first_call_s or math.inf
+    with crew.attempt(entry):
+        crew.load(entry.line, with_buffers=True)
+        start = time.perf_counter()
+        crew.first_call(entry)
+        first_seconds = entry.point.first_call_s or 0
+        entry.set_up_seconds = max(0, time.perf_counter() - start - first_seconds)
+        crew.place_afresh(entry.line)  # It may have changed its inputs.
+        later = _settle(crew, entry, examples[0], first_seconds, enough=0 if entry.entrant.is_static else usual)
+        if later > method.HEAT_DROPS_AT * usual and later > method.LONG_CALL_SECONDS:
+            raise Failed("skipped", f"Dropped after three calls, as {units.change(later / usual)} or more.")
+        _go_through_examples(crew, entry, examples, model)

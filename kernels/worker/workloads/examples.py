@@ -1,0 +1,102 @@
+"""A model's examples: some of the batches that the user gave, or else draws of get_inputs under several seeds."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...common import units
+from ...common.messages import Example
+from ...common.method import EXAMPLE_BYTES, EXAMPLES, EXAMPLES_OF_ONE_SHAPE
+from ...experiment import Inputs
+from ..values import placement, trees
+from ..values.answers import library_of
+from . import drawing, failures
+from .workload import CannotRun
+
+# A slow get_inputs that has shown one shape for so long is not asked for more.
+_DRAWING_SECONDS = 2
+_FORM = "Each is one call's arguments: a tensor, a list, or a dict of keywords."
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or library_of(value) is not None
+
+
+def _own_copy(leaf: Any) -> Any:
+    """A batch may be a view of the whole data set, or a buffer that its loader fills again."""
+    library = library_of(leaf)
+    return leaf.copy() if isinstance(leaf, np.ndarray) else library.copied(leaf) if library else leaf
+
+
+def _batches(given: Any) -> Iterator[Any]:
+    if _is_tensor(given) or hasattr(given, "keys") or isinstance(given, str | bytes) or not _is_iterable(given):
+        raise CannotRun(f"The examples are a {type(given).__name__}. Give a list, a generator or a DataLoader. {_FORM}")
+    if isinstance(given, list | tuple) and len(given) > EXAMPLES:  # It may be sorted by length.
+        return (given[int(place)] for place in np.linspace(0, len(given) - 1, EXAMPLES).round())
+    return itertools.islice(given, EXAMPLES)
+
+
+def _is_iterable(given: Any) -> bool:
+    return isinstance(given, Iterable) or hasattr(given, "__getitem__")
+
+
+def take(make: Callable[[], Any], scratch: Path | None = None) -> list[Any]:
+    """Copies of a few batches of the iterable that `make` gives. The rest of it is never read."""
+    taken, size = [], 0
+    try:
+        for batch in _batches(make()):
+            taken.append(trees.map_leaves(_own_copy, batch))
+            size += sum(array.nbytes for array in drawing.arrays_of({"": batch}))
+            if size > EXAMPLE_BYTES and taken[1:]:
+                break
+    except CannotRun:
+        raise
+    except Exception as error:
+        cause = failures.classify(error, scratch, {}, None)[1].rstrip(".")
+        when = f"after {units.counted(len(taken), 'batch').replace('batchs', 'batches')}" if taken else "at the start"
+        raise CannotRun(f"Reading the examples failed {when}. {cause}. Mend that, or give those that load.") from error
+    if not taken:
+        raise CannotRun(f"There are no examples. Give at least one, and no generator that has been used up. {_FORM}")
+    return taken
+
+
+def _form(inputs: Inputs) -> list[object]:
+    """A compiler builds in the plain values too."""
+    leaves = trees.named_leaves(inputs)
+    return [
+        (path, leaf.shape, leaf.dtype) if placement.is_array(leaf) else (path, leaf)
+        for path, leaf in leaves
+        if placement.is_array(leaf) or isinstance(leaf, int | float | str | None)
+    ]
+
+
+def described(examples: dict[int, Inputs]) -> list[Example]:
+    forms, found = list(map(_form, examples.values())), []
+    for (number, inputs), form in zip(examples.items(), forms, strict=True):
+        arrays = drawing.arrays_of(inputs)
+        shapes = units.shape_list(list(dict.fromkeys(array.shape for array in arrays)))
+        found.append(Example(number, shapes[:200], sum(array.size for array in arrays), forms.index(form)))
+    return found
+
+
+def draws(draw: Callable[[int], Inputs], of_one_shape: int = EXAMPLES_OF_ONE_SHAPE) -> dict[int, Inputs]:
+    """Draws by their numbers, as many as their shapes call for. One that fails, or repeats another, is left out."""
+    found, end = {0: draw(0)}, time.perf_counter() + _DRAWING_SECONDS
+    first_form, is_varied = _form(found[0]), False
+    for number in range(1, EXAMPLES):
+        is_full = sum(array.nbytes for each in found.values() for array in placement.arrays_in(each)) > EXAMPLE_BYTES
+        is_slow = not is_varied and number >= EXAMPLES_OF_ONE_SHAPE and time.perf_counter() > end
+        if is_slow or (is_full and number > 1):
+            break
+        try:
+            inputs = draw(number)
+        except Exception:  # The check notes that it had one draw only.
+            break
+        is_varied = is_varied or _form(inputs) != first_form
+        if is_varied or not placement.are_equal(drawing.some_values(inputs), drawing.some_values(found[0])):
+            found[number] = inputs
+    return found if is_varied else dict(itertools.islice(found.items(), of_one_shape))
