@@ -135,7 +135,13 @@ class StandIn:
                 if name in self.pool.approximate:
                     found.error, found.facts.least_tolerance, found.approximate = 0.01, 0.01, "It is a little off."
                 return messages.Step(found)
-            case messages.Widen() | messages.Probe() | messages.Review():
+            case messages.Review(name, found):
+                parameters = self.entered[name].parameters if name in self.entered else {}
+                found.peak_bytes = self.pool.peak(Call(name, self.job.params | parameters, 0))
+                return messages.Step(found)
+            case messages.Score(name):
+                return self.pool.scores[name]
+            case messages.Widen() | messages.Probe():
                 return messages.Step(message.found)
             case messages.Survey():
                 return self.pool.model
@@ -157,6 +163,7 @@ class StandIns(Pool):
         self.approximate, self.rng = approximate, random.Random(seed)
         self.noise, self.placement, self.hiccups = noise, placement, hiccups
         self.loading = loading
+        self.peak, self.scores = lambda call: None, {}
         self.model, self.compile_key = MODEL, lambda name, size, so_far: None
         self.now = self.timed_seconds = self.most_workers = 0
         self.asked, self.hosts = [], {}

@@ -43,7 +43,7 @@ def line(name):
 
 def board_after(*races, approximate=()):
     """Each race is {name: seconds}, which vary by 4% to each side. The model is a baseline."""
-    board, rng = Board(0.03), np.random.default_rng(0)
+    board, rng = Board(Request()), np.random.default_rng(0)
     for race in races:
         stage, times = ("final", race[1]) if isinstance(race, tuple) else ("heat", race)
         placings = [

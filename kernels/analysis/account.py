@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ..common import units
 from ..schema.request import Line
-from . import environments, leaderboard, places, recipes, tuning, versions
+from . import environments, leaderboard, memory_limit, places, recipe_answers, tuning, versions
 from .cautions import Caution, gist, warnings
 from .crossovers import Crossover, crossovers
 from .growth import memory_growth
@@ -66,7 +66,11 @@ def _alone(result: Result, group: Group, name: Namer, place: str) -> str:
     taken = " to ".join(dict.fromkeys(map(units.duration, (min(times), max(times)))))
     if len(result.lines) == 1:
         return _sentence(name(group[0].leader), f"takes {taken}", place)
-    is_exact = any(point.is_approximate for each in group for point in result.at(each.case))
+    points = [point for each in group for point in result.at(each.case)]
+    if not all(point.fits for point in points):
+        fits = f"{'is exact and ' * any(point.is_approximate for point in points)}fits in {memory_limit.limit(result)}"
+        return _sentence(f"Only {name(group[0].leader)}", fits, place, f", and takes {taken}")
+    is_exact = any(point.is_approximate for point in points)
     return _sentence(f"Only {name(group[0].leader)}", "is exact" if is_exact else "ran", place, f", in {taken}")
 
 
@@ -90,8 +94,10 @@ def told(result: Result, group: Group, name: Namer, place: str, figure: Figure) 
 
 
 def without_an_answer(result: Result) -> str:
+    if result.timed and not any(point.fits for point in result.timed):
+        return ""  # The doubts say that nothing fits.
     if result.timed:
-        return "No exact result was timed."
+        return f"No exact result {'fits the memory limit' if result.request.max_memory else 'was timed'}."
     return "Nothing has been timed yet." if result.run.state.active else "Nothing was timed."
 
 
@@ -141,6 +147,24 @@ def _approximations(result: Result, name: Namer) -> Iterator[Doubt]:
             yield doubt if is_first else Doubt(doubt.full, "")
 
 
+def _over_the_limit(result: Result, name: Namer) -> Iterator[Doubt]:
+    told = memory_limit.nothing_fits(result, name)
+    if told:
+        yield Doubt(told, told, told.partition(". ")[0].rstrip(".") + ".")
+    for is_known, what in ((True, f"over {memory_limit.limit(result)}"), (False, "not known to fit")):
+        # Among a model's many recipes, only the model itself is worth the room.
+        out = [
+            point
+            for point in result.timed
+            if not point.fits
+            and (point.measured.peak_bytes is not None) == is_known
+            and any(other.fits for other in result.ranked(point.case))
+            and not (result.request.seeks_speed_ups and point.entrant)
+        ]
+        verb = "is" if len({point.line for point in out}) == 1 else "are"
+        yield from _about_lines(result, name, out.__contains__, f"{verb} {what}")
+
+
 def _warned(cautions: list[Caution]) -> Iterator[Doubt]:
     def first(gists: list[str], count: int) -> str:
         shown = list(dict.fromkeys(gists[:count]))
@@ -168,6 +192,7 @@ def doubts(result: Result, name: Namer, cautions: list[Caution]) -> list[Doubt]:
         found = [*ahead, Doubt(by_name if len(by_name) <= 2 * _LONGEST_PHRASE else tally, tally)]
     if gained := tuning.in_brief(result):
         found.insert(0, Doubt(gained, ""))
+    found[:0] = _over_the_limit(result, name)
     ran = (point for point in result.points if point.latency or point.outcome == "unsupported")
     if failed := {(p.line, *each.values.values()) for p in ran if p.tuned for each in p.tuned.failed}:
         found.append(Doubt(f"{units.counted(len(failed), 'configuration')} failed.", ""))
@@ -225,7 +250,7 @@ def finding(result: Result) -> str:
         *(each.told for each in environments.alike(result)),
         *versions.answers(result)[:1],
         *(
-            [*recipes.answers(result), *leaderboard.answers(result)][:1]
+            [*recipe_answers.answers(result), *leaderboard.answers(result)][:1]
             or list(_every_lead(result))
             or [without_an_answer(result)]
         ),

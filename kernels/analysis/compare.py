@@ -56,6 +56,7 @@ def _setup(result: Result) -> dict[str, str]:
         "result check": result.check_remark() or "on",
         "seed": str(request.seed),
         "sampling": f"{units.duration(request.budget)} each{'' if request.stop_early else ', no early stop'}",
+        "memory limit": units.memory(request.max_memory) if request.max_memory else "",
         "timeout": units.duration(request.timeout),
         "margin": f"{request.margin * 100:g}%",
         "own modules": ", ".join(f"{name} ({digest[:12]})" for name, digest in sorted(result.modules.items())),

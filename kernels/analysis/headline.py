@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from ..common import units
 from ..schema.request import Line
-from . import account, environments, leaderboard, places, recipes, versions
+from . import account, environments, leaderboard, places, recipe_answers, versions
 from .account import Doubt, Group, Namer
 from .cautions import Caution, warnings
 from .result import Result
@@ -63,7 +63,7 @@ def _bare_answer(result: Result, groups: list[Group]) -> str:
 def _of_a_model(result: Result, cautions: list[Caution]) -> Iterator[list[str]]:
     doubts = account.doubts(result, result.name, cautions)
     for said in ([doubt.full for doubt in doubts], ["See the warnings."] * bool(doubts)):
-        yield from ([answer, *said] for answer in recipes.answers(result))
+        yield from ([answer, *said] for answer in recipe_answers.answers(result))
     yield ["See the recipes and the warnings."]
 
 

@@ -83,7 +83,9 @@ def tally(result: Result) -> str:
 
 
 def _without_a_lead(result: Result) -> str:
-    right = [each for each in result.timed if each.line.variant in result.candidates and not each.is_approximate]
+    right = [each for each in result.timed if each.line.variant in result.candidates and each.can_win]
+    if any(not each.fits for each in result.timed if each.line.variant in result.candidates) and not right:
+        return "No right candidate fits the memory limit."
     if not right:
         return "No candidate has passed yet." if result.run.state.active else "No candidate passed."
     gains = {each.line: _gain(result, each, result.model_for(each)) or 0 for each in right}
@@ -102,7 +104,7 @@ def _without_a_lead(result: Result) -> str:
 def _against_the_yardstick(result: Result, fronts: dict[int, list[Point]]) -> str:
     """Of the leader, or where there is none, of the model."""
     gains, losses = [], []
-    for yardstick in (each for each in result.timed if each.line.variant == YARDSTICK and not each.is_approximate):
+    for yardstick in (each for each in result.timed if each.line.variant == YARDSTICK and each.can_win):
         if best := next(iter(fronts.get(yardstick.case, [])), result.model_for(yardstick)):
             gains.append(_gain(result, best, yardstick) if yardstick.case in fronts else None)
             losses.append(_gain(result, yardstick, best))

@@ -32,6 +32,8 @@ class Point:
     setup_s: float = 0
     is_confirmed: bool = True
     """False for an entrant that was in no final, whose samples may flatter it."""
+    fits: bool = True
+    """Its peak memory is known to be within the run's limit, if there is one."""
     ratios: dict[Line, stats.Estimate | None] = field(default_factory=dict, repr=False)
     """Those to other lines that have been asked for, since a page asks for each many times."""
 
@@ -54,6 +56,10 @@ class Point:
     @property
     def is_approximate(self) -> bool:
         return self.outcome == "approximate"
+
+    @property
+    def can_win(self) -> bool:
+        return self.fits and not self.is_approximate
 
     @property
     def was_only_checked(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..common import units
 from ..common.messages import AS_WRITTEN
 from ..schema.records import Entrant, ExampleShapes, Layer
-from . import examples, places, stats
+from . import examples, stats
 from .point import Point
 from .result import Result
 
@@ -24,6 +24,9 @@ class Recipe:
     """In each call."""
     examples: list[tuple[ExampleShapes | None, stats.Estimate]]
     """Each that it was timed on, with its ratio there. Earlier formats have one, and not its shapes."""
+    score_as_written: float | None
+    is_recommended: bool
+    """An approximate one is only if the user has said how much of their score it may cost."""
 
     @property
     def is_exact(self) -> bool:
@@ -45,6 +48,14 @@ class Recipe:
     def worst_error(self) -> float | None:
         errors = self.point.measured.error, self.point.measured.facts.worst_error
         return max((each for each in errors if each is not None), default=None)
+
+    @property
+    def scores(self) -> str:
+        """In words. Empty without a score."""
+        own, written = self.point.measured.score, self.score_as_written
+        return (
+            "" if own is None or written is None else f"{units.score(own, written)} against {units.score(written, own)}"
+        )
 
     @property
     def pays_after_calls(self) -> int:
@@ -73,6 +84,9 @@ class Recipe:
                 "compiles": measured.compiles,
             },
             "any_shape": measured.any_shape,
+            "score": measured.score,
+            "score_as_written": self.score_as_written,
+            "recommended": self.is_recommended,
         }
 
 
@@ -86,17 +100,31 @@ def by_example(result: Result, point: Point, base: Point) -> list[tuple[ExampleS
     return list(zip(items, examples.ratios(point.measured, base.measured), strict=False))
 
 
+def keeps_score(result: Result, point: Point) -> bool:
+    base = result.model_for(point)
+    return result.request.keeps_score(
+        point.measured.score, base.measured.score if base else None, not point.is_approximate
+    )
+
+
+def is_admitted(result: Result, point: Point) -> bool:
+    """Whether it passed the whole check, and is within the user's limits."""
+    return point.check == "passed" and not point.doubts and point.fits and keeps_score(result, point)
+
+
 def _confirmed(result: Result, case: int) -> list[Recipe]:
     """Those that were faster when they were timed again, the fastest first."""
     base, found = as_written(result, case), []
     if not (base and base.latency):
         return []
     for point in (each for each in result.ranked(case) if each.line.backend == base.line.backend):
-        ratio, is_checked = result.ratio(point, base), point.check == "passed" and not point.doubts
+        ratio, entrant = result.ratio(point, base), point.entrant
         is_faster = stats.verdict(ratio, result.request.margin) == "faster"
-        if point.entrant and point.entrant.steps and point.is_confirmed and is_checked and ratio and is_faster:
-            saved_s = point.timing.value * (1 / ratio.value - 1)
-            found.append(Recipe(point, point.entrant, ratio, saved_s, by_example(result, point, base)))
+        if entrant and entrant.steps and point.is_confirmed and is_admitted(result, point) and ratio and is_faster:
+            saved_s, examples = point.timing.value * (1 / ratio.value - 1), by_example(result, point, base)
+            has_limit = result.request.max_score_drop is not None and point.measured.score is not None
+            is_recommended = has_limit or not point.is_approximate
+            found.append(Recipe(point, entrant, ratio, saved_s, examples, base.measured.score, is_recommended))
     return sorted(found, key=lambda recipe: recipe.ratio.value)
 
 
@@ -110,63 +138,6 @@ def recipes_at(result: Result, case: int) -> list[Recipe]:
 
 def recipes(result: Result) -> list[Recipe]:
     return [recipe for case in result.measured_cases for recipe in recipes_at(result, case)]
-
-
-def _gain(result: Result, found: list[Recipe], is_brief: bool) -> str:
-    names = list(dict.fromkeys(recipe.point.line.variant for recipe in found))
-    gains = [units.factor(1 / pick(recipe.ratio.value for recipe in found)) for pick in (max, min)]
-    steps = found[0].entrant.steps
-    who = "The best recipe" if len(names) > 1 or (is_brief and len(steps) > 1) else units.quoted(names[0])
-    place = places.stretch(result, [recipe.point.case for recipe in found])
-    return f"{who} makes it {' to '.join(dict.fromkeys(gains))} faster {place}".strip()
-
-
-def _so_far(result: Result) -> str:
-    ahead = [
-        p for p in result.timed if p.verdict == "faster" and p.ratio and p.check == "passed" and not p.is_approximate
-    ]
-    if not (best := min(ahead, key=lambda point: point.ratio or (1,), default=None)) or not best.ratio:
-        return "So far, nothing exact beats it as written."
-    name, gain = units.quoted(best.line.variant), units.change(best.ratio.value)
-    return f"So far {name} makes it {gain}. That is not confirmed."
-
-
-def _without_a_recipe(result: Result) -> str:
-    tried = [point for point in result.timed if point.line.variant != AS_WRITTEN]
-    if result.run.state.status != "done":
-        return _so_far(result)
-    if not tried:
-        return "No speed-up could be timed."
-    if any(point.doubts or point.check != "passed" for point in tried if point.verdict == "faster"):
-        return "Nothing that could be checked beats it as written."
-    is_open = any(point.verdict == "unresolved" and point.ratio and point.ratio.value < 0.9 for point in tried)
-    return (
-        "Nothing surely beats it as written, but some are too close to call."
-        if is_open
-        else "Nothing beats it as written."
-    )
-
-
-def answers(result: Result) -> list[str]:
-    """The fullest first. Empty unless this run sought speed-ups."""
-    if not result.request.seeks_speed_ups:
-        return []
-    failed = [point for case in result.measured_cases if (point := as_written(result, case)) and not point.latency]
-    cases = [point.case for point in failed]
-    trouble = f"The model failed as written {places.counted(result, cases)}".strip() + "." if failed else ""
-    if not result.timed:
-        return [trouble or "Nothing has been timed yet."]
-    found, told = recipes(result), []
-    exact, rough = ([recipe for recipe in found if recipe.is_exact == wanted] for wanted in (True, False))
-    error = units.error(max((recipe.point.measured.error or 0 for recipe in rough), default=0))
-    for is_brief in (False, True):
-        parts = [f"{_gain(result, exact, is_brief)}, with the same results." if exact else ""]
-        parts += [f"{_gain(result, rough, is_brief)}, with a relative error of {error}." if rough else ""]
-        if rough and not exact:
-            parts.insert(0, "Nothing exact surely beats it.")
-        told.append(" ".join(filter(None, [*(parts if found else [_without_a_recipe(result)]), trouble])))
-    shortest = f"{_gain(result, exact, True)}." if exact else "Only an approximate recipe beats it." if rough else ""
-    return [*told, f"{shortest} {trouble}".strip() or "No recipe is confirmed."]
 
 
 class Share(NamedTuple):

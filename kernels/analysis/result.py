@@ -97,7 +97,7 @@ class Result:
             for each in records
             if isinstance(each, NoCeilings) and each.backend not in self.ceilings
         }
-        held = boards(records, self.request.margin)
+        held = boards(records, self.request)
         tuned = {(line, case): Tuned(board) for (line, case), board in held.items() if line}
         self.examples = {record.case: record for record in records if isinstance(record, Examples)}
         """By the stored number of their case."""
@@ -118,6 +118,7 @@ class Result:
         recipes = {}
         for point in self.points:
             line, board = point.line, held.get((None, point.measured.case))
+            point.fits = not point.latency or self.request.fits(point.measured.peak_bytes)
             point.tuned = tuned.get((line, point.measured.case))
             if board and line in board.entrants:
                 point.entrant, point.is_confirmed = board.entrants[line], line in board.confirmed
@@ -244,8 +245,8 @@ class Result:
         return self._ranked[case]
 
     def contenders(self, case: int) -> list[Point]:
-        """The ranked points that can win, which an approximation cannot."""
-        return [point for point in self.ranked(case) if not point.is_approximate]
+        """The ranked points that can win, which an approximation or one over the memory limit cannot."""
+        return [point for point in self.ranked(case) if point.can_win]
 
     def is_software(self, backend: Backend) -> bool:
         return backend in self.backends and self.backends[backend].software
@@ -366,6 +367,7 @@ class Result:
             parts.append(f"inputs: {units.shapes(shapes)}")
         held = ", ".join(filter(None, (self._setting(*each) for each in self.grid.held.items() if each[0] != "dtype")))
         parts += [held, self._dtype_remark(), self.check_remark()]
+        parts += [f"memory limit {units.memory(self.request.max_memory)}"] if self.request.max_memory else []
         if self.grid.by_name:
             names = self.grid.axes[CASE] if case is None else [self.cases[case][CASE]]
             parts += [f"{name}: {units.settings(self.grid.named[str(name)])}" for name in names]

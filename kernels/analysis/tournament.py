@@ -3,13 +3,14 @@
 The runner and the reports both read this, so each of these rules exists once.
 """
 
+import math
 from collections.abc import Iterable
 from statistics import median
 
 from ..common import method
 from ..common.messages import TIMED
 from ..schema.records import Entrant, Heat, Placing, Record, Sample
-from ..schema.request import Line
+from ..schema.request import Line, Request
 from . import stats
 
 Race = dict[Line, list[Sample]]
@@ -24,8 +25,8 @@ def _flaws(placing: Placing) -> tuple[bool, ...]:
 class Board:
     """One tournament so far. A line that races without being an entrant is a baseline."""
 
-    def __init__(self, margin: float, heats: Iterable[Heat] = ()) -> None:
-        self.margin = margin
+    def __init__(self, request: Request, heats: Iterable[Heat] = ()) -> None:
+        self._request, self.margin = request, request.margin
         self.entrants: dict[Line, Entrant] = {}
         self.placings: dict[Line, Placing] = {}
         """Each entrant's worst, since a flaw need not show in every heat."""
@@ -33,6 +34,9 @@ class Board:
         """Each entrant's longest, since a later set-up may find a compiler's cache."""
         self.seconds: dict[Line, float] = {}
         """The time of a call, on one scale for all heats."""
+        self.peaks: dict[Line, int] = {}
+        """Each line's highest, where it is known."""
+        self.scores: dict[Line, float] = {}
         self.races: list[Race] = []
         self.rematch: Race = {}
         self.confirmed: set[Line] = set()
@@ -44,6 +48,11 @@ class Board:
     def add(self, heat: Heat) -> None:
         self.entrants |= {each.line: each for each in heat.entered}
         self.is_finished = heat.is_last
+        for placing in heat.placings:
+            if placing.peak_bytes is not None:
+                self.peaks[placing.line] = max(self.peaks.get(placing.line, 0), placing.peak_bytes)
+            if placing.score is not None:
+                self.scores[placing.line] = placing.score
         for placing in (each for each in heat.placings if each.line in self.entrants):
             line = placing.line
             self.placings[line] = max(self.placings.get(line, placing), placing, key=_flaws)
@@ -82,9 +91,21 @@ class Board:
                 return True
         return False
 
+    def fits(self, line: Line) -> bool:
+        return self._request.fits(self.peaks.get(line))
+
+    def keeps_score(self, line: Line) -> bool:
+        baseline = self._baseline(each for each in self.scores if each.backend == line.backend)
+        scores = self.scores.get(line), self.scores[baseline] if baseline else None
+        return self._request.keeps_score(*scores, is_exact=self.placings[line].outcome == "ok")
+
     def _by_soundness(self, lines: Iterable[Line]) -> list[list[Line]]:
-        """Those that work, in groups with the same flaws: the soundest group first, and the fastest first in each."""
-        flaws = {line: _flaws(self.placings[line]) for line in lines if self.placings[line].outcome in TIMED}
+        """Those that work within the user's limits, in groups with the same flaws.
+
+        The soundest group is first, and the fastest is first in each.
+        """
+        admitted = (line for line in lines if self.fits(line) and self.keeps_score(line))
+        flaws = {line: _flaws(self.placings[line]) for line in admitted if self.placings[line].outcome in TIMED}
         order = sorted(flaws, key=lambda line: self.seconds.get(line, 0))
         return [[line for line in order if flaws[line] == kind] for kind in sorted(set(flaws.values()))]
 
@@ -93,6 +114,14 @@ class Board:
         """The entrants with the fewest flaws, in the order of entry. A flaw that all share rules none out."""
         soundest = next(iter(self._by_soundness(self.placings)), [])
         return [line for line in self.entrants if line in soundest]
+
+    @property
+    def smallest(self) -> Line | None:
+        """Of the entrants that work with the fewest flaws, the one with the least peak memory."""
+        working = [line for line, placing in self.placings.items() if placing.outcome in TIMED]
+        return min(
+            working, key=lambda line: (_flaws(self.placings[line]), self.peaks.get(line, math.inf)), default=None
+        )
 
     @property
     def leader(self) -> Line | None:
@@ -110,7 +139,7 @@ class Board:
         (leader, *rest), flawed = groups[0], [group[0] for group in groups[1:]]
         # A flawed entrant is worth a figure only if it is faster still.
         ahead = [line for line in flawed if self.seconds[line] < self.seconds[leader]]
-        finalists = [line for line in lines if line in self.confirmed and self.placings[line].outcome in TIMED]
+        finalists = [line for group in groups for line in group if line in self.confirmed]
         for line in (each for each in [leader, *rest] if each not in finalists and not self.is_behind(each, leader)):
             setup_seconds = sum(self.setup_seconds[each] for each in [*finalists, line])
             is_affordable = len(finalists) < 2 or setup_seconds < method.FINALISTS_SETUP_SECONDS
@@ -130,12 +159,12 @@ class Board:
         return []
 
 
-def boards(records: Iterable[Record], margin: float) -> dict[tuple[Line | None, int], Board]:
+def boards(records: Iterable[Record], request: Request) -> dict[tuple[Line | None, int], Board]:
     """By the line that was tuned, or None, and the case. A tournament that is held again replaces the earlier one."""
     found: dict[tuple[Line | None, int], Board] = {}
     for heat in (each for each in records if isinstance(each, Heat)):
         key = heat.line, heat.case
         if key not in found or found[key].is_finished:
-            found[key] = Board(margin)
+            found[key] = Board(request)
         found[key].add(heat)
     return found

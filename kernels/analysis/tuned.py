@@ -30,6 +30,14 @@ class Tuned:
         timed = sound & board.seconds.keys()
         self.seconds = {number: board.seconds[line] for number, line in enumerate(self._lines) if line in timed}
         """In the search, of each that could be chosen."""
+        self.peaks = {number: board.peaks[line] for number, line in enumerate(self._lines) if line in board.peaks}
+        working = {line for line, placing in board.placings.items() if placing.outcome == "ok"} & board.seconds.keys()
+        self.over_the_limit = {
+            number: board.seconds[line]
+            for number, line in enumerate(self._lines)
+            if line in working and not board.fits(line)
+        }
+        """The seconds of each that only the memory limit rules out."""
 
     def values(self, number: int) -> Params:
         return self.configurations[number].values
@@ -58,7 +66,7 @@ class Tuned:
 
     @property
     def first(self) -> int | None:
-        """The first that works."""
+        """The first that works, within the memory limit."""
         return min(self.seconds, default=None)
 
     @functools.cached_property
@@ -74,6 +82,7 @@ class Tuned:
         return {
             "best": self.best,
             "tied": list(map(self.values, self.tied)),
+            "over_memory": list(map(self.values, self.over_the_limit)),
             "tried": self.tried,
             "failed": len(self.failed),
             "failures": [each._asdict() for each in self.failed],

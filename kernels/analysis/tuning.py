@@ -55,9 +55,11 @@ def in_brief(result: Result) -> str:
     gains = {line: max(_gains(searches(result, line)).values(), default=1) for line in lines(result)}
     if not gains or not (found := searches(result, line := max(gains, key=gains.__getitem__))):
         return ""
+    bests = {units.settings(each.best or {}) for each in found.values()}
+    if gains[line] == 1 and result.request.max_memory and len(bests) == 1:
+        return f"The best {units.quoted(line.variant)} that fits has {bests.pop()}."
     if gains[line] == 1:
         return "Tuning found no sure gain." if all(each.board.is_finished for each in found.values()) else ""
-    bests = {units.settings(each.best or {}) for each in found.values()}
     by = f"{'up to ' * (len(found) > 1)}{units.factor(gains[line])} faster"
     return f"Tuning made {units.quoted(line.variant)} {by}" + (f", with {bests.pop()}." if len(bests) == 1 else ".")
 
@@ -68,6 +70,10 @@ def disagrees_with_itself(result: Result) -> bool:
     return any(each.outcome == "wrong" for tuned in own for each in tuned.failed)
 
 
+def first_that(result: Result) -> str:
+    return "that fits" if result.request.max_memory else "that works"
+
+
 def account(result: Result, line: Line) -> Iterator[str]:
     found, name, noun = searches(result, line), result.name(line), result.case_noun
     if line.backend.why_untimed:
@@ -76,12 +82,22 @@ def account(result: Result, line: Line) -> Iterator[str]:
         yield f"The search for {name} was stopped, so its last choice is only the best so far."
     if gains := _gains(found):
         by = " to ".join(dict.fromkeys(units.factor(pick(gains.values())) for pick in (min, max)))
-        first = "first configuration" + " that works" * any(each.first for each in found.values())
+        first = (
+            f"first configuration {first_that(result)}"
+            if any(each.first for each in found.values())
+            else "first configuration"
+        )
         yield f"Tuning made {name} {by} faster than its {first} {places.stretch(result, list(gains))}".strip() + "."
     elif any(each.board.is_finished for each in found.values()):
-        yield f"No configuration of {name} is surely faster than its first."
+        which = f" {first_that(result)}" if result.request.max_memory else ""
+        yield f"No configuration of {name} is surely faster than its first{which}."
+    searched = (point.tuned for point in result.points if point.line == line and point.tuned)
+    over = dict.fromkeys(units.settings(each.values(number)) for each in searched for number in each.over_the_limit)
+    if over:
+        limit = units.memory(result.request.max_memory or 0)
+        yield f"The memory limit of {limit} rules out {units.counted(len(over), 'configuration')}."
     if lacking := without_any(result, line) if found else []:
-        yield f"It has no configuration that works {places.stretch(result, lacking)}."
+        yield f"It has no configuration {first_that(result)} {places.stretch(result, lacking)}."
     everywhere = f"the other {noun}s" if lacking else f"all {noun}s"
     if len(found) == 1:
         best = units.settings(next(iter(found.values())).best or {})

@@ -28,6 +28,8 @@ _OF_THE_REQUEST = (
     "cache",
     "tf32",
     "margin",
+    "max_memory",
+    "max_score_drop",
     "stop_early",
     "seed",
     "explain",
@@ -178,8 +180,12 @@ def taken(given: Any) -> Any:
         raise Refused(str(error)) from error.__cause__
 
 
-def request_for_a_model(model: Any, inputs: Any, axes: Mapping[str, Any], options: Mapping[str, Any]) -> Request:
+def request_for_a_model(
+    model: Any, inputs: Any, axes: Mapping[str, Any], options: Mapping[str, Any], score: Any
+) -> Request:
     _require_known(options, "title")
+    if not callable(score) and (score is not None or options.get("max_score_drop") is not None):
+        raise Refused("score must be a function that takes a model and returns a number, such as its accuracy.")
     if not hasattr(model, "named_parameters"):
         raise Refused(
             f"speed_up takes a torch.nn.Module, and this is a {type(model).__name__}. Use race for functions."

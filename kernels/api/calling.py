@@ -114,18 +114,25 @@ def race(functions: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None
 
 
 def speed_up(
-    model: Any, inputs: Any = (), axes: Mapping[str, Any] | None = None, *, examples: Any = None, **options: Any
+    model: Any,
+    inputs: Any = (),
+    axes: Mapping[str, Any] | None = None,
+    *,
+    examples: Any = None,
+    score: Any = None,
+    **options: Any,
 ) -> Race:
     """Race a torch module against the speed-ups that apply to it, and give recipes. The module is left as it is.
 
     inputs: its arguments as a tensor, a tuple or a dict of keywords, or a function of the axes that gives them.
     axes: each axis's values. {"pass": "both"} asks for training.
     examples: real batches in place of inputs, each in that form: a list, a generator or a DataLoader.
-    options: the flags of `run`, such as budget, threads and explain.
+    score: a function of a model that gives a number, such as its accuracy. Higher is better.
+    options: the flags of `run`, such as budget, threads, explain, max_memory and max_score_drop.
     """
     examples = asking.taken(examples)
-    request = asking.request_for_a_model(model, inputs, axes or {}, options)
-    return _carry_out(request, options.get("label", ""), [model], inputs, examples=examples)
+    request = asking.request_for_a_model(model, inputs, axes or {}, options, score)
+    return _carry_out(request, options.get("label", ""), [model], inputs, examples=examples, score=score)
 
 
 def _carry_out(request: Request, label: str, raced: list[Any], inputs: Any, **further: Any) -> Race:

@@ -71,6 +71,12 @@ def run(
     cache_state: Annotated[str | None, typer.Option("--cache", metavar="warm|cold")] = None,
     tf32: Annotated[bool | None, typer.Option(help="Allow TF32 in float32 products on CUDA.")] = None,
     margin: Annotated[float | None, typer.Option(help=f"Differences under {_USUAL.margin} are ties.")] = None,
+    max_memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Such as 200MiB. Nothing with a higher peak is named best.")
+    ] = None,
+    max_score_drop: Annotated[
+        float | None, typer.Option(help="Admit approximate recipes whose score falls by no more than this.")
+    ] = None,
     stop_early: Annotated[bool, typer.Option(help="Stop sampling once the answer is settled.")] = True,
     seed: Annotated[int | None, typer.Option(help="Seeds the inputs and the order of timing.")] = None,
     label: Annotated[str, typer.Option(help="A name for History.")] = "",
@@ -98,6 +104,8 @@ def run(
         "cache": cache_state,
         "tf32": tf32,
         "margin": margin,
+        "max_memory": max_memory,
+        "max_score_drop": max_score_drop,
         "stop_early": stop_early,
         "seed": seed,
         "explain": explain,

@@ -11,7 +11,7 @@ from ..subjects import subject_of
 
 Query = dict[str, list[str]]
 FIRST_EXPERIMENT = "filter"
-_SETTINGS = ("dtype", "card", "threads", "tf32", "clock", "cache", "budget", "timeout", "margin", "seed")
+_SETTINGS = ("dtype", "card", "threads", "tf32", "clock", "cache", "budget", "timeout", "margin", "seed", "max_memory")
 
 
 def to_query(request: Request) -> Query:

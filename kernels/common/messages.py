@@ -165,6 +165,7 @@ class ModelFacts:
     examples: list[Example]
     has_given_examples: bool = False
     """Otherwise they are draws of get_inputs."""
+    has_score: bool = False
 
     @property
     def forms(self) -> int:
@@ -342,6 +343,13 @@ class Review(Message[Step]):
     found: Found
     call_seconds: float
     is_first: bool
+
+
+@dataclass
+class Score(MayCompile[float]):
+    """Gives the user's score of a model or its recipe."""
+
+    variant: str
 
 
 @dataclass

@@ -66,6 +66,8 @@ SHARE_OF_EXAMPLES_IN_HEATS = 1 / 3
 """The others are held back for the final."""
 SET_UPS_OF_A_GENERAL_RECIPE = 3
 """torch compiles for the first shape, for any shape, and again where a size is 1."""
+SCORE_NOISE = 0.01
+"""The share of the user's score that an exact recipe may lose, since another rounding can turn a near tie."""
 
 # Tournaments
 

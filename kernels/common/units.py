@@ -134,6 +134,18 @@ def parse_value(text: str) -> int | float | str:
     return int(number) if number.is_integer() and (suffix or "." not in text) else number
 
 
+def parse_bytes(text: str) -> int | None:
+    """Read 200MiB, 1.5 GB, 2g or 1e9. None if it is no size."""
+    number = parse_value(re.sub(r"\s*b(ytes)?$", "", text.strip(), flags=re.IGNORECASE))
+    return None if isinstance(number, str) else round(number)
+
+
+def score(value: float, beside: float) -> str:
+    """With as many digits as tell the two apart, and at least three."""
+    digits = next((count for count in range(3, 7) if f"{value:.{count}g}" != f"{beside:.{count}g}"), 3)
+    return f"{value:.{digits}g}"
+
+
 def environment_name(interpreter: str) -> str:
     """The last part of its folder, which is what people call it."""
     folder = re.sub(r"([\\/]\.?venv)?([\\/](bin|Scripts)[\\/]python[\w.]*)?[\\/]?$", "", interpreter)

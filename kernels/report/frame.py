@@ -6,7 +6,7 @@ pandas is imported on first use, so that neither a page's first draw nor a run w
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..analysis import faults
+from ..analysis import faults, memory_limit
 from ..analysis.compare import Compared, Match
 from ..analysis.point import Point
 from ..analysis.result import Result
@@ -138,6 +138,7 @@ def summary_cell(result: Result, point: Point) -> str:
 def shown_cells(result: Result, point: Point) -> Cells:
     """Of a timed point. Its verdict also says what the check found."""
     remarks = ["approximate"] * point.is_approximate + ["see the warning"] * bool(point.doubts)
+    remarks += filter(None, [memory_limit.remark(point)])
     remarks += ["unchecked"] * (point.check in ("off", "unchecked"))
     ratio = point.ratio if point.verdict != "baseline" else None
     cells = {name: COLUMNS[name].read(result, point) for name in SHOWN if name in COLUMNS}

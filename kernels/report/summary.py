@@ -35,6 +35,8 @@ def _point_json(result: Result, point: Point) -> dict[str, Any]:
         "ci_s": point.latency and [point.latency.low, point.latency.high],
         "ratio_ci": point.ratio and [point.ratio.low, point.ratio.high],
         "doubts": point.doubts,
+        "fits": point.fits if point.latency and result.request.max_memory else None,
+        "score": point.measured.score,
         "tuned": point.tuned and point.tuned.as_json(),
         **point.measured.model_dump(include={"ran_with", "own_worker", "notes"}),
     }
@@ -90,6 +92,8 @@ def summary(result: Result) -> dict[str, Any]:
         "baseline": result.baseline and _line_json(result, result.baseline),
         "reference": result.reference and _line_json(result, result.reference),
         "tolerance": header.tolerance,
+        "max_memory": request.max_memory,
+        "max_score_drop": request.max_score_drop,
         "modules": result.modules,
         "clock": clocks[0] if len(clocks := result.clocks()) == 1 else request.clock,
         "cache": request.cache,

@@ -73,6 +73,8 @@ class Scheduler:
         visited |= self._sample(case, is_once=case.can_wait and has_company)
         if needs_review:
             self.checking.review(case, [line for line in case.lines if line in visited - reviewed])
+        if first_timed and case.request.max_memory:  # The review has shown who fits, and so who must be told apart.
+            case.due = decide(case)
         if any(not entry.stored for entry in first_timed):
             self._list_packages(case)
         for line in case.lines:
@@ -178,13 +180,15 @@ def decide(case: Case, overtime: bool = True) -> list[Line]:
     """The lines of the pairs that the stopping rule leaves open, and that there is still time for."""
     request, series = case.request, {entry.line: entry.series for entry in case.standing(case.lines)}
     samples, exact = {line: each.samples for line, each in series.items()}, case.exact_lines()
+    peaks = {line: case.entries[line].point.peak_bytes for line in exact}
+    contenders = [line for line in exact if peaks[line] is None or request.fits(peaks[line])]
     if case.is_heat and not case.baseline:
-        needs = stopping.open_pairs(samples, {}, exact or list(samples), Question.verdict_only(request.margin))
+        needs = stopping.open_pairs(samples, {}, contenders or list(samples), Question.verdict_only(request.margin))
     elif request.stop_early:
         baseline = case.baseline or next(iter(exact), None)
         bases = {line: request.twin(line, case.base_environment) or baseline for line in series}
         needs = stopping.open_pairs(
-            samples, bases, [] if case.base_environment or case.is_heat else exact, case.question
+            samples, bases, [] if case.base_environment or case.is_heat else contenders, case.question
         )
     else:
         needs = {(line, line): Need.BUDGET for line in series}

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 
 from ..analysis.tournament import Board
-from ..common import method, units
+from ..common import messages, method, units
 from ..common.messages import Example, ModelFacts, runs_backward
 from ..schema.records import Entrant, Examples, ExampleShapes, Heat, Placing, Stage
 from ..schema.request import Line
@@ -45,6 +45,8 @@ def _placing(entry: Entry, first_block: int) -> Placing:
         reason=doubt or entry.point.reason,
         is_doubted=bool(doubt),
         is_static=entry.point.any_shape is False,
+        peak_bytes=entry.point.peak_bytes,
+        score=entry.point.score,
         setup_s=entry.set_up_seconds,
         samples=[sample for sample in entry.series.samples if sample.block >= first_block],
     )
@@ -80,7 +82,7 @@ class Tournament:
         self._in_heats = self._in_finals = case.examples
         if model:
             self._choose_examples(model)
-        self.board = Board(case.request.margin)
+        self.board = Board(case.request)
         self._waiting: list[Entrant] = []
         self._began, self._reported_at = time.perf_counter(), 0.0
 
@@ -181,10 +183,22 @@ class Tournament:
         self._scheduler.checking.check(case)
         if case.standing(lines) or not case.stays:  # Otherwise the baseline would be timed again for nothing.
             self._scheduler.stay(case)
+        if self._model and self._model.has_score and case.request.seeks_speed_ups:
+            self._score(is_final=gives_figures)
         placings = [_placing(case.entries[line], first_block) for line in case.lines]
         self._store(Heat(case=case.number, stage=stage, placings=placings))
         for line in (each for each in lines if each != case.reference):
             crew.discard(line)
+
+    def _score(self, is_final: bool) -> None:
+        """After the timing, since the score's data may cause another compile. In a heat, only where it decides."""
+        crew = self._crew
+        for entry in self._case.standing(self._case.lines):
+            is_due = is_final or entry.line in self._case.staying or entry.outcome == "approximate"
+            if is_due and entry.point.score is None and not self._baseline_has_failed():
+                with crew.attempt(entry):
+                    crew.load(entry.line)
+                    entry.point.score = crew.ask(entry.line, messages.Score(entry.line.variant))
 
     def _store(self, heat: Heat) -> None:
         heat.line = self._tuned

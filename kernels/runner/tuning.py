@@ -36,7 +36,8 @@ def _tune(scheduler: Scheduler, journal: Journal, main: Case, entry: Entry) -> N
             scheduler.crew.discard(case.reference)
     main.modules |= case.modules
     board = tournament.board
-    chosen = board.leader or next(iter(board.sound), None)  # A backend that gives no times has no leader.
+    # A backend that gives no times has no leader, and nor has a field in which nothing fits the memory limit.
+    chosen = board.leader or next(iter(board.sound), None) or board.smallest
     if chosen:
         entry.point.configuration = board.entrants[chosen].parameters
         return

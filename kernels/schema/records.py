@@ -164,6 +164,8 @@ class Measured(Stored):
     """For a recipe: how many of its examples made it compile, export or record a graph."""
     any_shape: bool | None = None
     """Whether a recipe takes a new shape without a new set-up. None where that was not seen."""
+    score: float | None = None
+    """The user's, of a model or a recipe."""
     notes: list[str] = []
     samples: list[Sample] = []
 
@@ -221,6 +223,8 @@ class Placing(Stored):
     """Its result was right, but the check left a doubt or could not compare all of it."""
     is_static: bool = False
     """Every new shape costs it a new set-up."""
+    peak_bytes: Count | None = None
+    score: float | None = None
     setup_s: Amount = 0
     """What its set-up and its first call on each example took beyond later calls."""
     samples: list[Sample] = []

@@ -1,10 +1,12 @@
 """What to race. Pages and the command line both write one, and every run stores its own."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
 
+from ..common import method, units
 from ..common.cases import Grid, Sweep
 from ..common.errors import Refused, first_problem, unknown
 from ..common.messages import Clock
@@ -17,6 +19,8 @@ MAX_VALUES = 200
 MAX_POINTS = 2000
 MAX_PYTHONS = 8
 MAX_CANDIDATES = 200
+# A score is often a float32 mean, in which a drop of just the allowed size may come out a little larger.
+_SCORE_ROUNDING = 1e-6
 Failure = Literal["slower", "wrong", "error"]
 
 
@@ -109,6 +113,10 @@ class Request(BaseModel):
     budget: float = Field(default=0.2, gt=0, le=MAX_BUDGET)
     timeout: float = Field(default=30, gt=0, le=86_400)
     margin: float = Field(default=0.03, gt=0, le=1)
+    max_memory: int | None = Field(default=None, gt=0, lt=2**62)
+    """Nothing whose peak in a call is above this many bytes, or is not known, is named best."""
+    max_score_drop: float | None = Field(default=None, ge=0)
+    """An approximate recipe is recommended only if the user's score falls by no more than this."""
     stop_early: bool = True
     quick: bool = False
     """Live started it, with few samples, while the page was being drawn."""
@@ -129,6 +137,14 @@ class Request(BaseModel):
     def _sweep_from_pairs(cls, sweep: Any) -> Any:
         is_pairs = isinstance(sweep, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in sweep)
         return {str(axis): values for axis, values in sweep} if is_pairs else sweep
+
+    @field_validator("max_memory", mode="before")
+    @classmethod
+    def _memory_from_text(cls, given: Any) -> Any:
+        size = units.parse_bytes(str(given))
+        if given is not None and size is None:
+            raise Refused(f"The memory limit cannot be {str(given)[:80]!r}. Write a size such as 200MiB or 1.5GB.")
+        return size
 
     @classmethod
     def of(cls, **fields: Any) -> "Request":
@@ -158,6 +174,18 @@ class Request(BaseModel):
     @property
     def seeks_speed_ups(self) -> bool:
         return bool(self.model and not self.model.candidates)
+
+    def fits(self, peak_bytes: int | None) -> bool:
+        return self.max_memory is None or (peak_bytes is not None and peak_bytes <= self.max_memory)
+
+    def keeps_score(self, score: float | None, as_written: float | None, is_exact: bool) -> bool:
+        """An exact recipe whose score falls is not exact on the score's data, whatever the examples showed."""
+        if score is None or as_written is None:
+            return True
+        allowed = math.inf if self.max_score_drop is None else self.max_score_drop
+        if is_exact:
+            allowed = max(self.max_score_drop or 0, method.SCORE_NOISE * abs(as_written))
+        return as_written - score <= allowed + _SCORE_ROUNDING * abs(as_written)
 
     def written(self) -> Comparison | None:
         """What the user wrote, in a file or as functions."""

@@ -16,7 +16,20 @@ from .comparison_rules import require_sound
 
 MAX_FILE_BYTES = 2**20
 EXAMPLES = Path(__file__).parent / "examples"
-SETTINGS = ("backends", "pythons", "card", "baseline", "clock", "cache", "tf32", "budget", "timeout", "margin", "seed")
+SETTINGS = (
+    "backends",
+    "pythons",
+    "card",
+    "baseline",
+    "clock",
+    "cache",
+    "tf32",
+    "budget",
+    "timeout",
+    "margin",
+    "seed",
+    "max_memory",
+)
 """The fields of a request that a file may hold beside its comparison."""
 _KEYS = (*Comparison.model_fields, *SETTINGS)
 _BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")

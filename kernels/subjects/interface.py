@@ -123,6 +123,9 @@ class Subject(ABC):
         """Raises Refused if it cannot be planned."""
         return
 
+    def has_score(self) -> bool:
+        return False
+
     def usual_settings(self) -> tuple[str, int | None]:
         """The dtype and the threads of a request that names none."""
         return "float32", None

@@ -1,6 +1,7 @@
 """A model, as a subject. Its variants are the model as written, and the speed-ups."""
 
 import ast
+import contextlib
 from typing import Any
 
 from ..common import model_source
@@ -78,6 +79,14 @@ class ModelSubject(Subject):
         if names is not None and not names & {"get_inputs", "get_examples"}:
             remedy = "Add a function that returns a list of arguments or a dict, or get_examples with batches of those."
             raise Refused(f"The file defines no get_inputs. {remedy}")
+
+    def has_score(self) -> bool:
+        if self._file.candidates or self._file.sent_axes is not None:  # speed_up has looked at its own arguments.
+            return not self._file.candidates
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            names = _bound_names(ast.parse(self._file.source))
+            return names is None or "score" in names
+        return False
 
     def for_worker(self, only_for: str) -> dict[str, Any]:
         return {"source": self._file.source}

@@ -113,6 +113,8 @@ class Server:
                 return bench.batches(turns, core)
             case messages.Review(variant, found, call_seconds, is_first):
                 return bench.review(variant, found, call_seconds, is_first)
+            case messages.Score(variant):
+                return bench.workload.score(variant)
             case messages.TimeOnFreshMemory(variant, usual_faults):
                 return bench.on_fresh_memory(variant, usual_faults)
             case messages.Profile(variant):

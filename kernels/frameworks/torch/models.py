@@ -65,6 +65,18 @@ def buffer_restorer(model: Any) -> Call:
     return restore
 
 
+@contextlib.contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    """In eval mode and without gradients. Its mode is put back, whatever the code inside sets."""
+    was_training = model.training
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        model.train(was_training)
+
+
 class _Functions(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()

@@ -89,6 +89,9 @@ def complete(request: Request, any_size: bool = False) -> Request:
     """
     subject = subject_of(request)
     subject.require_sound()
+    if request.max_score_drop is not None and not subject.has_score():
+        remedy = "Define score(model) in a model file that has no candidates, or leave out --max-score-drop."
+        raise Refused(f"A limit on the score's drop needs a score. {remedy}")
     names = [name for name, _ in subject.variants()]
     for name in request.variants:
         if name not in names:

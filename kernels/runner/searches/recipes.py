@@ -67,6 +67,7 @@ def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board
 
     timed = {line: board.ratio(line) for line in order if line.backend == home}
     ratios = {line: ratio for line, ratio in timed.items() if ratio and not board.placings[line].is_doubted}
+    ratios = {line: ratio for line, ratio in ratios.items() if board.keeps_score(line)}
     helped = {line.variant for line, ratio in ratios.items() if ratio < 1 / (1 + board.margin)}
     exact = {line.variant for line in ratios if board.placings[line].outcome == "ok"}
     combined = combinations([steps[line] for line in sorted(ratios, key=ratios.__getitem__)], helped, exact)

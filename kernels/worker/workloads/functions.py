@@ -22,7 +22,7 @@ from .snippets import Snippet, Wait
 from .workload import CannotRun
 
 FOLDER, ABOUT, INPUTS, COMPARE, SETUP = "functions", "about.json", "inputs", "compare", "setup"
-EXAMPLES = "examples"
+EXAMPLES, SCORE = "examples", "score"
 _IN_THE_CALLER = "kernelrace.kernels."
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import itertools
+import math
 import pickle
 import sys
 import types
@@ -190,6 +191,7 @@ class ModelWorkload(Workload):
             weight_bytes=models.weight_bytes(model),
             examples=examples.described(self._drawn),
             has_given_examples=bool(self._given),
+            has_score=callable(getattr(self._file, "score", None)),
         )
 
     def _with_moved_weights(self) -> Any:
@@ -238,6 +240,26 @@ class ModelWorkload(Workload):
         once = self._call(prepared.call, (lambda: prepared.timed_inputs[label]) if is_timed else lambda: inputs)
         # In inference its weights are only read, and watching them would copy them all.
         return Built(once, looped(once), names={"model": prepared.model} if self._is_training else {})
+
+    def score(self, variant: str) -> float:
+        prepared = self._prepared_for(variant, "")
+        prepared.restore_buffers()
+        self.seed()
+        try:
+            with models.evaluating(prepared.model):
+                given = self._file.score(prepared.call)
+        except Exception as error:
+            if failures.spoils_worker(error):
+                raise
+            cause = failures.classify(error, Path(self.job.scratch), {}, self.adapter)[1]
+            raise CannotRun(f"The score failed with it. {cause}") from error
+        finally:
+            prepared.restore_buffers()
+        with contextlib.suppress(TypeError, ValueError, RuntimeError):
+            if not isinstance(given, str) and math.isfinite(given):
+                return float(given)
+        what = given if isinstance(given, float) else f"a {type(given).__name__}"
+        raise CannotRun(f"score gave {what}. It must return one finite number, which is higher for a better model.")
 
     def discard(self, variant: str) -> None:
         self._prepared.pop(variant, None)

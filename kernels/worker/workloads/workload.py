@@ -163,6 +163,9 @@ class Workload(ABC):
     def survey(self) -> ModelFacts:
         raise NotImplementedError
 
+    def score(self, variant: str) -> float:
+        raise NotImplementedError
+
     def discard(self, variant: str) -> None:
         """Free what was built for a variant that has left the race."""
         return
