@@ -53,6 +53,8 @@ class WorkerSetup:
     threads: int
     tf32: bool = False
     device_clock: bool = False
+    own_defaults: bool = False
+    """Frameworks keep the precision and the compiler's threads that a user's program gets, as a model needs."""
     python: str = sys.executable
     env: tuple[tuple[str, str], ...] = ()
     only_for: str = ""

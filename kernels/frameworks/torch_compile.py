@@ -69,8 +69,9 @@ framework = dataclasses.replace(
     compile_seconds=600,
     compiles_calls=True,
     rehearses=True,
-    # Inductor's pool of processes would not be paused with the worker.
-    environment={"TORCHDYNAMO_DISABLE": None, "TORCHINDUCTOR_COMPILE_THREADS": "1"},
+    environment={"TORCHDYNAMO_DISABLE": None},
+    # Inductor's pool of processes takes seconds to start, which a race of kernels would not win back.
+    without_own_defaults={"TORCHINDUCTOR_COMPILE_THREADS": "1"},
     # The compiler would open a context on the first card, and hold its memory.
     environment_on={"cpu": {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}},
 )

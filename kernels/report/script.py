@@ -78,13 +78,14 @@ def _lines(result: Result) -> dict[Line, list[Point]]:
     return {line: points for line, points in lines.items() if points or line not in raced}
 
 
-def _environment(line: Line, threads: int, tf32: bool) -> dict[str, str]:
+def _environment(line: Line, threads: int, tf32: bool, own_defaults: bool) -> dict[str, str]:
     backend = line.backend
     variables = {name: value for name, value in backend.traits.environment.items() if value}
+    variables |= {} if own_defaults else backend.traits.without_own_defaults
     variables |= dict.fromkeys([*THREAD_VARIABLES, *backend.traits.thread_variables], str(threads))
     if backend.device == "cuda":
         variables |= {"CUDA_VISIBLE_DEVICES": str(backend.card), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-        for each in () if tf32 else frameworks.registry().values():
+        for each in () if tf32 or own_defaults else frameworks.registry().values():
             variables |= {"NVIDIA_TF32_OVERRIDE": "0", **each.without_tf32}
     return variables | dict(backend.traits.environment_on.get(backend.device, {}))
 
@@ -98,7 +99,7 @@ def _variants(result: Result, codes: dict[Line, str]) -> tuple[dict[str, Any], d
     for line, points in _lines(result).items():
         backend, asked = line.backend, subject.own_worker(line.written)
         threads, own = asked or (None, {})
-        variables = _environment(line, threads or request.threads or 1, request.tf32)
+        variables = _environment(line, threads or request.threads or 1, request.tf32, subject.own_defaults)
         entry: dict[str, Any] = {"on": (backend.traits.script[-1].__name__, backend.device), "code": codes[line]}
         cases = {point.case for point in points} or {
             case for case, params in enumerate(result.cases) if _is_reference(result, line, params)

@@ -160,7 +160,7 @@ class Crew:
         """Record the settings that a line's code has changed in its process. Replacing our own code makes it wrong."""
         line, setup, worker = entry.line, self.setup(entry.line), self.holds(entry.line)
         changes = self.ask(line, messages.ReportChanges()) if self._subject.own_code and worker else None
-        if worker and self.is_candidate(line):
+        if worker and setup.own_defaults:  # Such as a compiler's pool, or what a candidate has started.
             worker.adopt_children()
         threads = {"threads": str(setup.threads)} if setup.threads != self._pool.usual(line.backend).threads else {}
         settings = shown_settings(threads | dict(setup.env) | (changes.ran_with if changes else {}), dict(setup.env))

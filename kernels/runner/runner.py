@@ -8,7 +8,7 @@ from ..common.messages import Clock
 from ..hardware import resources
 from ..schema.records import State
 from ..storage import store
-from ..subjects import runs_code
+from ..subjects import runs_code, subject_of
 from .case import Case
 from .explaining import explain
 from .journal import Journal
@@ -69,7 +69,8 @@ def carry_out(
     journal = Journal(folder, task, on_progress, watched)
     request, report = journal.header.request, journal.report
     pythons = [python.path for python in environments.pythons(request)]
-    pool.configure(request.threads or resources.usable_cores(), request.tf32, request.clock is Clock.DEVICE, pythons)
+    threads, device_clock = request.threads or resources.usable_cores(), request.clock is Clock.DEVICE
+    pool.configure(threads, request.tf32, device_clock, pythons, subject_of(request).own_defaults)
     pool.should_stop = lambda: folder.stop_asked() or abandoned()
     try:
         with measuring_turn(f"{name_of(folder)} to end", pool.should_stop, lambda told: report("waiting", told)):

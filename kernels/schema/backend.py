@@ -133,8 +133,10 @@ class Backend(str):
         shown = cards.only_card(self.card) if self.device == "cuda" else {}
         return {**shown, **self.traits.environment_on.get(self.device, {})}
 
-    def worker_setup(self, threads: int, tf32: bool = False, device_clock: bool = False) -> WorkerSetup:
-        return WorkerSetup(str(self), self.family, self.device, threads, tf32, device_clock)
+    def worker_setup(
+        self, threads: int, tf32: bool = False, device_clock: bool = False, own_defaults: bool = False
+    ) -> WorkerSetup:
+        return WorkerSetup(str(self), self.family, self.device, threads, tf32, device_clock, own_defaults)
 
 
 NAMES = [Backend.of(name, device) for name, framework in registry().items() for device in framework.devices]

@@ -55,6 +55,8 @@ class Subject(ABC):
     """The module in worker/workloads/ that runs it."""
     search = ""
     """The module in runner/searches/ that says who competes against a model. Empty where all variants just race."""
+    own_defaults = False
+    """See WorkerSetup. Otherwise all frameworks are held to the same precision, so that their race is fair."""
     keeps_builds = False
     """A variant is set up once at a case, and not again for each block's buffers."""
     hides_answers = False

@@ -48,7 +48,7 @@ def _bound_names(tree: ast.Module) -> set[str] | None:
 class ModelSubject(Subject):
     own_code = True
     search = "recipes"
-    keeps_builds = True
+    own_defaults = keeps_builds = True
     setup_seconds = 300
 
     def __init__(self, file: ModelFile, threads: int | None) -> None:

@@ -208,7 +208,7 @@ class Bench:
             staged.result_of(results[0] if results else staged.built.loop(1)), staged.built.gradients()
         )
         if peak is not None and self._counts_memory(variant, staged, peak):
-            found.peak_bytes = max([peak, *further_peaks])
+            found.peak_bytes = max([peak, *further_peaks]) + self.workload.bytes_set_aside(variant)
         return self._begin(self._checker.review(variant, found, staged, call_seconds, is_first))
 
     def _peak(self, ready: Ready) -> int:

@@ -74,7 +74,9 @@ class Framework:
     environment: Mapping[str, str | None] = field(default_factory=dict)
     """For every worker, since anyone's code may import it. None removes a variable."""
     without_tf32: Mapping[str, str] = field(default_factory=dict)
-    """Also for every worker, unless the run allows TF32."""
+    """Also for every worker, unless the run allows TF32 or keeps the frameworks' own defaults."""
+    without_own_defaults: Mapping[str, str] = field(default_factory=dict)
+    """Also for every worker, unless the run keeps those."""
     thread_variables: tuple[str, ...] = ()
     """Set to the run's thread count in every worker."""
     environment_on: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

@@ -66,7 +66,8 @@ class TorchAdapter(Adapter):
         if self._gpu:
             self._open_gpu(self._gpu)
         torch.set_num_threads(setup.threads)
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = setup.tf32
+        if setup.tf32 or not setup.own_defaults:
+            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = setup.tf32
         self.threads = torch.get_num_threads()
         self.tf32 = torch.backends.cuda.matmul.allow_tf32 if self.device == "cuda" else None
         self.autograd = _parts().TorchAutograd()

@@ -29,6 +29,19 @@ def depends_on_mode(model: Any) -> bool:
     return any(name in type(each).__name__ for each in model.modules() for name in ("BatchNorm", "Dropout"))
 
 
+def uses_tf32(model: Any) -> bool:
+    """On a card. By default torch lets only cuDNN use it, so a model without its layers is checked as float32."""
+    of_cudnn = torch.nn.modules.conv._ConvNd, torch.nn.RNNBase
+    with contextlib.suppress(RuntimeError):  # It cannot be read once fp32_precision has asked for TF32.
+        return torch.backends.cuda.matmul.allow_tf32 or any(isinstance(each, of_cudnn) for each in model.modules())
+    return True
+
+
+def graph_pool_bytes() -> int:
+    """What CUDA graphs have set aside. Their replays allocate nothing, so a call's peak does not show it."""
+    return sum(each["total_size"] for each in torch.cuda.memory_snapshot() if any(each.get("segment_pool_id", ())))
+
+
 def weight_bytes(model: Any) -> int:
     return sum(each.numel() * each.element_size() for each in itertools.chain(model.parameters(), model.buffers()))
 

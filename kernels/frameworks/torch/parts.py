@@ -51,7 +51,7 @@ _COMPILER_CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._f
 # By default torch.compile goes back to eager in silence, after an error or eight compiles of one function.
 _STRICT = {"suppress_errors": False, "fail_on_recompile_limit_hit": True}
 _USUAL_RECOMPILES, _MOST_RECOMPILES = 8, 64
-_OURS = _STRICT | {"recompile_limit": _MOST_RECOMPILES, "compile_threads": 1}
+_OURS = _STRICT | {"recompile_limit": _MOST_RECOMPILES}
 # Metal counts some memory before any tensor is made, and the smallest heap for tensors is larger.
 _MPS_OWN_BYTES = 2**22
 _IN_NUMPY = (torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
@@ -129,7 +129,11 @@ def _compiler_settings() -> dict[str, object]:
         config = sys.modules[module]
         for line in config.codegen_config().splitlines():  # It also lists what a compile set and then put back.
             name, _, value = line.removeprefix(f"{module}.").partition(" = ")
-            if name in config._config and value not in (repr(config._config[name].default), repr(_OURS.get(name))):
+            is_usual = name not in config._config or value in (
+                repr(config._config[name].default),
+                repr(_OURS.get(name)),
+            )
+            if not (is_usual or name == "compile_threads"):  # That is chosen at the first compile, and speeds only it.
                 found[f"{module.removeprefix('torch._')}.{name}"] = value
     frames = sys.modules.get("torch._dynamo.eval_frame")
     if frames and frames._stance.stance != "default":

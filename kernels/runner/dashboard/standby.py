@@ -29,6 +29,7 @@ class Expected(BaseModel):
     tf32: bool
     device_clock: bool
     own_code: bool
+    own_defaults: bool
 
     @classmethod
     def of(cls, request: Request) -> "Expected":
@@ -39,6 +40,7 @@ class Expected(BaseModel):
             tf32=request.tf32,
             device_clock=request.clock is Clock.DEVICE,
             own_code=subject_of(request).own_code,
+            own_defaults=subject_of(request).own_defaults,
         )
 
     def setups(self) -> list[WorkerSetup]:
@@ -48,7 +50,8 @@ class Expected(BaseModel):
                 names += [] if backend.obstacle() else [backend]
                 if (facts := probes.known(backend, cache)) and facts.available:
                     break
-        return [each.worker_setup(self.threads, self.tf32, self.device_clock) for each in dict.fromkeys(names)]
+        settings = self.threads, self.tf32, self.device_clock, self.own_defaults
+        return [each.worker_setup(*settings) for each in dict.fromkeys(names)]
 
 
 def _top_up(pool: Pool, setups: list[WorkerSetup], count: int) -> None:

@@ -69,7 +69,8 @@ def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
     variables: dict[str, str | None] = {**inherited, **dict.fromkeys(_REMOVED_VARIABLES)}
     for framework in frameworks.registry().values():
         variables |= {**framework.environment, **dict.fromkeys(framework.thread_variables, str(setup.threads))}
-        variables |= {} if setup.tf32 else framework.without_tf32
+        variables |= {} if setup.tf32 or setup.own_defaults else framework.without_tf32
+        variables |= {} if setup.own_defaults else framework.without_own_defaults
     variables |= dict.fromkeys(resources.THREAD_VARIABLES, str(setup.threads))
     # torch looks there for ninja, and an environment need not have been activated.
     variables["PATH"] = os.pathsep.join([inherited.get("PATH", os.defpath), os.path.dirname(setup.python)])

@@ -29,7 +29,7 @@ class Pool:
     """One worker per set-up. Only one runs at a time, because idle thread pools spin."""
 
     def __init__(self) -> None:
-        self._settings = resources.usable_cores(), False, False
+        self._settings = resources.usable_cores(), False, False, False
         self._pythons: dict[int, str] = {}
         self.should_stop: Callable[[], bool] = lambda: False
         self.workers: dict[WorkerSetup, Worker] = {}
@@ -46,9 +46,11 @@ class Pool:
             self._reaper.stdin.write(os.fsencode(line) + b"\n")
             self._reaper.stdin.flush()
 
-    def configure(self, threads: int, tf32: bool, device_clock: bool, pythons: Sequence[str] = ()) -> None:
+    def configure(
+        self, threads: int, tf32: bool, device_clock: bool, pythons: Sequence[str] = (), own_defaults: bool = False
+    ) -> None:
         """Set what workers usually get, and dismiss those that got something else."""
-        self._settings, self._pythons = (threads, tf32, device_clock), dict(enumerate(pythons, 1))
+        self._settings, self._pythons = (threads, tf32, device_clock, own_defaults), dict(enumerate(pythons, 1))
         self.dismiss(*(setup for setup, each in self.workers.items() if setup != self.usual(each.backend)))
 
     def usual(self, backend: Backend) -> WorkerSetup:

@@ -229,7 +229,7 @@ class FirstVariant(Reference):
         workload, arrays = self.workload, [each for each in first.results[0].values() if isinstance(each, np.ndarray)]
         if any(part.size and part.dtype.kind == "f" and np.isnan(part).all() for part in arrays):
             raise WrongResult("The result is all NaN, so nothing can be checked against it.")
-        dtypes = {workload.job.dtype, *first.dtypes, *(["tf32"] if workload.adapter.uses_tf32() else [])}
+        dtypes = {workload.job.dtype, *first.dtypes, *(["tf32"] if workload.uses_tf32() else [])}
         about = About(variant, dtypes, facts=staged.facts, inputs=drawing.some_values(workload.originals))
         about.weights, about.variant = staged.weight_keys(), workload.entrant(variant).variant
         mode, tolerance, _ = workload.check_of(variant)

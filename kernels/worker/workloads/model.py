@@ -267,6 +267,14 @@ class ModelWorkload(Workload):
     def counts_memory(self, variant: str, built: Built) -> bool:
         return not any(f"import {name}" in self.entrant(variant).source for name in OTHER_RUNTIMES)
 
+    def bytes_set_aside(self, variant: str) -> int:
+        """A recipe that records graphs never shares its worker with another such."""
+        uses_graphs = self.entrant(variant).source or self.candidate
+        return models.graph_pool_bytes() if uses_graphs and self.adapter.device == "cuda" else 0
+
+    def uses_tf32(self) -> bool:
+        return super().uses_tf32() and models.uses_tf32(self._model)
+
     def read(self, called: Called, values: Inputs) -> Answer:
         parts, gradients = answers.parts_of(self.adapter, called.result), answers.gradients_of(self.adapter, called)
         return Answer([parts], gradients, dtypes=answers.dtypes_in(self.adapter, called.result))

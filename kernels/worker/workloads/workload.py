@@ -182,6 +182,13 @@ class Workload(ABC):
         modules = (type(leaf).__module__.partition(".")[0] for leaf in trees.leaves(built.names))
         return OTHER_RUNTIMES.isdisjoint(modules)
 
+    def bytes_set_aside(self, variant: str) -> int:
+        """Memory that its calls use without allocating it."""
+        return 0
+
+    def uses_tf32(self) -> bool:
+        return self.adapter.uses_tf32()
+
     def starts_on_the_host(self, variant: str) -> bool:
         return False
 
