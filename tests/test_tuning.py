@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kernelrace
-from kernels.analysis import tuned_code, tuning
+from kernels.analysis import gate, tuned_code, tuning
 from kernels.common.errors import Refused
 from kernels.report import exports
 from kernels.report.summary import summary
@@ -20,6 +20,7 @@ from kernels.schema.request import Line, Request
 from kernels.storage import archive, store
 from kernels.storage.drafts import Draft
 from kernels.subjects.comparison_file import read_comparison, write_comparison
+from tests.stand_in import StandIns
 from tests.support import DATA, FAKE_CLOCK, comparison, made_up, race, require, samples, steady_headline, taking
 
 
@@ -99,6 +100,7 @@ def test_progress_counts_what_is_left_and_stop_keeps_the_best_so_far(pool):
         4,
     )
     assert "best configuration so far is k = 2" in point.reason
+    assert "The best `v1` so far has k = 2." in steady_headline(result)
     assert "return {'k': 2}" in tuned_code.code(result, point.line)
 
 
@@ -225,6 +227,39 @@ def test_triton_gets_the_best_of_each_size_once_and_one_for_all_has_its_loss():
     )
     told = "The best one for all sizes, BLOCK = 1, num_warps = 4, would take up to about 1.50× as long at n = 100."
     assert told in tuning.account(result, line)
+
+
+def stood_in(monkeypatch, cost, where="", framework="numpy", **fields):
+    variant = {"code": "a", "framework": framework, "tune": {"k": [4, 16, 64]}, "where": where}
+    asked = comparison("a", variant, axes={"n": [32, 1024]})
+    result = StandIns(monkeypatch, lambda call: cost(**call.params) if "k" in call.params else 1).race(
+        comparison=asked, **fields
+    )
+    return result, tuned_code.code(result, result.lines[1])
+
+
+def test_the_function_meets_where_at_every_size(monkeypatch):
+    _, code = stood_in(monkeypatch, lambda n, k: 1 / k, where="k <= n and n % k == 0")
+    exec(code, names := {})
+    assert [names["configuration"](n)["k"] for n in (8, 32, 40, 1024, 1040, 2048)] == [4, 16, 4, 64, 16, 64]
+    with pytest.raises(ValueError, match="No configuration"):
+        names["configuration"](7)
+
+
+def test_one_that_raised_at_another_size_is_given_only_where_it_won(monkeypatch):
+    _, code = stood_in(monkeypatch, lambda n, k: "error" if (n, k) == (1024, 64) else 1 / k)
+    exec(code, names := {})
+    assert [names["configuration"](n)["k"] for n in (32, 33, 1024)] == [64, 16, 16]
+
+
+def test_tritons_list_has_only_what_applies_and_works_at_every_size(monkeypatch):
+    _, code = stood_in(monkeypatch, lambda n, k: 1 / k, "k <= n", "triton", backends=["numpy", "triton:cuda"])
+    assert code.endswith("CONFIGS = [\n    triton.Config({'k': 16}),\n]\n")
+
+
+def test_a_wrong_configuration_fails_the_gate(monkeypatch):
+    result, _ = stood_in(monkeypatch, lambda n, k: "wrong" if (n, k) == (32, 4) else 1 / k, fail_if=["wrong"])
+    assert gate.of_a_run(result).failures == ["`v1` at n = 32 is wrong with k = 4. It is wrong."]
 
 
 def test_the_function_keeps_one_that_is_wrong_elsewhere_to_its_own_size_and_raises_where_none_works(pool):

@@ -118,6 +118,10 @@ def _wrong(result: Result) -> Iterator[str]:
         if point.outcome in ("wrong", "approximate") or point.measured.facts.least_tolerance:
             outcome = "wrong" if point.outcome == "wrong" else "approximate"
             yield f"{_at(result, point.line, point.case)} is {outcome}. {point.reason}"
+        for each in point.tuned.failed if point.tuned and point.outcome != "wrong" else ():
+            if each.outcome in ("wrong", "approximate"):
+                where = _at(result, point.line, point.case)
+                yield f"{where} is {each.outcome} with {units.settings(each.values)}. {each.reason}"
 
 
 def _without_a_reference(result: Result) -> Iterator[str]:

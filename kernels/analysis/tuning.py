@@ -52,10 +52,14 @@ def _gains(found: dict[int, Tuned]) -> dict[int, float]:
 
 def in_brief(result: Result) -> str:
     """For a headline, of the line that gained most."""
-    gains = {line: max(_gains(searches(result, line)).values(), default=1) for line in lines(result)}
+    searched = [line for line in lines(result) if searches(result, line)]
+    gains = {line: max(_gains(searches(result, line)).values(), default=1) for line in searched}
     if not gains or not (found := searches(result, line := max(gains, key=gains.__getitem__))):
         return ""
     bests = {units.settings(each.best or {}) for each in found.values()}
+    stopped = [each for each in found.values() if not each.board.is_finished and not result.run.state.active]
+    if stopped:
+        return f"The best {units.quoted(line.variant)} so far has {units.settings(stopped[-1].best or {})}."
     if gains[line] == 1 and result.request.max_memory and len(bests) == 1:
         return f"The best {units.quoted(line.variant)} that fits has {bests.pop()}."
     if gains[line] == 1:

@@ -1,6 +1,7 @@
 """Which configurations of a user's variant apply at a case. `where` is read without running any of their code."""
 
 import ast
+import copy
 import functools
 import itertools
 import keyword
@@ -27,6 +28,22 @@ def _parsed(where: str) -> ast.expr:
 
 def _names(snippet: Snippet) -> set[str]:
     return {node.id for node in ast.walk(_parsed(snippet.where)) if isinstance(node, ast.Name)}
+
+
+def with_values(where: str, values: Params) -> str:
+    """A `where` as Python, with these values in place of their names. Empty if no other name is left in it."""
+
+    class Filled(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return ast.parse(repr(values[node.id]), mode="eval").body if node.id in values else node
+
+    try:
+        filled = Filled().visit(copy.deepcopy(_parsed(where.strip() or "True")))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # An imported run's may be damaged.
+        return ""
+    is_open = any(isinstance(node, ast.Name) and node.id not in _FUNCTIONS for node in ast.walk(filled))
+    needs_brackets = isinstance(filled, ast.BoolOp | ast.IfExp)
+    return "" if not is_open else f"({ast.unparse(filled)})" if needs_brackets else ast.unparse(filled)
 
 
 def require_sound(snippet: Snippet, axes: Collection[str], taken: Collection[str]) -> None:
