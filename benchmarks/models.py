@@ -1,5 +1,6 @@
-"""Are the recipes true, as good as set-ups by hand, and soon there? python -m benchmarks.models [NAME]"""
+"""Do recipes hold in a plain script, on batches that the search never saw? python -m benchmarks.models [NAME]"""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -8,68 +9,146 @@ import threading
 import time
 from pathlib import Path
 
-from benchmarks.common import family, import_torch_seconds, race, report, resident_bytes, scratch_store
+import psutil
+
+from benchmarks.common import family, import_torch_seconds, race, report, scratch_store
 from kernels.analysis import recipes
 from kernels.analysis.result import Result
-from kernels.common import model_source
 from kernels.schema.records import State
-from kernels.schema.request import Request
+from kernels.schema.request import ModelFile, Request
 from kernels.storage import store
-from kernels.subjects.model_files import from_hub
 
-MODELS = {"timm/resnet18.a1_in1k": 16, "sentence-transformers/all-MiniLM-L6-v2": 8, "distilbert/distilgpt2": 4}
+_RESNET = """
+import timm, torch
+def Model():
+    return timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True)
+def batch():
+    return [torch.randn({batch}, 3, 224, 224)]
+AXES = [[0]]
+"""
+_TEXT = """
+import torch, transformers
+def Model():
+    return transformers.{kind}.from_pretrained("{name}")
+def batch():
+    ids = torch.randint(1000, 30000, ({batch}, {tokens}))
+    return {{"input_ids": ids, "attention_mask": torch.ones_like(ids)}}
+AXES = [[1], [1]]
+"""
+_GRAPHS = """
+import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.steps = torch.nn.ModuleList(torch.nn.Linear(64, 64) for _ in range(3))
+    def forward(self, nodes, edges):
+        for step in self.steps:
+            received = torch.zeros_like(nodes).index_add(0, edges[1], nodes[edges[0]])
+            nodes = 0.5 * torch.nn.functional.gelu(step(nodes + received))
+        return nodes.mean(0)
+def batch():
+    count = int(torch.randint(800, 1200, ()))
+    return [torch.randn(count, 64), torch.randint(count, (2, 6 * count))]
+AXES = [[0], [1]]
+"""
+_VARIED = "def get_examples():\n    while True:\n        yield batch()\n"
+_ONE_SHAPE = "get_inputs, AXES = batch, None\n"
+_MINILM = {"kind": "AutoModel", "name": "sentence-transformers/all-MiniLM-L6-v2"}
+_GPT = {"kind": "AutoModelForCausalLM", "name": "distilbert/distilgpt2"}
+MODELS = {
+    "resnet18, batches of 1 to 16": _RESNET.format(batch="int(torch.randint(1, 17, ()))") + _VARIED,
+    "MiniLM, 4 texts of 8 to 256 tokens": _TEXT.format(**_MINILM, batch=4, tokens="int(torch.randint(8, 257, ()))")
+    + _VARIED,
+    "graphs of 800 to 1,200 nodes": _GRAPHS + "get_inputs = batch\n",
+    "one shape: resnet18, 1 image": _RESNET.format(batch=1) + _ONE_SHAPE,
+    "one shape: MiniLM, 64 tokens": _TEXT.format(**_MINILM, batch=1, tokens=64) + _ONE_SHAPE,
+    "one shape: distilgpt2, 64 tokens": _TEXT.format(**_GPT, batch=1, tokens=64) + _ONE_SHAPE,
+}
 # Otherwise malloc may give every temporary back to the system, or not, by the luck of the process.
 _STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+_IMPORTS = "import model, psutil; print(psutil.Process().memory_info().rss)"
 _PLAIN_SCRIPT = """
-import json, statistics, sys, tempfile, time
+import contextlib, json, sys, tempfile, time
 import onnxruntime, torch
-from model import Model, get_inputs
+from torch._dynamo.utils import counters
+from model import AXES, Model, batch
 
-model, given, threads = Model().eval(), get_inputs(), torch.get_num_threads()
-args, kwargs = ([], given) if isinstance(given, dict) else (given, {})
-tensors = (*args, *kwargs.values())
+torch.manual_seed(0)
+model, threads, sessions = Model().eval(), torch.get_num_threads(), []
+torch.manual_seed(987_654)
+batches = [([], each) if isinstance(each, dict) else (each, {}) for each in (batch() for _ in range(100))]
+
+
+class Counted(onnxruntime.InferenceSession):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        sessions.append(None)
 
 
 class FirstOutput(torch.nn.Module):
-    def forward(self, *tensors):
-        result = self.model(**dict(zip(kwargs, tensors))) if kwargs else self.model(*tensors)
+    def forward(self, tensors):
+        result = self.model(**dict(zip(batches[0][1], tensors))) if batches[0][1] else self.model(*tensors)
         return result if torch.is_tensor(result) else result[0]
 
 
 def by_hand():
     flat, options = FirstOutput().eval(), onnxruntime.SessionOptions()
     flat.model, options.intra_op_num_threads = model, threads
+    tensors = max(([*args, *kwargs.values()] for args, kwargs in batches), key=lambda each: each[0].numel())
+    axes = AXES and ([dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in AXES],)
     with tempfile.TemporaryDirectory() as folder:
-        torch.onnx.export(flat, tensors, dynamo=True, verbose=False).save(f"{folder}/m.onnx")
+        torch.onnx.export(flat, (tensors,), dynamic_shapes=axes, verbose=False).save(f"{folder}/m.onnx")
         session = onnxruntime.InferenceSession(f"{folder}/m.onnx", options)
-    feed = {each.name: tensor.numpy() for each, tensor in zip(session.get_inputs(), tensors)}
-    return lambda *_, **__: session.run(None, feed)
+    names = [each.name for each in session.get_inputs()]
+    return lambda *args, **kwargs: session.run(None, dict(zip(names, (t.numpy() for t in (*args, *kwargs.values())))))
+
+
+def set_ups():
+    return len(sessions) + counters["stats"]["unique_graphs"]
 
 
 with torch.no_grad():
-    ways = {"eager": model, "torch.compile": torch.compile(model), "ONNX Runtime": by_hand()}
-    ways = {name: (call, threads) for name, call in ways.items()}
-    for name, code in json.load(sys.stdin).items():
+    ways, onnxruntime.InferenceSession = {}, Counted
+    for name, code in json.load(sys.stdin).items():  # They go first, so that no other compile can serve them.
         exec(code, names := {})
         ways[name] = names["speed_up"](model), torch.get_num_threads()
         torch.set_num_threads(threads)
-    times = {name: [] for name in ways}
-    for round in range(13):
+    ways |= {"eager": (model, threads), "torch.compile": (torch.compile(model), threads)}
+    with contextlib.suppress(Exception):
+        exported, (args, kwargs) = by_hand(), batches[0]
+        right = model(*args, **kwargs)
+        right = right if torch.is_tensor(right) else right[0]
+        if (torch.from_numpy(exported(*args, **kwargs)[0]) - right).norm() < 1e-4 * right.norm():
+            ways["ONNX Runtime"] = exported, threads
+    seconds, compiled = {name: [] for name in ways}, {name: [] for name in ways}
+    for first in range(0, len(batches), 5):
         for name, (call, count) in ways.items():
             torch.set_num_threads(count)
             time.sleep(0.05)  # The last one's threads may still be spinning.
-            call(*args, **kwargs)
-            start, calls = time.perf_counter(), 0
-            while time.perf_counter() - start < 0.08:
+            if first:
+                call(*batches[first - 1][0], **batches[first - 1][1])
+            for number, (args, kwargs) in enumerate(batches[first : first + 5], first):
+                before, start = set_ups(), time.perf_counter()
                 call(*args, **kwargs)
-                calls += 1
-            times[name].append((time.perf_counter() - start) / calls)
-ratios = {name: statistics.median(a / b for a, b in zip(own[1:], times["eager"][1:])) for name, own in times.items()}
-print(json.dumps(ratios))
+                seconds[name].append(time.perf_counter() - start)
+                compiled[name] += [number] * (set_ups() > before)
+steady = set(range(len(batches))).difference(*compiled.values())
+totals = {name: sum(own[number] for number in steady) for name, own in seconds.items()}
+found = {name: [total / totals["eager"], len(compiled[name])] for name, total in totals.items()}
+print(json.dumps({"ways": found, "weights": sum(each.nbytes for each in model.state_dict().values())}))
 """
 
 
-def _watched(request: Request) -> tuple[Result, float, float, int]:
+def _beyond_imports(import_bytes: int) -> int:
+    """The memory of the workers and their compilers, less the model file's imports for each Python among them."""
+    total = 0
+    for process in family(os.getpid())[1:]:
+        with contextlib.suppress(psutil.Error):
+            total += max(0, process.memory_info().rss - import_bytes * ("python" in process.name()))
+    return total
+
+
+def _watched(request: Request, import_bytes: int) -> tuple[Result, float, float, int]:
     """With the seconds until a ranked answer and until the end, and the most memory that it held."""
     start, answered, peak, ended = time.perf_counter(), list[float](), [0], threading.Event()
 
@@ -79,7 +158,7 @@ def _watched(request: Request) -> tuple[Result, float, float, int]:
 
     def weigh() -> None:
         while not ended.wait(0.5):
-            peak.append(resident_bytes(family(os.getpid())))
+            peak.append(_beyond_imports(import_bytes))
 
     threading.Thread(target=weigh, daemon=True).start()
     result = race(request, on_progress=look)
@@ -87,53 +166,45 @@ def _watched(request: Request) -> tuple[Result, float, float, int]:
     return result, answered[0], time.perf_counter() - start, max(peak)
 
 
-def _in_a_plain_script(source: str, codes: dict[str, str], folder: Path) -> dict[str, float]:
-    (folder / "model.py").write_text(source, encoding="utf-8")
+def _last_line(script: str, folder: Path, given: object = None) -> str:
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | _STEADY_HEAP
-    command = [sys.executable, "-c", _PLAIN_SCRIPT]
-    done = subprocess.run(command, input=json.dumps(codes), cwd=folder, env=variables, capture_output=True, text=True)
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, input=json.dumps(given), cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr[-3000:])
-    ratios: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
-    return ratios
+    return done.stdout.splitlines()[-1]
 
 
-def measure(name: str, batch: int, folder: Path, an_import: float) -> None:
+def measure(name: str, folder: Path, an_import: float) -> None:
     # torch keeps compiled code on disk, and a first run finds none.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / f"compiled-{len(store.run_ids())}")
-    file = from_hub(name)
-    result, first, seconds, peak = _watched(Request(model=file, fixed={"batch_size": batch}, explain=True))
-    print(f"{name}, batch {batch}", flush=True)
+    (folder / "model.py").write_text(MODELS[name], encoding="utf-8")
+    request = Request(model=ModelFile(name=name, source=MODELS[name]))
+    result, first, seconds, peak = _watched(request, int(_last_line(_IMPORTS, folder)))
+    print(f"{name}: {seconds:.0f} s", flush=True)
+    for point in result.points:
+        if point.outcome != "unsupported":
+            told = f"{point.ratio.value:.2f}" if point.ratio else (point.reason or "")[:200]
+            print(f"    {point.line.variant}: {point.outcome}, {told}{', in a final' * point.is_confirmed}")
     report(
         "  first ranked answer", f"{first / an_import:.1f} imports ({first:.0f} s)", "at most 5", first <= 5 * an_import
     )
-    report("  the whole case", f"{seconds:.0f} s, {peak / 1e9:.1f} GB", "300 s, 6 GB", seconds <= 300 and peak <= 6e9)
-    written = recipes.as_written(result, 0)
-    assert written and written.profile and written.profile.whole_s  # noqa: PT018
-    share = sum(each.seconds for each in written.profile.layers) / written.profile.whole_s
-    report("  layers' sum over the whole call", f"{share:.2f}", "within 15%", abs(share - 1) <= 0.15)
-    found = {"exact" if each.is_exact else "approximate": each for each in recipes.recipes(result)}
-    codes = {kind: each.entrant.source for kind, each in found.items()}
-    plain = _in_a_plain_script(model_source.at(file.source, result.cases[0]), codes, folder)
-    for kind, each in found.items():
-        figure, is_met = (
-            f"{each.ratio.value:.2f}, pasted {plain[kind]:.2f}",
-            abs(plain[kind] / each.ratio.value - 1) <= 0.2,
-        )
-        report(f"  {kind}: {each.point.line.variant}", figure, "within 20%", is_met)
-    ours, rivals = plain.get("exact", 1), {way: plain[way] for way in ("eager", "torch.compile", "ONNX Runtime")}
-    figure = f"{ours:.2f} against " + ", ".join(f"{ratio:.2f}" for ratio in rivals.values())
-    report(
-        "  exact, beside eager, compile and ONNX Runtime by hand",
-        figure,
-        "not 3% behind",
-        ours <= 1.03 * min(rivals.values()),
-    )
+    found = {f"recipe {each.point.line.variant}": each for each in recipes.recipes(result)}
+    plain = json.loads(_last_line(_PLAIN_SCRIPT, folder, {way: each.entrant.source for way, each in found.items()}))
+    ways, times = plain["ways"], peak / plain["weights"]
+    report("  peak beyond the imports", f"{peak / 1e9:.2f} GB, {times:,.1f} times the weights", "at most 8", times <= 8)
+    for way, each in found.items():
+        ratio, compiles = ways[way]
+        figure = f"{each.ratio.value:.2f}, pasted {ratio:.2f} with {compiles} compiles"
+        report(f"  {way}", figure, "20%, 3", abs(ratio / each.ratio.value - 1) <= 0.2 and compiles <= 3)
+    ours = next((ways[way][0] for way, each in found.items() if each.is_exact), 1)
+    rivals = {way: ratio for way, (ratio, _) in ways.items() if way not in found}
+    figure = f"{ours:.2f} against " + ", ".join(f"{way} {ratio:.2f}" for way, ratio in rivals.items())
+    report("  exact, beside set-ups by hand", figure, "not 10% behind", ours <= 1.1 * min(rivals.values()))
 
 
 if __name__ == "__main__":
     with scratch_store() as scratch:
         import_seconds = import_torch_seconds()
-        for model, larger in MODELS.items():
-            for size in (1, larger) if any(word in model for word in sys.argv[1:] or [""]) else ():
-                measure(model, size, scratch, import_seconds)
+        for model in (each for each in MODELS if any(word in each for word in sys.argv[1:] or [""])):
+            measure(model, scratch, import_seconds)

@@ -55,7 +55,8 @@ class ModelPage:
         axes, usual = subject.axes(), subject.held([])
         sweep = {name: values for name, values in asked.sweep.items() if name in axes}
         fixed = {name: asked.fixed.get(name, value) for name, value in usual.items() if name not in sweep}
-        return asked.changed(sweep=sweep, fixed=fixed)
+        drop = asked.max_score_drop if subject.has_score() else None
+        return asked.changed(sweep=sweep, fixed=fixed, max_score_drop=drop)
 
     def change(self, **changes: Any) -> None:
         """Only what differs from the file is kept, so that a number which is retyped there takes effect."""
@@ -135,6 +136,15 @@ def _sidebar(tab: Tab, page: ModelPage) -> None:
     controls.backend_control(page, ["torch"], key)
     controls.card_control(tab)
     controls.dtype_control(page, FLOATS, key)
+    if subject.has_score():
+        fields.number(
+            "Most that the score may drop",
+            f"{key}-max_score_drop",
+            page.request.max_score_drop,
+            lambda drop: page.change(max_score_drop=drop),
+            placeholder="Such as 0.01",
+            help="An approximate recipe is recommended only within this. The Score view shows what each costs.",
+        )
     controls.more_options(page, key, lambda: None)
 
 
@@ -158,7 +168,8 @@ def _form(page: ModelPage, seen: Seen | None) -> None:
         model, rewrites = form.columns([1, 1] if count else [2, 1])
         with model:
             about = (
-                "Model builds it, and get_inputs gives the arguments of a call. Each number at the top gets a slider."
+                "Model builds it, and get_inputs gives the arguments of a call, or get_examples your real batches. "
+                "score(model) may give its accuracy. Each number at the top gets a slider."
             )
             editor("Model file", f"{page.draft.id}-source", page.file.source, page.type_source, help=about)
             in_the_file = page.subject().held([])

@@ -7,7 +7,7 @@ from kernels.analysis.cautions import cautions
 from kernels.report import figures, tables
 from kernels.report.exports import export
 from kernels.report.summary import summary
-from kernels.worker import failures
+from kernels.worker.workloads import failures
 from tests.support import comparison, on_torch, opening, outcomes, race, reasons
 
 

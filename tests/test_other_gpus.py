@@ -12,9 +12,9 @@ from kernels.runner.planning import header
 from kernels.schema.backend import Backend
 from kernels.schema.records import Notes
 from kernels.schema.request import Request
-from kernels.worker import failures
 from kernels.worker.main import open_adapter
 from kernels.worker.timing.device_checks import copy_against_peers
+from kernels.worker.workloads import failures
 from tests.support import comparison, on_torch, race, require
 
 

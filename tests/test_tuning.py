@@ -195,13 +195,13 @@ def with_searches(times, axes, backend="numpy:cpu", name="k"):
     request, line = Request(comparison=comparison(snippet, axes=axes, sweep=list(axes))), Line("v0", backend)
     entrants = [
         Entrant(line=(f"c{number}", backend), variant="v0", parameters={name: number, "num_warps": 4})
-        for number in range(len(times[0]))
+        for number in range(max(map(len, times)))
     ]
     searches = []
     for case, own in enumerate(times):
-        timed = zip(entrants, own, strict=True)
+        timed = zip(entrants, own, strict=False)
         placings = [Placing(line=entrant.line, samples=samples([seconds] * 8)) for entrant, seconds in timed]
-        searches.append(Heat(line=line, case=case, entered=entrants, stage="final", placings=placings))
+        searches.append(Heat(line=line, case=case, entered=entrants[: len(own)], stage="final", placings=placings))
     result = made_up({"v0": [1] * len(times)}, *searches, backend=backend, request=request)
     return result, result.lines[0]
 
@@ -229,8 +229,8 @@ def test_triton_gets_the_best_of_each_size_once_and_one_for_all_has_its_loss():
     assert told in tuning.account(result, line)
 
 
-def stood_in(monkeypatch, cost, where="", framework="numpy", **fields):
-    variant = {"code": "a", "framework": framework, "tune": {"k": [4, 16, 64]}, "where": where}
+def stood_in(monkeypatch, cost, where="", **fields):
+    variant = {"code": "a", "tune": {"k": [4, 16, 64]}, "where": where}
     asked = comparison("a", variant, axes={"n": [32, 1024]})
     result = StandIns(monkeypatch, lambda call: cost(**call.params) if "k" in call.params else 1).race(
         comparison=asked, **fields
@@ -252,9 +252,9 @@ def test_one_that_raised_at_another_size_is_given_only_where_it_won(monkeypatch)
     assert [names["configuration"](n)["k"] for n in (32, 33, 1024)] == [64, 16, 16]
 
 
-def test_tritons_list_has_only_what_applies_and_works_at_every_size(monkeypatch):
-    _, code = stood_in(monkeypatch, lambda n, k: 1 / k, "k <= n", "triton", backends=["numpy", "triton:cuda"])
-    assert code.endswith("CONFIGS = [\n    triton.Config({'k': 16}),\n]\n")
+def test_tritons_list_has_only_what_applies_and_works_at_every_size():
+    result, line = with_searches([[2, 1], [3, 2, 1]], {"n": [1, 10]}, "triton:cuda")
+    assert tuned_code.code(result, line).endswith("CONFIGS = [\n    triton.Config({'k': 1}, num_warps=4),\n]\n")
 
 
 def test_a_wrong_configuration_fails_the_gate(monkeypatch):

@@ -34,6 +34,6 @@ def nothing_fits(result: Result, name: Callable[[Line], str]) -> str:
     least = min(known, key=lambda point: (point.is_approximate, point.measured.peak_bytes))
     values = least.measured.configuration
     who = name(least.line) + (f" with {units.settings(values)}" if least.tuned and values else "")
-    there = f" at {result.grid.name(least.case)}" if result.grid.axes else ""
+    there = f" at {result.grid.name(least.case)}" if result.cases[1:] else ""
     peak = units.memory(least.measured.peak_bytes or 0)
     return f"Nothing fits in {limit(result)} {place}".strip() + f". The least{there} is {who}, at {peak}."

@@ -359,6 +359,14 @@ class Result:
         is_told = axis and not isinstance(axis, Choice) and axis.label not in ("", name)
         return units.settings({name: value}) + (f" ({axis.label})" if axis and is_told else "")
 
+    def _examples_remark(self, case: int | None) -> list[str]:
+        points = self.at(case) if case is not None else []
+        record = self.examples.get(points[0].measured.case) if points else None
+        if not (record and record.items[1:]):
+            return []
+        what = "of your examples" if record.are_given else "draws of get_inputs"
+        return [f"{len(record.items)} {what}, in {units.counted(len({each.shapes for each in record.items}), 'shape')}"]
+
     def what_ran(self, case: int | None = None) -> str:
         """What all its cases share, and the shapes of this one or of the only one."""
         parts = [self.ending(), "a quick Live run, with few samples" if self.request.quick else ""]
@@ -367,6 +375,7 @@ class Result:
             parts.append(f"inputs: {units.shapes(shapes)}")
         held = ", ".join(filter(None, (self._setting(*each) for each in self.grid.held.items() if each[0] != "dtype")))
         parts += [held, self._dtype_remark(), self.check_remark()]
+        parts += self._examples_remark(case)
         parts += [f"memory limit {units.memory(self.request.max_memory)}"] if self.request.max_memory else []
         if self.grid.by_name:
             names = self.grid.axes[CASE] if case is None else [self.cases[case][CASE]]

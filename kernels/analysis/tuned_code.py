@@ -63,7 +63,7 @@ def _function(
     spelt = _varying(result)
     names, best = list(spelt), {case: next(iter(safe), None) for case, safe in upward.items()}
     least = {
-        name: min(values) for name in names if all(map(is_number, values := [each[name] for each in cases.values()]))
+        name: min(sizes) for name in names if all(map(is_number, sizes := [each[name] for each in cases.values()]))
     }
 
     def holds(rule: int, case: int) -> bool:

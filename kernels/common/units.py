@@ -38,6 +38,12 @@ def memory(size: float) -> str:
     return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
 
 
+def exact_memory(size: int) -> str:
+    """In the largest unit that divides it, so that it reads back the same."""
+    unit = max((name for name, step in _SUFFIXES.items() if not size % step), key=_SUFFIXES.__getitem__, default="")
+    return f"{size // _SUFFIXES.get(unit, 1)} {unit.capitalize()}B"
+
+
 def error(relative: float) -> str:
     return (
         f"{relative:.2g}"

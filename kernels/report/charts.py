@@ -10,7 +10,7 @@ from ..analysis.result import Result
 from ..analysis.stats import Estimate, per_call
 from ..common import units
 from ..schema.request import Line
-from . import model_charts, panels, plotting, text, tuning_view
+from . import example_charts, model_charts, panels, plotting, text, tuning_view
 from .naming import axis_title, captions, chart_title, question
 from .panels import Mark, Plotted
 from .plotting import TIME, Chart, Scale, Trace
@@ -261,6 +261,10 @@ def _views_of_a_model(result: Result) -> dict[str, Callable[[int], Chart]]:
         lines = best | {recipe.point.line for recipe in recipes.recipes(result)} | {result.baseline}
         found["Speed-up"] = functools.partial(speed_up, result.only(lines))
         found["Latency"] = functools.partial(latency, result.only(lines))
+    if any(example_charts.on_all_examples(result, case) for case in result.measured_cases):
+        found["Examples"] = functools.partial(example_charts.by_size, result)
+    if any(example_charts.scored(result, case)[1:] for case in result.measured_cases):
+        found["Score"] = functools.partial(example_charts.against_score, result)
     if any(recipes.layers(result, case) for case in result.measured_cases):
         found["Layers"] = functools.partial(model_charts.layers, result)
     return found

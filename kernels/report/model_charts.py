@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from ..analysis import recipes
+from ..analysis import memory_limit, recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
@@ -17,31 +17,38 @@ _ROW_PIXELS, _TWO_LINES_PIXELS, _NAME_WIDTH = 24, 30, 34
 _LOOKS = {
     "same results": {"color": plotting.colour(0), "opacity": 0.55},
     "approximate": {"color": plotting.colour(1), "opacity": 0.55, "pattern": {"shape": "/", "fillmode": "overlay"}},
-    "not checked": {"color": plotting.GUIDE, "opacity": 0.55},
+    "ruled out": {"color": plotting.GUIDE, "opacity": 0.55},
 }
 
 
-def _kind(point: Point) -> str:
+def _kind(result: Result, point: Point) -> str:
     exact, approximate, other = _LOOKS
-    return other if point.check != "passed" or point.doubts else approximate if point.is_approximate else exact
+    return other if not recipes.is_admitted(result, point) else approximate if point.is_approximate else exact
 
 
 def _remark(point: Point) -> str:
+    if not point.fits:
+        return f", {memory_limit.remark(point)}"
     if point.line.variant == AS_WRITTEN:
         return ""
     if point.doubts or point.check != "passed":
         return ", in doubt" if point.doubts else ", not checked"
-    return f", error {units.error(point.measured.error or 0)}" if point.is_approximate else ", exact"
+    error = max(point.measured.error or 0, point.measured.facts.worst_error or 0)
+    return f", error {units.error(error)}" if point.is_approximate else ", exact"
 
 
 def _place(result: Result, case: int) -> str:
     return f" at {result.grid.name(case)}" if result.grid.axes else ""
 
 
+def _recommended(result: Result, case: int) -> set[Point]:
+    return {recipe.point for recipe in recipes.recipes_at(result, case) if recipe.is_recommended}
+
+
 def ranked(result: Result, case: int) -> Chart:
     """A bar for each of the fastest, and for the model as written."""
     timed = [(point, point.ratio.inverse()) for point in result.ranked(case) if point.ratio]
-    chosen = {recipe.point for recipe in recipes.recipes_at(result, case)}
+    chosen = _recommended(result, case)
     yardsticks = (AS_WRITTEN, YARDSTICK) if result.candidates else ()
     shown = [
         each
@@ -57,7 +64,7 @@ def ranked(result: Result, case: int) -> Chart:
     }
     traces = []
     for kind, marker in _LOOKS.items():
-        if own := [(point, gain) for point, gain in shown if _kind(point) == kind]:
+        if own := [(point, gain) for point, gain in shown if _kind(result, point) == kind]:
             whiskers = {
                 "array": [gain.high - gain.value for _, gain in own],
                 "arrayminus": [gain.value - gain.low for _, gain in own],
@@ -75,7 +82,10 @@ def ranked(result: Result, case: int) -> Chart:
     widest = min(1.5 * longest, max((gain.high for _, gain in shown), default=1))
     over = f" over {result.label(result.baseline)}" if result.baseline and result.baseline.variant != AS_WRITTEN else ""
     title = f"speed-up{over}, with its 95% range"
-    told = [*captions(result, case), "★ marks a recipe, which was timed again in a new process." * bool(chosen)]
+    told = [
+        *captions(result, case),
+        "★ marks a recommended recipe, which was timed again in a new process." * bool(chosen),
+    ]
     told += ["Striped bars change the results a little, by that relative error." * any(p.is_approximate for p in names)]
     told += [f"Left out as slower: {len(timed) - len(shown)} more." * (len(timed) > len(shown))]
     failed = Counter(point.outcome_in_words for point in result.at(case) if result.candidates and not point.latency)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import streamlit as st
 
+from kernels.common import units
 from kernels.common.messages import PASS, PASS_MEANINGS, Clock
 from kernels.hardware import nvidia, resources
 from kernels.runner.processes import probes
@@ -74,6 +75,19 @@ def dtype_control(settings: Settings, dtypes: Sequence[str], key: str) -> None:
         )
 
 
+def _memory_limit(settings: Settings, key: str) -> None:
+    fields.line(
+        "Memory limit",
+        f"{key}-max_memory",
+        settings.request.max_memory,
+        lambda size: settings.change(max_memory=size),
+        show=lambda size: units.exact_memory(size) if size else "",
+        read=lambda typed: Request.of(max_memory=typed.strip() or None).max_memory,
+        placeholder="None, or such as 200 MiB",
+        help="Nothing that allocates more in one call is named best.",
+    )
+
+
 def more_options(settings: Settings, key: str, show_rare_axes: Callable[[], None]) -> None:
     request, change, choice = settings.request, settings.change, functools.partial(_choice, settings, key)
 
@@ -85,12 +99,14 @@ def more_options(settings: Settings, key: str, show_rare_axes: Callable[[], None
         # What is folded away must not change a run unseen.
         unusual = request.model_dump(mode="json", include=set(_FOLDED), exclude_defaults=True)
         told = [PASS_MEANINGS[str(request.fixed[PASS])]] if PASS in request.fixed and not request.model else []
+        told += [f"memory limit {units.memory(request.max_memory)}"] if request.max_memory else []
         if told := told + [f"{_FOLDED[name]} {value}" for name, value in unusual.items()]:
             widgets.caption(f"Set there: {', '.join(told)}.")
         return
     with folded:
         show_rare_axes()
         number("CPU threads", "threads", placeholder=f"One per core: {resources.usable_cores()}")
+        _memory_limit(settings, key)
         number("Sampling time (s)", "budget", help="For each variant at each size. More settles closer calls.")
         number("Timeout (s)", "timeout", help="The longest that one call may take.")
         number("Tie margin", "margin", is_share=True, help="Differences below this count as ties. 0.03 is 3%.")

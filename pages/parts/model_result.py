@@ -32,14 +32,14 @@ def show_recipes(seen: Seen) -> None:
         lacking = "No recipe was confirmed. The code of all that was tried is at the foot of the page."
         st.caption("The recipe comes once the best have been timed again." if is_due else lacking)
         return
-    kinds = st.tabs(["Exact recipe" if recipe.is_exact else "Approximate recipe" for recipe in found])
+    kinds = st.tabs(list(map(tables.recipe_kind, found)))
     for kind, recipe in zip(kinds, found, strict=True):
         with kind, st.container(gap="xsmall"):
             widgets.caption(f"`{recipe.point.line.variant}`: {tables.about_a_recipe(recipe)}")
             code = recipe.entrant.source
             st.code(code, height=_CODE_PIXELS if code.count("\n") > 12 else "content", wrap_lines=True)
             lines = len(code.splitlines())
-            st.caption(f"Copy all {lines} lines, and call `speed_up(model)` in place of your model.")
+            st.caption(f"Copy all {lines} lines, and then write `model = speed_up(model)`.")
 
 
 def _race(here: tab.Tab, seen: Seen, layer: Layer) -> None:

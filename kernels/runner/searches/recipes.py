@@ -40,7 +40,8 @@ def combinations(right: list[SpeedUp], helped: Collection[str], exact: Collectio
     fields = [plain, helping, [step for step in plain if not step.is_static]]
     for step in right:
         partners = [each for each in right if each.name in step.helps_with]
-        fields += [[step, partners[0], *helping]] if partners else []
+        if partners and not (step.name in helped and partners[0].name in helped):
+            fields.append([step, partners[0], *helping])
     found = []
     for best in map(_best_of_each_group, fields):
         runtime, engine = best.pop("runtime", None), best.pop("engine", None)
