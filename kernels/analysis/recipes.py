@@ -45,11 +45,6 @@ class Recipe:
         return max(self.examples, key=lambda each: each[1].value)
 
     @property
-    def worst_error(self) -> float | None:
-        errors = self.point.measured.error, self.point.measured.facts.worst_error
-        return max((each for each in errors if each is not None), default=None)
-
-    @property
     def scores(self) -> str:
         """In words. Empty without a score."""
         own, written = self.point.measured.score, self.score_as_written
@@ -80,7 +75,7 @@ class Recipe:
                 "count": len(self.examples),
                 "shapes": self.shapes,
                 "worst_ratio": self.worst[1].value,
-                "worst_error": self.worst_error,
+                "worst_error": measured.error,
                 "compiles": measured.compiles,
             },
             "any_shape": measured.any_shape,

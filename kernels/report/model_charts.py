@@ -33,8 +33,7 @@ def _remark(point: Point) -> str:
         return ""
     if point.doubts or point.check != "passed":
         return ", in doubt" if point.doubts else ", not checked"
-    error = max(point.measured.error or 0, point.measured.facts.worst_error or 0)
-    return f", error {units.error(error)}" if point.is_approximate else ", exact"
+    return f", error {units.error(point.measured.error or 0)}" if point.is_approximate else ", exact"
 
 
 def _place(result: Result, case: int) -> str:

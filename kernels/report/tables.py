@@ -175,7 +175,7 @@ def about_a_recipe(recipe: recipes.Recipe) -> str:
     measured, facts = recipe.point.measured, recipe.point.measured.facts
     parts = [f"{units.change(recipe.ratio.value)} ({units.change_range(recipe.ratio.low, recipe.ratio.high)})"]
     parts += [f"score {recipe.scores}"] if recipe.scores else []
-    parts += [] if recipe.worst_error is None else [f"relative error {units.error(recipe.worst_error)}"]
+    parts += [] if measured.error is None else [f"relative error {units.error(measured.error)}"]
     if not recipe.is_exact:
         parts += [] if facts.cosine is None else [f"cosine similarity {math.floor(facts.cosine * 1e5) / 1e5:.5f}"]
         parts += [] if facts.top_agrees is None else [f"the top class agrees in {math.floor(facts.top_agrees * 100)}%"]

@@ -160,8 +160,9 @@ class Case:
         facts = replace(point.facts)
         if self.reference and line != self.reference:  # It speaks of the check, so every checked point carries it.
             facts.passing_input = self.entries[self.reference].point.facts.passing_input
+        error = max(point.error or 0, facts.worst_error) if facts.worst_error else point.error
         return Measured.model_validate(
-            dict(point) | {"facts": facts, "notes": self._notes(point), "samples": entry.series.samples}
+            dict(point) | {"error": error, "facts": facts, "notes": self._notes(point), "samples": entry.series.samples}
         )
 
     def new_records(self) -> list[Record]:
