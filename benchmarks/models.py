@@ -115,11 +115,12 @@ with torch.no_grad():
         torch.set_num_threads(threads)
     ways |= {"eager": (model, threads), "torch.compile": (torch.compile(model), threads)}
     with contextlib.suppress(Exception):
-        exported, (args, kwargs) = by_hand(), batches[0]
-        right = model(*args, **kwargs)
-        right = right if torch.is_tensor(right) else right[0]
-        if (torch.from_numpy(exported(*args, **kwargs)[0]) - right).norm() < 1e-4 * right.norm():
-            ways["ONNX Runtime"] = exported, threads
+        exported, errors = by_hand(), []
+        for args, kwargs in batches[:20]:
+            right = model(*args, **kwargs)
+            right = right if torch.is_tensor(right) else right[0]
+            errors.append((torch.from_numpy(exported(*args, **kwargs)[0]) - right).norm() / right.norm())
+        ways["ONNX Runtime" + f" (off by {max(errors):.0e})" * bool(max(errors) > 1e-4)] = exported, threads
     seconds, compiled = {name: [] for name in ways}, {name: [] for name in ways}
     for first in range(0, len(batches), 5):
         for name, (call, count) in ways.items():

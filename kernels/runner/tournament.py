@@ -125,6 +125,12 @@ class Tournament:
         )
         return min(cost.fit_at_once(each.line.backend, *sizes) for each in entrants)
 
+    def _in_the_first_heat(self) -> int:
+        """A slow model's first recipe races alone, so that a ranking shows soon."""
+        case = self._case
+        call_seconds = case.entries[case.staying[0]].point.first_call_s if case.request.seeks_speed_ups else 0
+        return 1 if (call_seconds or 0) > method.LONG_CALL_SECONDS else method.FIRST_HEAT
+
     def _heat(self) -> None:
         waiting = self._waiting
         if waiting[0].expected_setup_s:  # It races alone, so that no other result waits for its set-up.
@@ -132,7 +138,7 @@ class Tournament:
         else:
             quick = [each for each in waiting if not each.expected_setup_s]
             most = self._at_once(quick, any(each.own_process for each in quick))
-            field = quick[: most if self.board.placings else min(most, method.FIRST_HEAT)]
+            field = quick[: most if self.board.placings else min(most, self._in_the_first_heat())]
         is_everyone = len(field) == len(self.board.entrants)
         if is_everyone and (len(field) == 1 or all(each.own_process for each in field)):
             self._race(field, "final")  # A final would only repeat this heat.

@@ -156,6 +156,7 @@ def _threads(count: int) -> SpeedUp:
         f"torch.set_num_threads({count})",
         (_CPU, Need(lambda model: model.threads > count, "The run has no more threads than that.")),
         group="threads",
+        helps_with=("torch.compile", "ONNX Runtime"),  # On several threads, their scatters need atomics or may race.
         changes_process=True,
         seconds=6,
     )

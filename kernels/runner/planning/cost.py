@@ -18,6 +18,7 @@ MEMORY_SHARE = 0.8
 _SHARE_FOR_A_HEAT = 0.25
 # A worker with its framework loaded and no tensors. On a card, its context.
 _WORKER_BYTES = 2**29
+_HEAVY_WEIGHT_BYTES = 2**28
 
 
 def _outlines(request: Request) -> list[tuple[Outline, int]]:
@@ -97,6 +98,8 @@ def fit_at_once(backend: Backend, weight_bytes: int, data_bytes: int, is_trainin
     if card and card.memory_free_bytes is not None:
         free = min(free, card.memory_free_bytes)
     most = method.PROCESSES_AT_ONCE if own_process else method.LATER_HEATS
+    if weight_bytes > _HEAVY_WEIGHT_BYTES:  # So that the peak stays within about eight times the weights.
+        most = min(most, 2 if own_process else 4)
     return max(1, min(most, int(_SHARE_FOR_A_HEAT * free / max(1, size))))
 
 

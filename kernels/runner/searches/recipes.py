@@ -11,6 +11,9 @@ from ...subjects import speedups
 from ...subjects.speedups import SpeedUp
 from ..case import Case
 
+# A model that slows down this much on fewer threads uses them well, so no recipe is tried on fewer.
+_NEEDS_THREADS = 1.4
+
 
 def _entrant(steps: list[SpeedUp], backend: Backend, model: ModelFacts) -> Entrant:
     names = [step.name for step in steps]
@@ -39,9 +42,8 @@ def combinations(right: list[SpeedUp], helped: Collection[str], exact: Collectio
     plain = [step for step in helping if step.name in exact and not step.is_lossy]
     fields = [plain, helping, [step for step in plain if not step.is_static]]
     for step in right:
-        partners = [each for each in right if each.name in step.helps_with]
-        if partners and not (step.name in helped and partners[0].name in helped):
-            fields.append([step, partners[0], *helping])
+        partners = _best_of_each_group(each for each in right if each.name in step.helps_with).values()
+        fields += [[step, each, *helping] for each in partners if not (step.name in helped and each.name in helped)]
     found = []
     for best in map(_best_of_each_group, fields):
         runtime, engine = best.pop("runtime", None), best.pop("engine", None)
@@ -69,6 +71,7 @@ def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board
     timed = {line: board.ratio(line) for line in order if line.backend == home}
     ratios = {line: ratio for line, ratio in timed.items() if ratio and not board.placings[line].is_doubted}
     ratios = {line: ratio for line, ratio in ratios.items() if board.keeps_score(line)}
+    ratios = {line: each for line, each in ratios.items() if steps[line].group != "threads" or each < _NEEDS_THREADS}
     helped = {line.variant for line, ratio in ratios.items() if ratio < 1 / (1 + board.margin)}
     exact = {line.variant for line in ratios if board.placings[line].outcome == "ok"}
     combined = combinations([steps[line] for line in sorted(ratios, key=ratios.__getitem__)], helped, exact)
