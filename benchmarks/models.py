@@ -125,8 +125,8 @@ with torch.no_grad():
     for first in range(0, len(batches), 5):
         for name, (call, count) in ways.items():
             torch.set_num_threads(count)
-            time.sleep(0.05)  # The last one's threads may still be spinning.
-            if first:
+            warm_at = time.perf_counter() + 0.1  # The last one's threads may still spin, and these may be asleep.
+            while first and time.perf_counter() < warm_at:
                 call(*batches[first - 1][0], **batches[first - 1][1])
             for number, (args, kwargs) in enumerate(batches[first : first + 5], first):
                 before, start = set_ups(), time.perf_counter()

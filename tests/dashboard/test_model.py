@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import button, click, until_idle
 from kernels.storage import store
-from tests.dashboard.driving import choose, code_of, field, pressed_run, type_code
+from tests.dashboard.driving import choose, code_of, field, pressed_run, type_code, type_into
 from tests.dashboard.test_every_chart import PROBLEMS
 from tests.support import cli_json
 from tests.test_candidates import PRICED as PRICED_PROBLEM
@@ -95,3 +95,27 @@ def test_candidates_are_uploaded_or_typed_and_each_is_shown_beside_the_model(pag
     choose(page, "Source beside the model's", "candidate 2")
     expect(page.get_by_test_id("stCode").nth(1)).to_contain_text("return x")
     expect(page.get_by_test_id("stCode").first).to_contain_text("class Model(")
+
+
+def test_examples_and_a_score_get_their_views_and_the_limits_reach_the_run(page, tmp_path):
+    more = """
+get_examples = lambda: [{"x": torch.randn(rows, 3, 8, 8)} for rows in range(1, 7)]
+score = lambda model: 0.915 if type(model.head) is torch.nn.Linear else 0.912
+"""
+    (path := tmp_path / "scored.py").write_text(PRICED + more)
+    run = cli_json("run", path, "--variant=channels last", "--variant=int8", "--max-score-drop=0.01", "--budget=0.02")
+    page.goto(f"/model?run={run['run']}")
+    expect(page.get_by_role("heading", name="with a score of 0.912 against 0.915")).to_be_visible()
+    for view, words in {"Examples": "by the size of the example", "Score": "score against speed"}.items():
+        page.get_by_role("radio", name=view).click(delay=100)
+        expect(page.locator(".race-chart", has_text=words)).to_have_count(1)
+        until_idle(page)
+        assert page.locator(".race-chart").evaluate(PROBLEMS) == []
+    type_into(page, "Most that the score may drop", "0.002")
+    page.get_by_text("More options").click(delay=100)
+    type_into(page, "Memory limit", "a lot")
+    expect(page.get_by_text("Write a size such as 200MiB").first).to_be_visible()
+    type_into(page, "Memory limit", "1.5 GiB")
+    request = pressed_run(page)
+    assert (request.max_score_drop, request.max_memory) == (0.002, 3 * 2**29)
+    click(page, "Stop")
