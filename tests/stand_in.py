@@ -80,7 +80,7 @@ class StandIn:
     def _one_call(self, name, example):
         """`compile_key` gives what a line compiles for on an example, if it compiles."""
         pool, compiled = self.pool, self.compiled.setdefault(name, set())
-        key = pool.compile_key(name, pool.model.examples[example].size, len(compiled))
+        key = pool.compile_key(name, pool.model.examples[example])
         seconds = self._seconds(name, example) + COMPILE_SECONDS * (key is not None and key not in compiled)
         compiled |= {key} - {None}
         self.calls[name] += 1
@@ -137,7 +137,8 @@ class StandIn:
                 return messages.Step(found)
             case messages.Review(name, found):
                 parameters = self.entered[name].parameters if name in self.entered else {}
-                found.peak_bytes = self.pool.peak(Call(name, self.job.params | parameters, 0))
+                size = max(self.pool.model.examples[each].size for each in self.examples)
+                found.peak_bytes = self.pool.peak(Call(name, self.job.params | parameters, 0, size))
                 return messages.Step(found)
             case messages.Score(name):
                 return self.pool.scores[name]
@@ -164,7 +165,7 @@ class StandIns(Pool):
         self.noise, self.placement, self.hiccups = noise, placement, hiccups
         self.loading = loading
         self.peak, self.scores = lambda call: None, {}
-        self.model, self.compile_key = MODEL, lambda name, size, so_far: None
+        self.model, self.compile_key = MODEL, lambda name, example: None
         self.now = self.timed_seconds = self.most_workers = 0
         self.asked, self.hosts = [], {}
         for module in (checking, crew, journal, sampling, scheduler, setting_up, tournament):

@@ -33,9 +33,9 @@ class Model(nn.Module):
 """
 
 
-def as_torch_does(name, size, so_far):
+def as_torch_does(name, example):
     """For the first shape, for any shape, and for a size of 1."""
-    return None if name == "as written" else "one" if size == 1 else SIZES[0] if size == SIZES[0] else "any"
+    return None if name == "as written" else example.size if example.size in (SIZES[0], 1) else "any"
 
 
 def search(monkeypatch, cost, *variants, sizes=SIZES, compile_key=lambda *_: None):
@@ -101,8 +101,8 @@ def test_set_up_counts_every_compile_that_the_examples_cause(monkeypatch):
 
 
 def test_a_recipe_that_compiles_for_each_new_shape_is_left_out_and_the_next_gets_a_final(monkeypatch):
-    def key(name, size, so_far):
-        return size if "frozen" in name else as_torch_does(name, size, so_far)
+    def key(name, example):
+        return example.size if "frozen" in name else as_torch_does(name, example)
 
     result, _ = search(
         monkeypatch,
@@ -118,9 +118,18 @@ def test_a_recipe_that_compiles_for_each_new_shape_is_left_out_and_the_next_gets
     assert "the examples have many" in points["torch.compile, static"].reason
 
 
+@pytest.mark.parametrize("count", [3, 12])
+def test_a_recipe_that_compiles_for_each_new_value_is_left_out(monkeypatch, count):
+    def run(key):
+        return search(monkeypatch, per_value(c=0.5), "torch.compile", sizes=[4] * count, compile_key=key)[0]
+
+    assert "again for new values" in run(lambda name, example: example.number).points[1].reason
+    assert recipes.recipes(run(lambda name, example: bool(example.number)))[0].point.measured.compiles == 2
+
+
 def test_a_static_winner_is_labelled_and_the_general_recipe_is_offered_beside_it(monkeypatch):
-    def key(name, size, so_far):
-        return size if "static" in name else as_torch_does(name, size, so_far)
+    def key(name, example):
+        return example.size if "static" in name else as_torch_does(name, example)
 
     cost = per_value(c=0.8, c_static=0.5)
     result, _ = search(

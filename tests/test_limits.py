@@ -14,7 +14,7 @@ from kernels.report.frame import shown_cells
 from kernels.report.summary import summary
 from kernels.runner.planning import plan
 from kernels.schema.request import ModelFile, Request
-from tests.stand_in import StandIns
+from tests.stand_in import StandIns, model_with
 from tests.support import FAKE_CLOCK, cli, cli_json, comparison
 from tests.test_models import HEAD, PRICED, raced
 from tests.test_tournament import with_candidates
@@ -47,8 +47,8 @@ def test_the_fastest_approximate_recipe_within_the_drop_is_admitted(monkeypatch,
     result = search(monkeypatch, max_score_drop=drop)
     assert offered(result) == [(["inference mode"], True), *(([name], True) for name in rough)]
     for name in rough:
-        assert f"with a score of {SCORES[name]} against 0.915." in headline(result)
-        assert f"score {SCORES[name]} against 0.915" in tables.about_a_recipe(recipes.recipes(result)[1])
+        assert f"with a score of {SCORES[name]:.3f} against 0.915." in headline(result)
+        assert f"score {SCORES[name]:.3f} against 0.915" in tables.about_a_recipe(recipes.recipes(result)[1])
     dots = charts.views(result)["Score"](0)["data"]
     assert {each["y"][0] for each in dots} == set(SCORES.values())
 
@@ -114,6 +114,15 @@ def test_a_recipe_over_the_limit_or_of_unknown_peak_is_shown_and_not_offered(mon
     assert verdicts["int8 (approximate)"].endswith("memory unknown")
     nothing = search(monkeypatch, peaks=peaks | {"bfloat16": 6 * MIB}, max_memory="1MiB")
     assert (offered(nothing), headline(nothing)) == ([], "Nothing fits in 1 MiB. The least is `as written`, at 4 MiB.")
+
+
+@pytest.mark.parametrize("seconds", [0.005, 0.02])
+def test_a_peak_is_that_of_the_largest_example_with_or_without_a_final(monkeypatch, seconds):
+    pool = StandIns(monkeypatch, lambda call: 0.01 if call.name == "as written" else seconds)
+    pool.model, pool.peak = model_with([*range(1, 13)]), lambda call: call.size * MIB
+    result = pool.race(model=SCORED, variants=["inference mode", "channels last"], max_memory="11MiB")
+    assert (result.points[0].measured.peak_bytes, result.points[0].fits, offered(result)) == (12 * MIB, False, [])
+    assert headline(result).startswith("Nothing fits in 11 MiB")
 
 
 def test_a_candidate_over_the_limit_does_not_lead(monkeypatch):

@@ -362,10 +362,11 @@ class Result:
     def _examples_remark(self, case: int | None) -> list[str]:
         points = self.at(case) if case is not None else []
         record = self.examples.get(points[0].measured.case) if points else None
-        if not (record and record.items[1:]):
+        timed = record.items[: max(examples.count(point.measured) for point in points)] if record else []
+        if not (record and timed[1:]):
             return []
         what = "of your examples" if record.are_given else "draws of get_inputs"
-        return [f"{len(record.items)} {what}, in {units.counted(len({each.shapes for each in record.items}), 'shape')}"]
+        return [f"{len(timed)} {what}, in {units.counted(len({each.shapes for each in timed}), 'shape')}"]
 
     def what_ran(self, case: int | None = None) -> str:
         """What all its cases share, and the shapes of this one or of the only one."""

@@ -149,7 +149,7 @@ def parse_bytes(text: str) -> int | None:
 def score(value: float, beside: float) -> str:
     """With as many digits as tell the two apart, and at least three."""
     digits = next((count for count in range(3, 7) if f"{value:.{count}g}" != f"{beside:.{count}g}"), 3)
-    return f"{value:.{digits}g}"
+    return f"{value:#.{digits}g}".removesuffix(".")
 
 
 def environment_name(interpreter: str) -> str:

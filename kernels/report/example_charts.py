@@ -1,6 +1,6 @@
 """The charts of a model on the user's own data: speed-up by the size of an example, and speed against score."""
 
-from ..analysis import recipes
+from ..analysis import examples, recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
@@ -24,7 +24,7 @@ def on_all_examples(result: Result, case: int) -> list[Point]:
         return []
     rivals = [point for point in result.ranked(case) if point is not base and point.line.backend == base.line.backend]
     chosen = [recipe.point for recipe in recipes.recipes_at(result, case)]
-    whole = (point for point in [*chosen, *rivals] if len(point.measured.samples[-1].each) == len(record.items))
+    whole = (point for point in [*chosen, *rivals] if examples.count(point.measured) == len(record.items))
     return list(dict.fromkeys(whole))[:_MOST_LINES]
 
 

@@ -32,15 +32,11 @@ def _settle(crew: Crew, entry: Entry, example: Example, first_seconds: float, en
     return min(seconds)
 
 
-def _keeps_setting_up(set_ups: int, free: int) -> bool:
-    """`free` is the number of new shapes that cost nothing."""
-    return set_ups > max(method.SET_UPS_OF_A_GENERAL_RECIPE, free / 2)
-
-
 def _go_through_examples(crew: Crew, entry: Entry, examples: list[Example], model: ModelFacts) -> None:
     first, *rest = examples
     so_far = _call(crew, entry, first).set_ups
-    set_ups, free, seen = int(so_far > 0), 0, {first.form}
+    set_ups, free, for_values, seen = int(so_far > 0), 0, 0, {first.form}
+    repeats, keeps_on = len(examples) - len({each.form for each in examples}), False
     for position, example in enumerate(rest, 1):
         call = _call(crew, entry, example)
         has_set_up, so_far = call.set_ups > so_far, call.set_ups
@@ -48,13 +44,17 @@ def _go_through_examples(crew: Crew, entry: Entry, examples: list[Example], mode
             _settle(crew, entry, example, call.seconds, enough=0)
         set_ups += has_set_up
         free += not has_set_up and example.form not in seen
+        for_values += has_set_up and example.form in seen
         seen.add(example.form)
-        if not model.forms_repeat and _keeps_setting_up(set_ups, free + len(rest) - position):
+        if for_values > max(1, repeats / 2):  # Once is torch making a size that depends on the data dynamic.
+            raise Failed("skipped", "It is set up again for new values of one shape. Keep them out of Python's loops.")
+        # An example that is still to come, also in the final, may yet be free.
+        keeps_on = set_ups > max(method.SET_UPS_OF_A_GENERAL_RECIPE, (free + len(model.examples) - position - 1) / 2)
+        if keeps_on and not model.forms_repeat:
             cost = f"{set_ups} times in {position + 1} examples, which took {units.duration(entry.set_up_seconds)}"
             raise Failed("skipped", f"It is set up again for new shapes: {cost}. Pad the batches to a few shapes.")
     entry.point.compiles = set_ups
-    is_static = entry.entrant.is_static or _keeps_setting_up(set_ups, free)
-    entry.point.any_shape = False if is_static else bool(free) or None
+    entry.point.any_shape = False if entry.entrant.is_static or keeps_on else bool(free) or None
 
 
 def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:

@@ -24,6 +24,7 @@ _LEAST_BUDGETS_IN_ALL_HEATS = 2
 # Later rounds and the finals take about half as long again as the heats that are known.
 _TIME_TO_COME = 1.5
 _REPORT_SECONDS = 1.0
+_SCORE_SECONDS = 600
 
 
 def _doubt(entry: Entry) -> str | None:
@@ -52,14 +53,16 @@ def _placing(entry: Entry, first_block: int) -> Placing:
     )
 
 
-def in_order_of_use(examples: list[Example]) -> tuple[list[Example], int]:
+def in_order_of_use(examples: list[Example], with_largest: bool = False) -> tuple[list[Example], int]:
     """With the count of those for the heats, which come first. They span the sizes, after the user's first."""
     by_size, total = sorted(examples, key=lambda each: each.size), len(examples)
     count = math.ceil(total * method.SHARE_OF_EXAMPLES_IN_HEATS)
     middles = [by_size[(2 * part + 1) * total // (2 * count)] for part in range(count)]
     middles.remove(min(middles, key=lambda each: abs(by_size.index(each) - by_size.index(examples[0]))))
     chosen = [examples[0], *middles]
-    return chosen + [each for each in examples if each not in chosen], count
+    if with_largest and by_size[-1] not in chosen:
+        chosen.append(by_size[-1])
+    return chosen + [each for each in examples if each not in chosen], len(chosen)
 
 
 class Tournament:
@@ -79,7 +82,7 @@ class Tournament:
     ) -> None:
         self._scheduler, self._crew, self._journal, self._case = scheduler, scheduler.crew, journal, case
         self._tuned, self._model = tuned, model
-        self._in_heats = self._in_finals = case.examples
+        self._in_finals = case.examples
         if model:
             self._choose_examples(model)
         self.board = Board(case.request)
@@ -87,13 +90,19 @@ class Tournament:
         self._began, self._reported_at = time.perf_counter(), 0.0
 
     def _choose_examples(self, model: ModelFacts) -> None:
-        order, count = in_order_of_use(model.examples)
+        # The largest decides who is within a memory limit.
+        order, count = in_order_of_use(model.examples, with_largest=bool(self._case.request.max_memory))
         self._in_finals = tuple(each.number for each in order)
         # A line that stays is checked only once, and a candidate's heat may be its last.
-        self._in_heats = self._in_finals[:count] if self._case.request.seeks_speed_ups else self._in_finals
-        self._case.examples = self._in_heats
+        self._case.examples = self._in_finals[:count] if self._case.request.seeks_speed_ups else self._in_finals
         items = [ExampleShapes(number=each.number, shapes=each.shapes, size=each.size) for each in order]
         self._case.opening.append(Examples(case=self._case.number, items=items, are_given=model.has_given_examples))
+
+    def _take_all_examples(self) -> None:
+        """The model is reviewed and stored again, since a held-back example may raise its peak memory."""
+        self._case.examples = self._in_finals
+        for entry in self._case.standing(self._case.staying):
+            entry.stays, entry.stored = 0, None
 
     def run(self, rounds: Iterable[list[Entrant]]) -> None:
         """A round is taken only when the one before has raced, so it may depend on `board`."""
@@ -175,7 +184,8 @@ class Tournament:
         gives_figures = stage == ("final" if case.baseline else "rematch")
         if gives_figures and case.baseline:
             crew.start_afresh(lines)
-        case.examples = self._in_finals if gives_figures else self._in_heats
+        if gives_figures and case.examples != self._in_finals:
+            self._take_all_examples()
         case.admit(entrants, self._budgets(stage))
         case.is_heat, first_block = not gives_figures, case.sampler.block
         case.on_checked = lambda: self._report(entrants, stage, is_due=False)
@@ -198,13 +208,13 @@ class Tournament:
 
     def _score(self, is_final: bool) -> None:
         """After the timing, since the score's data may cause another compile. In a heat, only where it decides."""
-        crew = self._crew
+        crew, limit = self._crew, _SCORE_SECONDS + self._case.request.timeout
         for entry in self._case.standing(self._case.lines):
             is_due = is_final or entry.line in self._case.staying or entry.outcome == "approximate"
             if is_due and entry.point.score is None and not self._baseline_has_failed():
                 with crew.attempt(entry):
                     crew.load(entry.line)
-                    entry.point.score = crew.ask(entry.line, messages.Score(entry.line.variant))
+                    entry.point.score = crew.ask(entry.line, messages.Score(entry.line.variant), limit)
 
     def _store(self, heat: Heat) -> None:
         heat.line = self._tuned
