@@ -173,6 +173,20 @@ def test_a_few_batches_are_taken_as_copies_and_the_rest_is_never_read():
     assert torch.equal(taken[-1], data[-10:])  # A list may be sorted by length, so it is sampled to its end.
 
 
+def test_tensors_within_a_batchs_own_class_are_copied_and_described():
+    import torch
+
+    class Graph:
+        def __init__(self, nodes):
+            self.nodes, self.whole = nodes, self
+
+    data = torch.zeros(10**6, 2)
+    taken = examples.take(lambda: (Graph(data[:count]) for count in (3, 5, 3)))
+    assert taken[0].nodes.untyped_storage().nbytes() == 3 * 2 * 4
+    found = examples.described({number: {"graph": each} for number, each in enumerate(taken)})
+    assert [(each.shapes, each.size, each.form) for each in found] == [("3×2", 6, 0), ("5×2", 10, 1), ("3×2", 6, 0)]
+
+
 def test_a_loader_is_read_once_and_its_values_reach_no_export(pool, tmp_path):
     body = f"""
 def get_examples():

@@ -38,8 +38,9 @@ def pasted(model, *names, **changes):
     return names["speed_up"](model)
 
 
-def test_a_fold_that_only_fresh_statistics_hide_is_wrong(pool):
-    points = by_variant(raced(pool, HEAD + ONE_BLOCK_TWICE, "folded batch norm", "channels last"))
+@pytest.mark.parametrize("ending", ["", "only = Model()\nModel = lambda: only"])
+def test_a_fold_that_only_fresh_statistics_hide_is_wrong(pool, ending):
+    points = by_variant(raced(pool, HEAD + ONE_BLOCK_TWICE + ending, "folded batch norm", "channels last"))
     assert (points["folded batch norm"].outcome, points["channels last"].outcome) == ("wrong", "ok")
     assert "running statistics" in points["folded batch norm"].reason
 
@@ -69,6 +70,24 @@ class Model(nn.Module):
 get_inputs = lambda: [torch.randn(2, 4), torch.randn(2, 4)]
 """
     assert [point.outcome for point in raced(pool, HEAD + body, "inference mode").points] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("layers", "folded"),
+    [
+        ("nn.LazyConv2d(4, 1), nn.LazyBatchNorm2d()", "ok"),
+        ("locked(nn.Conv2d(3, 4, 1)), nn.BatchNorm2d(4)", "unsupported"),
+    ],
+)
+def test_a_model_that_is_lazy_or_cannot_be_copied_still_gets_recipes(pool, layers, folded):
+    body = f"""
+def locked(layer):
+    layer.lock = __import__("threading").Lock()
+    return layer
+Model, get_inputs = lambda: nn.Sequential({layers}), lambda: [torch.randn(2, 3, 4, 4)]
+"""
+    points = by_variant(raced(pool, HEAD + body, "folded batch norm", "1 thread", threads=2))
+    assert (points["1 thread"].check, points["folded batch norm"].outcome) == ("passed", folded)
 
 
 @pytest.mark.parametrize(("in_the_model", "outcome"), [(False, "wrong"), (True, "ok")])

@@ -68,6 +68,7 @@ _CUDA, _CPU = _on("cuda", "a CUDA card"), _on("cpu", "a CPU")
 _COMPILER = Need(lambda model: model.can_compile, "torch.compile needs a C++ compiler on a CPU, and Triton on a card.")
 _EXPORTS = Need(lambda model: "export guards" in model.packages, "It needs torch 2.9 or later.")
 _FEW_SHAPES = Need(lambda model: model.forms_repeat, "It is set up again for each shape, and the examples have many.")
+_COPIES = Need(lambda model: "no deep copy" not in model.kinds, "It works on a copy, and deepcopy refuses this model.")
 _TREE_MAP = "from torch.utils._pytree import tree_map_only"
 _HALVES = ("bfloat16", "float16")
 
@@ -168,7 +169,12 @@ _ALL = [
         "fused attention",
         "Has a Hugging Face model use scaled_dot_product_attention",
         'model.set_attn_implementation("sdpa")',
-        (Need(lambda model: "eager attention" in model.kinds, "It is for a Hugging Face model with eager attention."),),
+        (
+            Need(
+                lambda model: "eager attention" in model.kinds, "It is for a Hugging Face model with eager attention."
+            ),
+            _COPIES,
+        ),
         group="attention",
     ),
     SpeedUp(
@@ -301,7 +307,7 @@ def offered(threads: int) -> dict[str, SpeedUp]:
 
 
 def why_not(step: SpeedUp, model: ModelFacts) -> str | None:
-    needs = (*step.needs, *[_FEW_SHAPES] * step.is_static)
+    needs = (*step.needs, *[_FEW_SHAPES] * step.is_static, *[_COPIES] * step.changes_weights)
     return next((need.otherwise for need in needs if not need.holds(model)), None)
 
 
@@ -309,6 +315,8 @@ def _copying(steps: Sequence[SpeedUp], model: ModelFacts) -> list[str]:
     """The lines that keep a recipe off the user's module. In training an optimiser holds that very module's weights."""
     if model.is_training:
         return []
+    if "no deep copy" in model.kinds:
+        return ["model = copy.copy(model)  # It shares the layers, since the model cannot be copied whole."]
     lines = []
     if "tensor attributes" in model.kinds:  # deepcopy refuses one that was computed, as by weight_norm.
         lines += [

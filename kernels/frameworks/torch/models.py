@@ -50,14 +50,31 @@ def float_dtypes(model: Any) -> set[str]:
     return {str(each.dtype).removeprefix("torch.") for each in model.parameters() if each.is_floating_point()}
 
 
+def is_lazy(model: Any) -> bool:
+    return any(map(torch.nn.parameter.is_lazy, itertools.chain(model.parameters(), model.buffers())))
+
+
+def _tensor_attributes(model: Any) -> list[Any]:
+    return [each for layer in model.modules() for each in vars(layer).values() if torch.is_tensor(each)]
+
+
 def copied(model: Any, cast: Callable[[Any], Any] = torch.clone) -> Any:
     """Each parameter is cast as it is copied, so that memory never holds a further copy in its own dtype."""
-    held = (each for layer in model.modules() for each in vars(layer).values() if torch.is_tensor(each))
-    made = {id(each): each.detach().clone() for each in held if each.grad_fn}  # deepcopy refuses those.
+    # deepcopy refuses a tensor that was computed.
+    made = {id(each): each.detach().clone() for each in _tensor_attributes(model) if each.grad_fn}
     for each in (each for each in model.parameters() if type(each) is torch.nn.Parameter):
         made[id(each)] = torch.nn.Parameter(cast(each.detach()), each.requires_grad)
         vars(made[id(each)]).update(vars(each))
     return copy.deepcopy(model, made)
+
+
+def about_copying(model: Any) -> list[str]:
+    """Words for what a recipe must mind when it copies the model."""
+    try:
+        copied(model, lambda weight: weight)
+    except Exception:  # It holds a lock, an open file or the like.
+        return ["no deep copy"]
+    return ["tensor attributes"] * bool(_tensor_attributes(model))
 
 
 def in_float64(model: Any) -> Any:
@@ -112,7 +129,6 @@ def kinds_in(model: Any, call: Call) -> list[str]:
         "float buffers": any(
             each.is_floating_point() and "running_" not in name for name, each in model.named_buffers()
         ),
-        "tensor attributes": any(torch.is_tensor(each) for layer in model.modules() for each in vars(layer).values()),
         "dropout": any("dropout" in name or "bernoulli" in name or "rand" in name for name in called.names),
     }
     return sorted(kinds | {word for word, holds in found.items() if holds})

@@ -1,7 +1,10 @@
 """A model's examples: some of the batches that the user gave, or else draws of get_inputs under several seeds."""
 
+import copy
 import itertools
+import math
 import time
+import types
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,7 @@ from .workload import CannotRun
 
 # A slow get_inputs that has shown one shape for so long is not asked for more.
 _DRAWING_SECONDS = 2
+_CODE = (type, types.ModuleType, types.FunctionType, types.MethodType)
 _FORM = "Each is one call's arguments: a tensor, a list, or a dict of keywords."
 
 
@@ -26,10 +30,30 @@ def _is_tensor(value: Any) -> bool:
     return isinstance(value, np.ndarray) or library_of(value) is not None
 
 
-def _own_copy(leaf: Any) -> Any:
+def _tensors(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Also those within objects of any class, such as a batch of graphs."""
+    seen = set() if seen is None else seen
+    for leaf in trees.leaves(value):
+        if _is_tensor(leaf):
+            yield leaf
+        elif hasattr(leaf, "__dict__") and not isinstance(leaf, _CODE) and id(leaf) not in seen:
+            seen.add(id(leaf))
+            yield from _tensors(vars(leaf), seen)
+
+
+def _shapes(value: Any) -> list[tuple[int, ...]]:
+    """A nested tensor has none."""
+    return [tuple(each.shape) for each in _tensors(value) if not getattr(each, "is_nested", False)]
+
+
+def _arrays(value: Any) -> list[np.ndarray]:
+    return drawing.arrays_of({"tensors": list(_tensors(value))})
+
+
+def _own_copy(batch: Any) -> Any:
     """A batch may be a view of the whole data set, or a buffer that its loader fills again."""
-    library = library_of(leaf)
-    return leaf.copy() if isinstance(leaf, np.ndarray) else library.copied(leaf) if library else leaf
+    libraries = ((each, library_of(each)) for each in _tensors(batch))
+    return copy.deepcopy(batch, {id(each): library.copied(each) for each, library in libraries if library})
 
 
 def _batches(given: Any) -> Iterator[Any]:
@@ -49,8 +73,8 @@ def take(make: Callable[[], Any], scratch: Path | None = None) -> list[Any]:
     taken, size = [], 0
     try:
         for batch in _batches(make()):
-            taken.append(trees.map_leaves(_own_copy, batch))
-            size += sum(array.nbytes for array in drawing.arrays_of({"": batch}))
+            taken.append(_own_copy(batch))
+            size += sum(array.nbytes for array in _arrays(batch))
             if size > EXAMPLE_BYTES and taken[1:]:
                 break
     except CannotRun:
@@ -66,20 +90,16 @@ def take(make: Callable[[], Any], scratch: Path | None = None) -> list[Any]:
 
 def _form(inputs: Inputs) -> list[object]:
     """A compiler builds in the plain values too."""
-    leaves = trees.named_leaves(inputs)
-    return [
-        (path, leaf.shape, leaf.dtype) if placement.is_array(leaf) else (path, leaf)
-        for path, leaf in leaves
-        if placement.is_array(leaf) or isinstance(leaf, int | float | str | None)
-    ]
+    plain = [(path, leaf) for path, leaf in trees.named_leaves(inputs) if isinstance(leaf, int | float | str | None)]
+    return [list(inputs), _shapes(inputs), [each.dtype for each in _tensors(inputs)], plain]
 
 
 def described(examples: dict[int, Inputs]) -> list[Example]:
     forms, found = list(map(_form, examples.values())), []
     for (number, inputs), form in zip(examples.items(), forms, strict=True):
-        arrays = drawing.arrays_of(inputs)
-        shapes = units.shape_list(list(dict.fromkeys(array.shape for array in arrays)))
-        found.append(Example(number, shapes[:200], sum(array.size for array in arrays), forms.index(form)))
+        shapes = _shapes(inputs)
+        told = units.shape_list(list(dict.fromkeys(shapes)))[:200]
+        found.append(Example(number, told, sum(map(math.prod, shapes)), forms.index(form)))
     return found
 
 
@@ -88,7 +108,7 @@ def draws(draw: Callable[[int], Inputs], of_one_shape: int = EXAMPLES_OF_ONE_SHA
     found, end = {0: draw(0)}, time.perf_counter() + _DRAWING_SECONDS
     first_form, is_varied = _form(found[0]), False
     for number in range(1, EXAMPLES):
-        is_full = sum(array.nbytes for each in found.values() for array in placement.arrays_in(each)) > EXAMPLE_BYTES
+        is_full = sum(array.nbytes for array in _arrays(found)) > EXAMPLE_BYTES
         is_slow = not is_varied and number >= EXAMPLES_OF_ONE_SHAPE and time.perf_counter() > end
         if is_slow or (is_full and number > 1):
             break
@@ -97,6 +117,7 @@ def draws(draw: Callable[[int], Inputs], of_one_shape: int = EXAMPLES_OF_ONE_SHA
         except Exception:  # The check notes that it had one draw only.
             break
         is_varied = is_varied or _form(inputs) != first_form
-        if is_varied or not placement.are_equal(drawing.some_values(inputs), drawing.some_values(found[0])):
+        values, first_values = (drawing.some_values({"arrays": _arrays(each)}) for each in (inputs, found[0]))
+        if is_varied or not placement.are_equal(values, first_values):
             found[number] = inputs
     return found if is_varied else dict(itertools.islice(found.items(), of_one_shape))

@@ -69,13 +69,13 @@ class ModelWorkload(Workload):
         if not models.is_module(model):
             raise CannotRun(f"Model gave a {type(model).__name__}. It must give a torch.nn.Module.")
         is_recast = models.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
-        self._model = adapter.adopt(model, job.dtype).train(self._is_training)
-        self.has_initial_weights = bool(weights.initial_weights(self._model))
         forward = inspect.signature(model.forward).parameters.values()
         self._parameters = [each.name for each in forward if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self._is_keywords: bool | None = None
         self.originals, recast = self._draw(0)
         self._drawn = {0: self.originals}
+        self._model = self._ready_to_call(model)
+        self.has_initial_weights = bool(weights.initial_weights(self._model))
         self.recast_input = "The model" if is_recast else recast
         self.input_dtypes = list(dict.fromkeys([job.dtype, *drawing.dtypes_of(self.originals, job.dtype, ())]))
         self._restore_buffers = models.buffer_restorer(self._model)
@@ -106,6 +106,16 @@ class ModelWorkload(Workload):
 
     def _make_model(self) -> Any:
         return self._instance(self._file.Model)
+
+    def _ready_to_call(self, model: Any) -> Any:
+        """Lazy layers get their weights here, so that those are the same in every worker."""
+        model = self.adapter.adopt(model, self.job.dtype).train(self._is_training)
+        if models.is_lazy(model):
+            inputs = self.own(self.placed(self.originals), {})
+            self.seed()
+            with models.evaluating(model):
+                self._call(model, lambda: inputs)()
+        return model
 
     def _instance(self, kind: Callable[..., Any]) -> Any:
         drawing.seed_all(self.job.seed)
@@ -182,7 +192,7 @@ class ModelWorkload(Workload):
             dtype=self.job.dtype,
             is_training=self._is_training,
             threads=self.adapter.setup.threads,
-            kinds=sorted({kind for found in kinds.values() for kind in found or ()}),
+            kinds=sorted({kind for found in [*kinds.values(), models.about_copying(model)] for kind in found or ()}),
             native_dtypes=models.native_dtypes(device),
             packages=models.packages(),
             can_compile=models.can_compile(device),
@@ -195,7 +205,13 @@ class ModelWorkload(Workload):
         )
 
     def _with_moved_weights(self) -> Any:
-        return weights.as_if_trained(models.copied(self._model))
+        """A copy where that can be made, since `Model` may give the same module every time."""
+        if "no deep copy" not in models.about_copying(self._model):
+            return weights.as_if_trained(models.copied(self._model))
+        model = self._ready_to_call(self._make_model())
+        if not set(model.parameters()).isdisjoint(self._model.parameters()):
+            raise CannotRun("The model can be neither copied nor built anew. Have Model build its layers.")
+        return weights.as_if_trained(model)
 
     def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
         self._restore_buffers()
