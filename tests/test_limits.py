@@ -86,7 +86,10 @@ def test_a_score_that_gives_no_number_gets_the_cause(pool, body, told):
 
 
 def test_a_limit_on_the_score_needs_one():
-    for fields in ({"experiment": "add"}, {"model": ModelFile(name="m", source="Model = get_inputs = None")}):
+    for fields in (
+        {"experiment": "add"},
+        {"model": ModelFile(name="m", source="Model = None\ndef get_inputs(): score = 1")},
+    ):
         with pytest.raises(Refused, match="needs a score"):
             plan.complete(Request(**fields, max_score_drop=0.01))
 

@@ -118,6 +118,14 @@ def test_a_recipe_returns_a_module_and_leaves_the_users_alone(name):
         assert torch.equal(each, state[key])
 
 
+def test_a_recipe_for_training_trains_the_users_weights_and_leaves_their_forward_alone():
+    import torch
+
+    model = torch.nn.Linear(4, 4)
+    pasted(model, "autocast to bfloat16", is_training=True)(torch.ones(4)).sum().backward()
+    assert (model.weight.grad.tolist(), "forward" in vars(model)) == ([[1] * 4] * 4, False)
+
+
 def test_half_precision_keeps_rotary_frequencies_so_its_error_does_not_grow_with_the_length():
     import torch
 

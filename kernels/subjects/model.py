@@ -84,7 +84,11 @@ class ModelSubject(Subject):
         if self._file.candidates or self._file.sent_axes is not None:  # speed_up has looked at its own arguments.
             return not self._file.candidates
         with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            names = _bound_names(ast.parse(self._file.source))
+            tree = ast.parse(self._file.source)
+            for node in ast.walk(tree):  # Within a function or a class, score is a common name for something else.
+                if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                    node.body = []
+            names = _bound_names(tree)
             return names is None or "score" in names
         return False
 

@@ -307,14 +307,18 @@ def offered(threads: int) -> dict[str, SpeedUp]:
 
 
 def why_not(step: SpeedUp, model: ModelFacts) -> str | None:
-    needs = (*step.needs, *[_FEW_SHAPES] * step.is_static, *[_COPIES] * step.changes_weights)
+    needs = (
+        *step.needs,
+        *[_FEW_SHAPES] * step.is_static,
+        *[_COPIES] * (step.changes_weights and not model.is_training),
+    )
     return next((need.otherwise for need in needs if not need.holds(model)), None)
 
 
 def _copying(steps: Sequence[SpeedUp], model: ModelFacts) -> list[str]:
-    """The lines that keep a recipe off the user's module. In training an optimiser holds that very module's weights."""
+    """The lines that keep a recipe off the user's module."""
     if model.is_training:
-        return []
+        return ["model = copy.copy(model)  # It shares the layers, whose weights the optimiser holds."]
     if "no deep copy" in model.kinds:
         return ["model = copy.copy(model)  # It shares the layers, since the model cannot be copied whole."]
     lines = []
@@ -337,8 +341,7 @@ def recipe(steps: Sequence[SpeedUp], model: ModelFacts) -> str:
         return (text(model) if callable(text) else text).strip()
 
     lines = [*_copying(steps, model), *(written(step.code) for step in steps), "return model"]
-    imports = {"import torch", *(line for step in steps for line in step.imports.splitlines())}
-    imports |= set() if model.is_training else {"import copy"}
+    imports = {"import copy", "import torch", *(line for step in steps for line in step.imports.splitlines())}
     header = "\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line)))
     body = textwrap.indent("\n".join(lines), "    ")
     helpers = dict.fromkeys(written(step.helpers) for step in steps if step.helpers)

@@ -216,7 +216,7 @@ class ModelWorkload(Workload):
     def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
         self._restore_buffers()
         model = self._with_moved_weights() if is_moved else self._model
-        if self._is_training and not is_moved:  # There a recipe works on the module that it is given.
+        if self._is_training and not is_moved:  # There a recipe shares the layers of the module that it is given.
             model = models.copied(model)
         if variant == AS_WRITTEN:
             return Prepared(model, model)
