@@ -12,7 +12,7 @@ from kernels.analysis import recipes
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.common import messages
-from kernels.report import charts, exports, tables
+from kernels.report import charts, exports, recipe_captions
 from kernels.runner.tournament import in_order_of_use
 from kernels.schema.request import Candidate, ModelFile
 from kernels.storage import archive
@@ -200,7 +200,7 @@ def get_examples():
     assert (tmp_path / "reads").read_text() == "."
     assert (len(recipe.examples), recipe.shapes, recipe.as_json()["any_shape"]) == (4, 2, True)
     assert recipe.point.timing.value == pytest.approx(30 / 4 / 2000, rel=0.02)
-    assert "over 4 examples of 2 shapes" in tables.about_a_recipe(recipe)
+    assert "over 4 examples of 2 shapes" in recipe_captions.about(recipe)
     assert not any(b"40321." in exports.export(result.run, name) for name in exports.FORMATS)
     imported = Result(archive.import_run(exports.export(result.run, "json"))[0].read())
     assert [each.as_json() for each in recipes.recipes(imported)] == [recipe.as_json()]

@@ -16,7 +16,7 @@ from ..schema.request import Line
 from ..storage import archive
 from ..storage.sharing import shareable
 from ..subjects.comparison_file import write_request
-from . import tables, text, tuning_view
+from . import recipe_captions, tables, text, tuning_view
 from .document import Section, to_html
 from .frame import frame
 from .naming import captions, file_stem
@@ -71,7 +71,9 @@ def _code(result: Result) -> str:
 
 
 def _recipe(result: Result, recipe: Recipe) -> list[str]:
-    told = f"**{text.markdown(tables.recipe_heading(result, recipe))}**. {text.markdown(tables.about_a_recipe(recipe))}"
+    told = (
+        f"**{text.markdown(recipe_captions.heading(result, recipe))}**. {text.markdown(recipe_captions.about(recipe))}"
+    )
     return [told, text.fenced(recipe.entrant.source, "python")]
 
 

@@ -1,6 +1,5 @@
 """A result as rows of readable text."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +11,6 @@ from ..analysis.limits import copy_rate
 from ..analysis.means import mean_speed_ups
 from ..analysis.places import where
 from ..analysis.point import Point
-from ..analysis.recipe_answers import only_for
 from ..analysis.result import Result
 from ..analysis.roofline import LIMITS, beaten_limits, throughput
 from ..common import units
@@ -152,49 +150,6 @@ def approximations(result: Result) -> list[str]:
         if line in worst
         for place in [f". It is furthest off at {result.grid.name(worst[line].case)}" if len(result.cases) > 1 else ""]
     ]
-
-
-def _over_the_examples(recipe: recipes.Recipe) -> str:
-    (worst, ratio), count, measured = recipe.worst, len(recipe.examples), recipe.point.measured
-    told = []
-    if count > 1:
-        which = f" ({worst.shapes})" if worst and recipe.shapes > 1 else ""
-        over = f"{count} examples of {units.counted(recipe.shapes, 'shape')}"
-        told.append(f"That is over {over}, and on the worst{which} it is {units.change(ratio.value)}.")
-    if recipe.is_static:
-        told.append(f"It is {only_for(recipe)}: each new one costs a new set-up.")
-    elif measured.any_shape:
-        told.append("New shapes cost no new set-up.")
-    elif measured.compiles:
-        few = "No other shape was tried" if recipe.shapes == 1 else "Too few shapes were tried to tell"
-        told.append(f"{few}, and a new one may cost another set-up.")
-    return " ".join(told)
-
-
-def about_a_recipe(recipe: recipes.Recipe) -> str:
-    measured, facts = recipe.point.measured, recipe.point.measured.facts
-    parts = [f"{units.change(recipe.ratio.value)} ({units.change_range(recipe.ratio.low, recipe.ratio.high)})"]
-    parts += [f"score {recipe.scores}"] if recipe.scores else []
-    parts += [] if measured.error is None else [f"relative error {units.error(measured.error)}"]
-    if not recipe.is_exact:
-        parts += [] if facts.cosine is None else [f"cosine similarity {math.floor(facts.cosine * 1e5) / 1e5:.5f}"]
-        parts += [] if facts.top_agrees is None else [f"the top class agrees in {math.floor(facts.top_agrees * 100)}%"]
-    parts.append(f"peak memory {'unknown' if measured.peak_bytes is None else units.memory(measured.peak_bytes)}")
-    compiles = f" with {units.counted(measured.compiles, 'compile')}" if measured.compiles else ""
-    calls = units.counted(recipe.pays_after_calls, "call")
-    cost = f"Setting up takes {units.duration(recipe.point.setup_s)}{compiles}, which pays after {calls}."
-    lacking = "a limit on the score's drop (--max-score-drop)" if recipe.scores else "a score, such as your accuracy"
-    advice = "" if recipe.is_recommended else f"It is not recommended without {lacking}."
-    return " ".join(filter(None, [f"{', '.join(parts)}.", _over_the_examples(recipe), cost, advice]))
-
-
-def recipe_kind(recipe: recipes.Recipe) -> str:
-    return f"{'Exact' if recipe.is_exact else 'Approximate'} recipe" + f" {only_for(recipe)}" * recipe.is_static
-
-
-def recipe_heading(result: Result, recipe: recipes.Recipe) -> str:
-    place = f" at {result.grid.name(recipe.point.case)}" if result.grid.axes else ""
-    return f"{recipe_kind(recipe)}{place}: {recipe.point.line.variant}"
 
 
 def layers(result: Result, case: int, most: int = 15) -> list[Row]:

@@ -17,7 +17,7 @@ from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..schema.records import State
-from . import tables, text, tuning_view
+from . import recipe_captions, tables, text, tuning_view
 from .naming import captions
 
 # Below this a table loses its least needed columns rather than folding every cell.
@@ -80,8 +80,8 @@ def show_result(result: Result) -> None:
         show_table(tables.layers(result, case))
     show_table(tables.ceilings(result))
     for recipe in recipes(result):
-        say(tables.recipe_heading(result, recipe), "bold")
-        say(f"{tables.about_a_recipe(recipe)}\n\n{recipe.entrant.source}")
+        say(recipe_captions.heading(result, recipe), "bold")
+        say(f"{recipe_captions.about(recipe)}\n\n{recipe.entrant.source}")
     for remark in tables.details(result):
         say(remark, "dim")
     for caution in warnings(result):

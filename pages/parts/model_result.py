@@ -8,7 +8,7 @@ from kernels.analysis import recipes
 from kernels.commands import links
 from kernels.common import units
 from kernels.common.errors import Refused
-from kernels.report import tables
+from kernels.report import recipe_captions, tables
 from kernels.runner.planning import plan
 from kernels.schema.records import Layer
 from kernels.storage import drafts
@@ -32,10 +32,10 @@ def show_recipes(seen: Seen) -> None:
         lacking = "No recipe was confirmed. The code of all that was tried is at the foot of the page."
         st.caption("The recipe comes once the best have been timed again." if is_due else lacking)
         return
-    kinds = st.tabs(list(map(tables.recipe_kind, found)))
+    kinds = st.tabs(list(map(recipe_captions.kind, found)))
     for kind, recipe in zip(kinds, found, strict=True):
         with kind, st.container(gap="xsmall"):
-            widgets.caption(f"`{recipe.point.line.variant}`: {tables.about_a_recipe(recipe)}")
+            widgets.caption(f"`{recipe.point.line.variant}`: {recipe_captions.about(recipe)}")
             code = recipe.entrant.source
             st.code(code, height=_CODE_PIXELS if code.count("\n") > 12 else "content", wrap_lines=True)
             lines = len(code.splitlines())

@@ -1,10 +1,7 @@
 """A model at one case. Each variant is its recipe's text, applied to the model."""
 
 import contextlib
-import inspect
-import itertools
 import math
-import pickle
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -14,22 +11,21 @@ from typing import Any
 import numpy as np
 
 from ... import frameworks
-from ...common import model_source, units
+from ...common import model_source
 from ...common.messages import AS_WRITTEN, Job, ModelFacts, runs_backward
 from ...common.method import EXAMPLES_OF_ONE_SHAPE
-from ...experiment import Call, Inputs
+from ...experiment import Inputs
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.torch import models, weights
 from ..timing.clocks import Built, looped
-from ..values import answers, placement, trees
+from ..values import answers, trees
 from ..values.answers import Answer, Called
-from ..values.exchange import Exchange
 from . import drawing, examples, failures
+from .arguments import Arguments
 from .snippets import compile_part
-from .workload import OTHER_RUNTIMES, SECOND_SEED, TIMED, WEIGHTS, CannotRun, Workload
+from .workload import OTHER_RUNTIMES, TIMED, WEIGHTS, CannotRun, Workload
 
 _MODULE = "__model__"
-_MOST_INPUTS_NAMED = 4
 _SET_UP = "set_up_for"
 """See subjects/recipe_helpers.py."""
 
@@ -63,20 +59,16 @@ class ModelWorkload(Workload):
         self._moved: dict[str, Prepared] = {}
         """At most one variant, on weights that were moved."""
         self._file = self._open()
-        self._given = self._given_examples() if hasattr(self._file, "get_examples") else []
         drawing.seed_all(job.seed)
         model = self._make_model()
         if not models.is_module(model):
             raise CannotRun(f"Model gave a {type(model).__name__}. It must give a torch.nn.Module.")
         is_recast = models.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
-        forward = inspect.signature(model.forward).parameters.values()
-        self._parameters = [each.name for each in forward if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        self._is_keywords: bool | None = None
-        self.originals, recast = self._draw(0)
-        self._drawn = {0: self.originals}
+        self._arguments = Arguments(job, self._file, model.forward)
+        self.originals = self._arguments.example(0)
         self._model = self._ready_to_call(model)
         self.has_initial_weights = bool(weights.initial_weights(self._model))
-        self.recast_input = "The model" if is_recast else recast
+        self.recast_input = "The model" if is_recast else self._arguments.recast
         self.input_dtypes = list(dict.fromkeys([job.dtype, *drawing.dtypes_of(self.originals, job.dtype, ())]))
         self._restore_buffers = models.buffer_restorer(self._model)
 
@@ -91,19 +83,6 @@ class ModelWorkload(Workload):
             raise CannotRun(f"The file ran, and did not define {name}. Define it at the top level.")
         return file
 
-    def _given_examples(self) -> list[Any]:
-        """The first worker reads them for all, since a loader may be slow, or give others each time."""
-        shared = Exchange(Path(self.job.scratch))
-        if not shared.has("examples"):
-            drawing.seed_all(self.job.seed)
-            taken = examples.take(self._file.get_examples, Path(self.job.scratch))
-            try:
-                shared.put("examples", taken)
-            except (pickle.PicklingError, TypeError, AttributeError) as error:
-                raise CannotRun(f"An example cannot be pickled: {error}. Give tensors and plain values.") from None
-        found: list[Any] = shared.get("examples")
-        return found
-
     def _make_model(self) -> Any:
         return self._instance(self._file.Model)
 
@@ -114,7 +93,7 @@ class ModelWorkload(Workload):
             inputs = self.own(self.placed(self.originals), {})
             self.seed()
             with models.evaluating(model):
-                self._call(model, lambda: inputs)()
+                self._arguments.call(model, lambda: inputs)()
         return model
 
     def _instance(self, kind: Callable[..., Any]) -> Any:
@@ -122,71 +101,40 @@ class ModelWorkload(Workload):
         given: Any = getattr(self._file, "get_init_inputs", list)()
         return kind(**given) if isinstance(given, dict) else kind(*given or ())
 
-    def _draw(self, number: int) -> tuple[Inputs, str | None]:
-        def define(names: Inputs) -> None:
-            given = self._given[number] if self._given else self._file.get_inputs()
-            source = f"Example {number + 1}" if self._given else "get_inputs"
-            if given is None:
-                raise CannotRun(f"{source} gave nothing. It must give a list of arguments, or a dict of keywords.")
-            is_keywords = hasattr(given, "keys")
-            if self._is_keywords not in (None, is_keywords):
-                raise CannotRun(f"{source} is unlike the first. Give them all as lists, or all as dicts.")
-            positional = [] if is_keywords else list(given) if isinstance(given, list | tuple) else [given]
-            unnamed = (f"argument {number}" for number in itertools.count(len(self._parameters) + 1))
-            named = dict(zip(itertools.chain(self._parameters, unnamed), positional, strict=False))
-            names.clear()
-            names |= dict(given) if is_keywords else named
-            self._is_keywords = is_keywords
-
-        return drawing.draw(define, {}, self.job.seed + number * SECOND_SEED, self.job.dtype, ())
-
     def example(self, number: int) -> Inputs:
-        if number not in self._drawn:
-            self._drawn[number] = self._draw(number)[0]
-        return self._drawn[number]
+        return self._arguments.example(number)
 
     def draw_again(self) -> Inputs:
-        return self.example(0 if len(self._given) == 1 else 1)
+        return self.example(0 if len(self._arguments.given) == 1 else 1)
 
     def seed(self, number: int = 0) -> None:
         drawing.seed_all(self.job.seed + 2 + number)
 
-    def _call(self, function: Callable[..., Any], inputs: Callable[[], Inputs]) -> Call:
-        if self._is_keywords:
-            return lambda: function(**inputs())
-        return lambda: function(*inputs().values())
-
-    def _in_words(self, number: int) -> str:
-        leaves = (each for name, value in self.example(number).items() for each in trees.named_leaves(value, name))
-        shapes = [f"{name} of shape {leaf.shape}" for name, leaf in leaves if placement.is_array(leaf)]
-        named = units.joined(shapes[:_MOST_INPUTS_NAMED] + ["more"] * bool(shapes[_MOST_INPUTS_NAMED:]))
-        return f"{named or 'the arguments'} from {'the examples' if self._given else 'get_inputs'}"
-
     def drop_in_inputs(self, variant: str, example: int = 0) -> str:
-        return "" if variant == AS_WRITTEN else self._in_words(example)
+        return "" if variant == AS_WRITTEN else self._arguments.in_words(example)
 
     def _kinds_on(self, number: int) -> list[str] | None:
         """None for a further draw that the model refuses, which the user never asked for."""
         self.on_step()
         inputs = self.own(self.placed(self.example(number)), {})
         try:
-            return models.kinds_in(self._model, self._call(self._model, lambda: inputs))
+            return models.kinds_in(self._model, self._arguments.call(self._model, lambda: inputs))
         except Exception as error:
-            if failures.spoils_worker(error) or not (self._given or number):
+            if failures.spoils_worker(error) or not (self._arguments.given or number):
                 raise
-            if not self._given:
+            if not self._arguments.given:
                 return None
             cause = failures.classify(error, Path(self.job.scratch), {}, self.adapter)[1].rstrip(".")
-            told = f"The model itself fails on example {number + 1}, {self._in_words(number)}. {cause}."
+            told = f"The model itself fails on example {number + 1}, {self._arguments.in_words(number)}. {cause}."
             raise CannotRun(f"{told} Give only batches that it takes, and without their labels.") from error
         finally:
             self._restore_buffers()
 
     def survey(self) -> ModelFacts:
         model, device, plain = self._model, self.adapter.device, (np.ndarray, bool, int, float, str, type(None))
-        numbers = range(len(self._given)) or examples.draws(self.example, self.draws_of_one_shape)
+        numbers = range(len(self._arguments.given)) or examples.draws(self.example, self.draws_of_one_shape)
         kinds = {number: self._kinds_on(number) for number in numbers}
-        self._drawn = {number: self._drawn[number] for number, found in kinds.items() if found is not None}
+        kept = self._arguments.keep_only(number for number, found in kinds.items() if found is not None)
         return ModelFacts(
             device=device,
             dtype=self.job.dtype,
@@ -199,8 +147,8 @@ class ModelWorkload(Workload):
             has_object_inputs=any(map(trees.is_cache, self.originals.values()))
             or not all(isinstance(leaf, plain) for leaf in trees.leaves(self.originals)),
             weight_bytes=models.weight_bytes(model),
-            examples=examples.described(self._drawn),
-            has_given_examples=bool(self._given),
+            examples=examples.described(kept),
+            has_given_examples=bool(self._arguments.given),
             has_score=callable(getattr(self._file, "score", None)),
         )
 
@@ -253,7 +201,9 @@ class ModelWorkload(Workload):
             prepared.restore_buffers()
         if is_timed:
             prepared.timed_inputs[label] = inputs
-        once = self._call(prepared.call, (lambda: prepared.timed_inputs[label]) if is_timed else lambda: inputs)
+        once = self._arguments.call(
+            prepared.call, (lambda: prepared.timed_inputs[label]) if is_timed else lambda: inputs
+        )
         # In inference its weights are only read, and watching them would copy them all.
         return Built(once, looped(once), names={"model": prepared.model} if self._is_training else {})
 
@@ -315,7 +265,7 @@ class ModelWorkload(Workload):
         self._restore_buffers()
         model = self.adapter.adopt(models.in_float64(self._model), "float64")
         wide = trees.map_leaves(lambda leaf: self.adapter.widen(leaf, []), inputs)
-        once = self._call(model, lambda: wide)
+        once = self._arguments.call(model, lambda: wide)
         built = Built(once, looped(once), names={"model": model} if self._is_training else {})
         yield self.passes.wrap("", built, wide), wide
 
