@@ -136,7 +136,7 @@ with torch.no_grad():
 steady = set(range(len(batches))).difference(*compiled.values())
 totals = {name: sum(own[number] for number in steady) for name, own in seconds.items()}
 found = {name: [total / totals["eager"], len(compiled[name])] for name, total in totals.items()}
-print(json.dumps({"ways": found, "weights": sum(each.nbytes for each in model.state_dict().values())}))
+print(json.dumps({"ways": found, "weights": sum(each.nbytes for each in (*model.parameters(), *model.buffers()))}))
 """
 
 

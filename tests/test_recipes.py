@@ -8,10 +8,11 @@ import sys
 import pytest
 
 from kernels.analysis import recipes
+from kernels.report import script
 from kernels.runner.processes.handle import _environment
 from kernels.runner.searches.recipes import combinations
 from kernels.schema.backend import Backend
-from kernels.schema.request import Candidate, ModelFile
+from kernels.schema.request import Candidate, Line, ModelFile
 from kernels.subjects import speedups
 from tests.stand_in import MODEL as FACTS
 from tests.support import race
@@ -148,7 +149,7 @@ def test_half_precision_keeps_rotary_frequencies_so_its_error_does_not_grow_with
 
 
 def test_the_onnx_recipe_takes_new_shapes_without_new_exports_and_follows_an_if_on_a_shape(tmp_path):
-    script = f"""
+    program = f"""
 {text("ONNX Runtime")}
 class Model(torch.nn.Module):
     def __init__(self):
@@ -167,7 +168,7 @@ for rows in (1, 5, 9, 3, 1, 30, 60, 70, 7):
     counts.append(len(exports))
 print(counts)
 """
-    done = subprocess.run([sys.executable, "-I", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-I", "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout.splitlines()[-1]) == [1, 2, 2, 2, 2, 2, 3, 3, 3]
 
@@ -228,3 +229,21 @@ Model, get_inputs = nn.ReLU, lambda: [torch.randn(4)]
     assert [(point.outcome, point.reason) for point in raced(pool, HEAD + body, "as written").points] == [("ok", None)]
     fair = _environment(Backend("torch:cpu"), Backend("torch:cpu").worker_setup(1))
     assert (fair["TORCHINDUCTOR_COMPILE_THREADS"], fair["TRITON_F32_DEFAULT"]) == ("1", "ieee")
+
+
+def test_a_models_script_leaves_tf32_as_torch_has_it():
+    line = Line("TF32", Backend("torch:cuda"))
+    assert "NVIDIA_TF32_OVERRIDE" not in script._environment(line, 1, False, own_defaults=True)
+    assert script._environment(line, 1, False, own_defaults=False)["NVIDIA_TF32_OVERRIDE"] == "0"
+
+
+def test_only_a_model_with_cudnns_layers_is_checked_at_tf32_and_only_a_graphs_pool_is_set_aside(monkeypatch):
+    import torch
+
+    from kernels.frameworks.torch import models
+
+    layers = torch.nn.Linear(1, 1), torch.nn.Conv1d(1, 1, 1), torch.nn.GRU(1, 1)
+    assert list(map(models.uses_tf32, layers)) == [False, True, True]
+    segments = [{"total_size": 8, "segment_pool_id": (0, 0)}, {"total_size": 2, "segment_pool_id": (0, 1)}]
+    monkeypatch.setattr(torch.cuda, "memory_snapshot", lambda: segments)
+    assert models.graph_pool_bytes() == 2

@@ -33,6 +33,12 @@ def assert_holds(now, then, path="summary"):
         assert now == (pytest.approx(then) if isinstance(then, float) else then), path
 
 
+def choices(code, recorded):
+    """What pasted code gives at the measured sizes. Elsewhere it follows today's rules."""
+    exec(code, names := {})
+    return [names["configuration"](n=n) for n in recorded["sweep"]["n"]]
+
+
 def stored(sample, home):
     run_id = json.loads((sample / "export.json").read_bytes())["run"]
     shutil.copytree(sample / "run", home / "runs" / run_id)
@@ -48,6 +54,8 @@ def test_a_stored_run_gives_every_field_that_it_gave_when_it_was_made(sample, so
     # With a dtype axis, format 1 reported float32 whatever ran.
     recorded["dtype"] = recorded["dtype"] and recorded["points"][0]["params"].get("dtype", recorded["dtype"])
     now = json.loads(json.dumps(summary(Result(run))))
+    for before, after in zip(recorded.get("tuning", []), now["tuning"], strict=False):
+        assert choices(after.pop("code"), recorded) == choices(before.pop("code"), recorded)
     # Sentences are derived as the run is read, and may be put differently.
     exempt = "kernelrace", "stored", "imported", "headline", "finding", "notes", "warnings", "minor_warnings", "why"
     assert_holds(now, {key: value for key, value in recorded.items() if key not in exempt})

@@ -129,6 +129,18 @@ def test_quick_speed_ups_come_first_and_a_large_model_races_fewer_at_a_time(monk
     assert heats(result) == [["channels last"], ["inference mode"], ["int8"], *slow]
 
 
+@pytest.mark.parametrize(
+    ("one_thread", "approximate", "is_tried"), [(1.2, (), True), (1.8, (), False), (1.8, ("ONNX Runtime",), True)]
+)
+def test_a_runtime_is_tried_on_one_thread_if_more_help_little_or_it_is_off(
+    monkeypatch, one_thread, approximate, is_tried
+):
+    seconds = {"1 thread": one_thread / 1000, "ONNX Runtime": 0.0006}
+    pool = StandIns(monkeypatch, lambda call: seconds.get(call.name, 0.001), approximate)
+    result = pool.race(model=MODEL, variants=list(seconds), threads=2)
+    assert ("1 thread + ONNX Runtime" in [line.variant for line in result.lines]) == is_tried
+
+
 def test_those_that_helped_are_combined_with_the_best_of_each_group(monkeypatch):
     def combined(ratios):
         pool = StandIns(monkeypatch, lambda call: ratios.get(call.name, 1) / 100, approximate=["int8", "bfloat16"])

@@ -117,8 +117,12 @@ def _about_lines(result: Result, name: Namer, test: Callable[[Point], bool], wha
     elif is_partial and len(place := places.stretch(result, cases)) > _LONGEST_PHRASE:
         place = places.counted(result, cases)
     briefly = names if len(names) <= LONGEST_NAME else units.counted(len(lines), "variant")
-    # One failure is a failure. But a line that cannot run somewhere may well have won elsewhere.
-    somewhere = f"at some {result.case_noun}s" if is_partial and points[0].outcome == "unsupported" else ""
+    # One failure is a failure. But a line that cannot run or fit somewhere may well have won elsewhere.
+    somewhere = (
+        f"at some {result.case_noun}s"
+        if is_partial and (points[0].outcome == "unsupported" or not points[0].fits)
+        else ""
+    )
     yield Doubt(_sentence(names, what, place), _sentence(briefly, what, somewhere))
 
 

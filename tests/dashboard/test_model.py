@@ -81,6 +81,7 @@ def test_candidates_are_uploaded_or_typed_and_each_is_shown_beside_the_model(pag
     click(page, "Bring back 2 candidates")
     expect(field(page, "Name")).to_have_value("spare")
     page.locator("[class*=candidates-remove] button").first.click(delay=100)
+    expect(field(page, "Name")).to_have_value("quick")  # Its longer file moves the buttons down.
     click(page, "Write a candidate")
     expect(field(page, "Name")).to_have_value("candidate 2")
     type_code(page, "Its file", source("return x"))
@@ -112,7 +113,7 @@ score = lambda model: 0.915 if type(model.head) is torch.nn.Linear else 0.912
         until_idle(page)
         assert page.locator(".race-chart").evaluate(PROBLEMS) == []
     type_into(page, "Most that the score may drop", "0.002")
-    page.get_by_text("More options").click(delay=100)
+    page.get_by_text("More options", exact=True).click(delay=100)
     type_into(page, "Memory limit", "a lot")
     expect(page.get_by_text("Write a size such as 200MiB").first).to_be_visible()
     type_into(page, "Memory limit", "1.5 GiB")

@@ -11,7 +11,7 @@ from ...subjects import speedups
 from ...subjects.speedups import SpeedUp
 from ..case import Case
 
-# A model that slows down this much on fewer threads uses them well, so no recipe is tried on fewer.
+# A model that slows down this much on fewer threads uses them well, so no compiler is tried on fewer.
 _NEEDS_THREADS = 1.4
 
 
@@ -71,8 +71,12 @@ def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board
     timed = {line: board.ratio(line) for line in order if line.backend == home}
     ratios = {line: ratio for line, ratio in timed.items() if ratio and not board.placings[line].is_doubted}
     ratios = {line: ratio for line, ratio in ratios.items() if board.keeps_score(line)}
-    ratios = {line: each for line, each in ratios.items() if steps[line].group != "threads" or each < _NEEDS_THREADS}
     helped = {line.variant for line, ratio in ratios.items() if ratio < 1 / (1 + board.margin)}
     exact = {line.variant for line in ratios if board.placings[line].outcome == "ok"}
+    # A step that rounds nothing and is still off may have threads that race, as ONNX Runtime's scatter has.
+    if all(line.variant in exact or steps[line].is_lossy for line in ratios):
+        ratios = {
+            line: each for line, each in ratios.items() if steps[line].group != "threads" or each < _NEEDS_THREADS
+        }
     combined = combinations([steps[line] for line in sorted(ratios, key=ratios.__getitem__)], helped, exact)
     yield [_entrant([step for step in offered.values() if step.name in names], home, model) for names in combined]
