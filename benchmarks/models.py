@@ -14,6 +14,7 @@ import psutil
 from benchmarks.common import family, import_torch_seconds, race, report, scratch_store
 from kernels.analysis import recipes
 from kernels.analysis.result import Result
+from kernels.common.method import STEADY_HEAP
 from kernels.schema.records import State
 from kernels.schema.request import ModelFile, Request
 from kernels.storage import store
@@ -64,8 +65,6 @@ MODELS = {
     "one shape: MiniLM, 64 tokens": _TEXT.format(**_MINILM, batch=1, tokens=64) + _ONE_SHAPE,
     "one shape: distilgpt2, 64 tokens": _TEXT.format(**_GPT, batch=1, tokens=64) + _ONE_SHAPE,
 }
-# Otherwise malloc may give every temporary back to the system, or not, by the luck of the process.
-_STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 _IMPORTS = "import model, psutil; print(psutil.Process().memory_info().rss)"
 _PLAIN_SCRIPT = """
 import contextlib, json, sys, tempfile, time
@@ -168,7 +167,7 @@ def _watched(request: Request, import_bytes: int) -> tuple[Result, float, float,
 
 
 def _last_line(script: str, folder: Path, given: object = None) -> str:
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | _STEADY_HEAP
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | STEADY_HEAP
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, input=json.dumps(given), cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode:

@@ -14,6 +14,7 @@ from kernels.runner.searches.recipes import combinations
 from kernels.schema.backend import Backend
 from kernels.schema.request import Candidate, Line, ModelFile
 from kernels.subjects import speedups
+from kernels.worker.timing.heap import glibc
 from tests.stand_in import MODEL as FACTS
 from tests.support import race
 from tests.test_models import HEAD, by_variant, raced
@@ -229,6 +230,18 @@ Model, get_inputs = nn.ReLU, lambda: [torch.randn(4)]
     assert [(point.outcome, point.reason) for point in raced(pool, HEAD + body, "as written").points] == [("ok", None)]
     fair = _environment(Backend("torch:cpu"), Backend("torch:cpu").worker_setup(1))
     assert (fair["TORCHINDUCTOR_COMPILE_THREADS"], fair["TRITON_F32_DEFAULT"]) == ("1", "ieee")
+
+
+@pytest.mark.skipif(not glibc, reason="Only glibc has these settings.")
+def test_a_model_keeps_its_temporaries_in_the_new_processes_of_a_final(pool):
+    body = """
+class Model(nn.Module):
+    def forward(self, x):
+        return sum(each.sum() for each in [x.repeat(2**20) for _ in range(40)])
+get_inputs = lambda: [torch.rand(1)]
+"""
+    for point in raced(pool, HEAD + body, "inference mode", threads=1).points:
+        assert min(sample.faults[0] / sample.calls for sample in point.measured.samples) < 1000
 
 
 def test_a_models_script_leaves_tf32_as_torch_has_it():

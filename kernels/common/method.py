@@ -68,6 +68,8 @@ SET_UPS_OF_A_GENERAL_RECIPE = 3
 """torch compiles for the first shape, for any shape, and again where a size is 1."""
 SCORE_NOISE = 0.01
 """The share of the user's score that an exact recipe may lose, since another rounding can turn a near tie."""
+STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+"""Has glibc keep a model's temporaries. Otherwise a new process may pay page faults that its rival does not."""
 
 # Tournaments
 

@@ -21,7 +21,7 @@ import psutil
 from pydantic import TypeAdapter
 
 from ... import frameworks
-from ...common import messages, units
+from ...common import messages, method, units
 from ...common.errors import Refused
 from ...common.messages import Answer, Done, Failure, Message, Reply, StillWorking, WorkerSetup
 from ...hardware import nvidia, resources
@@ -66,7 +66,8 @@ def scratch_refusal(cause: object) -> Refused:
 
 def _environment(backend: Backend, setup: WorkerSetup) -> dict[str, str]:
     inherited = environments.variables() if backend.python else os.environ
-    variables: dict[str, str | None] = {**inherited, **dict.fromkeys(_REMOVED_VARIABLES)}
+    heap = method.STEADY_HEAP if setup.own_defaults else {}
+    variables: dict[str, str | None] = {**heap, **inherited, **dict.fromkeys(_REMOVED_VARIABLES)}
     for framework in frameworks.registry().values():
         variables |= {**framework.environment, **dict.fromkeys(framework.thread_variables, str(setup.threads))}
         variables |= {} if setup.tf32 or setup.own_defaults else framework.without_tf32
