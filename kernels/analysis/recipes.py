@@ -42,7 +42,9 @@ class Recipe:
 
     @property
     def worst(self) -> tuple[ExampleShapes | None, stats.Estimate]:
-        return max(self.examples, key=lambda each: each[1].value)
+        """Each ratio is a median of its own, so by chance all of them could read better than the whole."""
+        example, ratio = max(self.examples, key=lambda each: each[1].value)
+        return example, max(ratio, self.ratio)
 
     @property
     def scores(self) -> str:

@@ -182,6 +182,12 @@ class Bench:
     def free_reference(self) -> None:
         self._checker.reference.release()
         self._first = self._steps = None
+        self._give_memory_back()
+
+    def _give_memory_back(self) -> None:
+        """A model's worker keeps what it frees, such as a copy of the weights in float64."""
+        if glibc and self._adapter.setup.own_defaults:
+            glibc.malloc_trim(0)
 
     def review(self, variant: str, found: Found, call_seconds: float, is_first: bool) -> Step:
         """After a visit, whether its answer is still right. The first also gives its peak memory."""
@@ -296,3 +302,4 @@ class Bench:
         for library in frameworks.loaded().values():
             library.forget_compiled()
         gc.collect()
+        self._give_memory_back()
