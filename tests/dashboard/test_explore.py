@@ -79,7 +79,7 @@ def test_live_keeps_only_the_last_run_of_a_series(page):
         until(page, f"document.querySelector('.gtitle-subtitle')?.textContent.includes('keep = {keep} ')")
     until_idle(page)
     assert [store.folder(run).header().request.fixed["keep"] for run in store.run_ids()] == [0.9]
-    expect(page.get_by_text("Press Run before you quote it")).to_be_visible()
+    expect(page.get_by_text("Press Run before you quote it").first).to_be_visible()
     expect(page.locator(".gtitle-subtitle")).to_contain_text("a quick Live run")
     page.go_back()
     expect(page.get_by_text("Live keeps only its latest")).to_be_visible()
@@ -182,7 +182,7 @@ def test_back_with_live_on_keeps_the_run_that_was_shown(page):
     until_idle(page)
     (shown,) = store.run_ids()
     page.go_back()
-    expect(page.get_by_text("Press Run")).to_be_visible()
+    expect(page.get_by_text("to race these on this machine")).to_be_visible()  # The quick run says "Press Run" too.
     assert store.run_ids() == [shown]
     type_into(page, "Exact keep", "1")
     until_points(page)
