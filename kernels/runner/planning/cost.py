@@ -98,7 +98,7 @@ def fit_at_once(backend: Backend, weight_bytes: int, data_bytes: int, is_trainin
     if card and card.memory_free_bytes is not None:
         free = min(free, card.memory_free_bytes)
     most = method.PROCESSES_AT_ONCE if own_process else method.LATER_HEATS
-    if weight_bytes > _HEAVY_WEIGHT_BYTES:  # So that the peak stays within about eight times the weights.
+    if weight_bytes > _HEAVY_WEIGHT_BYTES:  # Each entrant may hold copies of them.
         most = min(most, 2 if own_process else 4)
     return max(1, min(most, int(_SHARE_FOR_A_HEAT * free / max(1, size))))
 
