@@ -5,15 +5,12 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
 from . import plotting, text
+from .model_charts import at_case, recommended
 from .naming import captions, chart_title
 from .plotting import Chart, Scale
 
 _MOST_LINES = 4
 _SPEED_UP = Scale("speed-up (higher is faster)", plotting.times)
-
-
-def _place(result: Result, case: int) -> str:
-    return f" at {result.grid.name(case)}" if result.grid.axes else ""
 
 
 def on_all_examples(result: Result, case: int) -> list[Point]:
@@ -54,7 +51,7 @@ def by_size(result: Result, case: int) -> Chart:
         sizes |= {max(1, example.size) for example, _ in found}
     about = "Each dot is one example, with its 95% range. Below the line, the model as written is faster."
     return plotting.chart(
-        chart_title(result, f"speed-up by the size of the example{_place(result, case)}"),
+        chart_title(result, f"speed-up by the size of the example{at_case(result, case)}"),
         [*captions(result, case), about if traces else "No final has gone through all the examples here."],
         traces,
         xaxis=plotting.size_axis("values in the example's tensors", sorted(sizes) or [1], most_ticks=7),
@@ -70,7 +67,7 @@ def scored(result: Result, case: int) -> list[Point]:
 def against_score(result: Result, case: int) -> Chart:
     base, allowed, traces, gains = recipes.as_written(result, case), result.request.max_score_drop, [], [1.0]
     written = base.measured.score if base else None
-    chosen = {recipe.point for recipe in recipes.recipes_at(result, case) if recipe.is_recommended}
+    chosen = recommended(result, case)
     for slot, point in enumerate(scored(result, case)):
         assert point.ratio
         gain, score = point.ratio.inverse(), point.measured.score or 0
@@ -99,7 +96,7 @@ def against_score(result: Result, case: int) -> Chart:
         )
         about += " The dashed one is the lowest that is admitted."
     return plotting.chart(
-        chart_title(result, f"score against speed{_place(result, case)}"),
+        chart_title(result, f"score against speed{at_case(result, case)}"),
         [*captions(result, case), about + " ★ marks a recommended recipe." * bool(chosen)],
         traces,
         xaxis=plotting.log_axis(_SPEED_UP, gains),

@@ -36,18 +36,18 @@ def _remark(point: Point) -> str:
     return f", error {units.error(point.measured.error or 0)}" if point.is_approximate else ", exact"
 
 
-def _place(result: Result, case: int) -> str:
+def at_case(result: Result, case: int) -> str:
     return f" at {result.grid.name(case)}" if result.grid.axes else ""
 
 
-def _recommended(result: Result, case: int) -> set[Point]:
+def recommended(result: Result, case: int) -> set[Point]:
     return {recipe.point for recipe in recipes.recipes_at(result, case) if recipe.is_recommended}
 
 
 def ranked(result: Result, case: int) -> Chart:
     """A bar for each of the fastest, and for the model as written."""
     timed = [(point, point.ratio.inverse()) for point in result.ranked(case) if point.ratio]
-    chosen = _recommended(result, case)
+    chosen = recommended(result, case)
     yardsticks = (AS_WRITTEN, YARDSTICK) if result.candidates else ()
     shown = [
         each
@@ -92,7 +92,7 @@ def ranked(result: Result, case: int) -> Chart:
     rows = sum(_TWO_LINES_PIXELS if "<br>" in name else _ROW_PIXELS for name in names.values())
     rows = max(rows, len(names) * 14 * max((name.count("<br>") + 1 for name in names.values()), default=1))
     return plotting.chart(
-        chart_title(result, title + _place(result, case)),
+        chart_title(result, title + at_case(result, case)),
         told,
         traces,
         xaxis={
@@ -161,7 +161,7 @@ def layers(result: Result, case: int) -> Chart:
         result.cases[case].get("pass") != "forward"
     )
     return plotting.chart(
-        chart_title(result, f"where the time goes, as written{_place(result, case)}"),
+        chart_title(result, f"where the time goes, as written{at_case(result, case)}"),
         [
             *captions(result, case),
             f"A segment is one layer's own time, without the layers inside it. The rest is {rest}.",

@@ -58,7 +58,7 @@ def _go_through_examples(crew: Crew, entry: Entry, examples: list[Example], mode
 
 
 def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:
-    """One that is far slower than the model is dropped unchecked."""
+    """Time a recipe's set-up over the examples in use. One that is far slower than the model is dropped unchecked."""
     by_number = {each.number: each for each in model.examples}
     examples = [by_number[number] for number in case.examples]
     usual = case.entries[case.lines[0]].point.first_call_s or math.inf

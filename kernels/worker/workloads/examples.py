@@ -104,7 +104,7 @@ def described(examples: dict[int, Inputs]) -> list[Example]:
 
 
 def draws(draw: Callable[[int], Inputs], of_one_shape: int = EXAMPLES_OF_ONE_SHAPE) -> dict[int, Inputs]:
-    """Draws by their numbers, as many as their shapes call for. One that fails, or repeats another, is left out."""
+    """Draws by their numbers, as many as their shapes call for. It stops at one that raises, and skips repeats."""
     found, end = {0: draw(0)}, time.perf_counter() + _DRAWING_SECONDS
     first_form, is_varied = _form(found[0]), False
     for number in range(1, EXAMPLES):
