@@ -17,6 +17,7 @@ from kernels.runner.planning import plan
 from kernels.schema.backend import Backend
 from kernels.schema.request import Request
 from kernels.subjects import model_files, speedups, subject_of
+from kernels.subjects.recipe import recipe
 from kernels.worker.bench import Bench
 from kernels.worker.main import open_adapter
 from kernels.worker.values import placement, trees
@@ -149,7 +150,7 @@ def test_the_speed_ups_that_need_no_compiler_work_there(example, tmp_path):
     offered = speedups.offered(1)
     due = [name for name, each in offered.items() if each.group != "engine" and not speedups.why_not(each, model)]
     due = [name for name in due if name not in ("memory-efficient attention", "cuDNN attention")]
-    stage.recipes = {name: Enter(name, name, source=speedups.recipe([offered[name]], model)) for name in due}
+    stage.recipes = {name: Enter(name, name, source=recipe([offered[name]], model)) for name in due}
     assert {"float16", "autocast to bfloat16", "TF32"} < set(due)
     assert {name: stage.facts(name)["check"] for name in due} == dict.fromkeys(due, "passed")
 

@@ -19,6 +19,7 @@ from kernels.schema.records import Layer
 from kernels.schema.request import ModelFile, Request
 from kernels.storage import archive, store
 from kernels.subjects import layers, model_files, speedups
+from kernels.subjects.recipe import recipe
 from tests.stand_in import MODEL as FACTS
 from tests.support import FAKE_CLOCK, cli, cli_json, race
 
@@ -138,7 +139,7 @@ print(json.dumps(errors))
 """
     source = model_files.example("A small CNN").source
     (tmp_path / "m.py").write_text(model_source.at(source, {"image_size": 8, "channels": 4}))
-    codes = json.dumps({name: speedups.recipe(steps, FACTS) for name, steps in tried.items()})
+    codes = json.dumps({name: recipe(steps, FACTS) for name, steps in tried.items()})
     done = subprocess.run(
         [sys.executable, "-I", "-c", script, "m.py"], input=codes, cwd=tmp_path, capture_output=True, text=True
     )
@@ -151,7 +152,7 @@ print(json.dumps(errors))
 
 def test_every_recipe_is_python_that_names_nothing_of_ours():
     for step in speedups.offered(8).values():
-        code = speedups.recipe([step], dataclasses.replace(FACTS, device="cuda"))
+        code = recipe([step], dataclasses.replace(FACTS, device="cuda"))
         assert "speed_up" in compile(code, step.name, "exec").co_names
         assert not any(word in code for word in ("kernelrace", "from kernels", "DEVICE"))
 

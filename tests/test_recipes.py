@@ -14,6 +14,7 @@ from kernels.runner.searches.recipes import combinations
 from kernels.schema.backend import Backend
 from kernels.schema.request import Candidate, Line, ModelFile
 from kernels.subjects import speedups
+from kernels.subjects.recipe import recipe
 from kernels.worker.timing.heap import glibc
 from tests.stand_in import MODEL as FACTS
 from tests.support import race
@@ -32,7 +33,7 @@ get_inputs = lambda: [torch.randn(2, 4, 6, 6), torch.randn(2, 4, 6, 6)]
 
 
 def text(*names, **changes):
-    return speedups.recipe([OFFERED[name] for name in names], dataclasses.replace(FACTS, **changes))
+    return recipe([OFFERED[name] for name in names], dataclasses.replace(FACTS, **changes))
 
 
 def pasted(model, *names, **changes):
@@ -131,7 +132,7 @@ def test_a_recipe_for_training_trains_the_users_weights_and_leaves_their_forward
 def test_half_precision_keeps_rotary_frequencies_so_its_error_does_not_grow_with_the_length():
     import torch
 
-    from kernels.frameworks.torch import models
+    from kernels.frameworks.torch import calls
 
     class Rotary(torch.nn.Module):
         def __init__(self):
@@ -144,7 +145,7 @@ def test_half_precision_keeps_rotary_frequencies_so_its_error_does_not_grow_with
 
     torch.manual_seed(0)
     model, x = Rotary().eval(), torch.randn(4000, 8)
-    fast = pasted(model, "bfloat16", kinds=models.kinds_in(model, lambda: model(x)))
+    fast = pasted(model, "bfloat16", kinds=calls.kinds_in(model, lambda: model(x)))
     assert (fast.project.weight.dtype, fast.frequencies.dtype) == (torch.bfloat16, torch.float32)
     assert (fast(x) - model(x))[-100:].norm() < 0.02 * model(x)[-100:].norm()
 

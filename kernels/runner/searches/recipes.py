@@ -8,7 +8,7 @@ from ...schema.backend import Backend
 from ...schema.records import Entrant
 from ...schema.request import Line
 from ...subjects import speedups
-from ...subjects.speedups import SpeedUp
+from ...subjects.recipe import SpeedUp, recipe
 from ..case import Case
 
 # A model that slows down this much on fewer threads uses them well, so no compiler is tried on fewer.
@@ -22,7 +22,7 @@ def _entrant(steps: list[SpeedUp], backend: Backend, model: ModelFacts) -> Entra
         line=Line(name, backend),
         variant=name,
         steps=names,
-        source=speedups.recipe(steps, model),
+        source=recipe(steps, model),
         own_process=any(step.changes_process for step in steps),
         is_static=any(step.is_static for step in steps),
         expected_setup_s=max(step.seconds for step in steps),

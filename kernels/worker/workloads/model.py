@@ -16,7 +16,7 @@ from ...common.messages import AS_WRITTEN, Job, ModelFacts, runs_backward
 from ...common.method import EXAMPLES_OF_ONE_SHAPE
 from ...experiment import Inputs
 from ...frameworks.interface.framework import Adapter
-from ...frameworks.torch import models, weights
+from ...frameworks.torch import calls, models, weights
 from ..timing.clocks import Built, looped
 from ..values import answers, trees
 from ..values.answers import Answer, Called
@@ -118,7 +118,7 @@ class ModelWorkload(Workload):
         self.on_step()
         inputs = self.own(self.placed(self.example(number)), {})
         try:
-            return models.kinds_in(self._model, self._arguments.call(self._model, lambda: inputs))
+            return calls.kinds_in(self._model, self._arguments.call(self._model, lambda: inputs))
         except Exception as error:
             if failures.spoils_worker(error) or not (self._arguments.given or number):
                 raise
@@ -276,7 +276,7 @@ class ModelWorkload(Workload):
         if variant != AS_WRITTEN:
             return {}
         model = self._prepared[variant].model
-        return models.layers(model, built.once, built.before or (lambda: None), self.adapter.wait)
+        return calls.layers(model, built.once, built.before or (lambda: None), self.adapter.wait)
 
 
 workload = ModelWorkload
