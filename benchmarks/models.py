@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import real_calls
 from benchmarks.common import family, import_torch_seconds, race, report, scratch_store
 from kernels.analysis import recipes
 from kernels.analysis.result import Result
@@ -175,17 +176,46 @@ def _last_line(script: str, folder: Path, given: object = None) -> str:
     return done.stdout.splitlines()[-1]
 
 
-def measure(name: str, folder: Path, an_import: float) -> None:
+def _searched(name: str, source: str, folder: Path, which: str = "forward") -> tuple[Result, float, float, int]:
     # torch keeps compiled code on disk, and a first run finds none.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / f"compiled-{len(store.run_ids())}")
-    (folder / "model.py").write_text(MODELS[name], encoding="utf-8")
-    request = Request(model=ModelFile(name=name, source=MODELS[name]))
+    (folder / "model.py").write_text(source, encoding="utf-8")
+    request = Request(model=ModelFile(name=name, source=source), fixed={"pass": which})
     result, first, seconds, peak = _watched(request, int(_last_line(_IMPORTS, folder)))
     print(f"{name}: {seconds:.0f} s", flush=True)
     for point in result.points:
         if point.outcome != "unsupported":
             told = f"{point.ratio.value:.2f}" if point.ratio else (point.reason or "")[:200]
-            print(f"    {point.line.variant}: {point.outcome}, {told}{', in a final' * point.is_confirmed}")
+            print(
+                f"    {point.line.variant}: {point.outcome}, {told}{', in a final' * point.is_confirmed}", *point.doubts
+            )
+    return result, first, seconds, peak
+
+
+def _beside_rivals(ours: float, rivals: dict[str, float]) -> None:
+    figure = f"{ours:.2f} against " + ", ".join(f"{way} {ratio:.2f}" for way, ratio in rivals.items())
+    report("  exact, beside set-ups by hand", figure, "not 10% behind", ours <= 1.1 * min(rivals.values()))
+
+
+def measure_program(name: str, folder: Path) -> None:
+    source, by_hand = real_calls.PROGRAMS[name]
+    result, _, seconds, _ = _searched(name, source, folder, "step" if name.startswith("step") else "forward")
+    lines = len(source.strip().splitlines())
+    report("  lines of the user's", str(lines), "at most 15", lines <= 15)
+    report("  the search", f"{seconds:.0f} s", "at most 360 s", seconds <= 360)
+    found = {f"recipe {each.point.line.variant}": each for each in recipes.recipes(result)}
+    codes = {way: each.entrant.source for way, each in found.items()} | by_hand
+    ways = json.loads(_last_line(real_calls.PLAIN_SCRIPT, folder, codes))
+    for way, each in found.items():
+        figure = f"{each.ratio.value:.2f}, pasted {ways[way]:.2f}" + ", approximate" * (not each.is_exact)
+        report(f"  {way}", figure, "20%", abs(ways[way] / each.ratio.value - 1) <= 0.2)
+    _beside_rivals(
+        next((ways[way] for way, each in found.items() if each.is_exact), 1), {way: ways[way] for way in by_hand}
+    )
+
+
+def measure(name: str, folder: Path, an_import: float) -> None:
+    result, first, _, peak = _searched(name, MODELS[name], folder)
     report(
         "  first ranked answer", f"{first / an_import:.1f} imports ({first:.0f} s)", "at most 5", first <= 5 * an_import
     )
@@ -198,13 +228,15 @@ def measure(name: str, folder: Path, an_import: float) -> None:
         figure = f"{each.ratio.value:.2f}, pasted {ratio:.2f} with {compiles} compiles"
         report(f"  {way}", figure, "20%, 3", abs(ratio / each.ratio.value - 1) <= 0.2 and compiles <= 3)
     ours = next((ways[way][0] for way, each in found.items() if each.is_exact), 1)
-    rivals = {way: ratio for way, (ratio, _) in ways.items() if way not in found}
-    figure = f"{ours:.2f} against " + ", ".join(f"{way} {ratio:.2f}" for way, ratio in rivals.items())
-    report("  exact, beside set-ups by hand", figure, "not 10% behind", ours <= 1.1 * min(rivals.values()))
+    _beside_rivals(ours, {way: ratio for way, (ratio, _) in ways.items() if way not in found})
 
 
 if __name__ == "__main__":
     with scratch_store() as scratch:
         import_seconds = import_torch_seconds()
-        for model in (each for each in MODELS if any(word in each for word in sys.argv[1:] or [""])):
-            measure(model, scratch, import_seconds)
+        for model in [*MODELS, *real_calls.PROGRAMS]:
+            is_asked_for = any(word in model for word in sys.argv[1:] or [""])
+            if is_asked_for and model in MODELS:
+                measure(model, scratch, import_seconds)
+            elif is_asked_for:
+                measure_program(model, scratch)

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from kernels.commands.links import Query
-from kernels.common import units
+from kernels.common import model_source, units
 from kernels.common.errors import Refused
 from kernels.common.messages import PASS
 from kernels.experiment import FLOATS
@@ -24,6 +24,8 @@ from pages.parts.editor import editor
 from pages.parts.tab import Tab
 from pages.parts.view import Seen
 
+_FORWARD, _GENERATE, _PROMPT = "Forward", "Generate", "_PROMPT"
+
 
 class ModelPage:
     def __init__(self) -> None:
@@ -33,6 +35,7 @@ class ModelPage:
         self.shown, self.hub_name = runs.Shown(), ""
         self.run_pressed = self.refused = False
         self._editing = candidates.Editing(self.draft)
+        self._other_tasks: dict[tuple[str, bool], model_drafts.ModelDraft] = {}
 
     @property
     def editing(self) -> candidates.Editing:
@@ -94,6 +97,24 @@ class ModelPage:
             self.draft = model_drafts.ModelDraft.of_a_run(ran)
         self.shown.open(link)
 
+    @property
+    def prompt(self) -> str | None:
+        """None unless the file generates from one."""
+        return model_source.text_of(self.file.source, _PROMPT)
+
+    def choose_task(self, task: str) -> None:
+        """Each has a draft of its own, so that going back and forth loses no edit."""
+        self.keep()
+        name, generates = self.file.name, task == _GENERATE
+        self._other_tasks[name, not generates] = self.draft
+        self.open(model_files.from_hub(name, generates))
+        self.draft = self._other_tasks.get((name, generates), self.draft)
+
+    def type_prompt(self, prompt: str) -> None:
+        if not prompt.strip():
+            raise Refused("The prompt is empty. Type a few words.")
+        self.type_source(model_source.with_text(self.file.source, _PROMPT, prompt))
+
     def keep(self) -> None:
         if self.draft.request != self._kept:
             model_drafts.save(self.draft)
@@ -130,8 +151,14 @@ def _start_menu(tab: Tab, page: ModelPage) -> None:
 
 def _sidebar(tab: Tab, page: ModelPage) -> None:
     subject, key = page.subject(), page.draft.id
+    if model_files.is_from_transformers(page.file):
+        task = _FORWARD if page.prompt is None else _GENERATE
+        fields.switch("Task", f"{key}-task", task, page.choose_task, [_FORWARD, _GENERATE])
+    if page.prompt is not None:
+        about = "It is cut or repeated to the length that prompt_tokens gives."
+        fields.field(st.text_area, "Prompt", f"{key}-prompt", page.prompt, page.type_prompt, help=about)
     axis_controls.show(subject.axes(), subject, page, key)
-    if PASS in page.request.fixed:
+    if PASS in page.request.fixed and page.prompt is None:
         axis_controls.show_held(subject.axes()[PASS], page, f"{key}-pass")
     controls.backend_control(page, ["torch"], key)
     controls.card_control(tab)
@@ -169,7 +196,8 @@ def _form(page: ModelPage, seen: Seen | None) -> None:
         with model:
             about = (
                 "Model builds it, and get_inputs gives the arguments of a call, or get_examples your real batches. "
-                "score(model) may give its accuracy. Each number at the top gets a slider."
+                "call(model, ...) may say what to time, and score(model) may give its accuracy. "
+                "Each number at the top gets a slider."
             )
             editor("Model file", f"{page.draft.id}-source", page.file.source, page.type_source, help=about)
             in_the_file = page.subject().held([])

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 from kernels.common import messages
-from kernels.common.messages import Batch, Example, ModelFacts, OneCall
+from kernels.common.messages import Batch, OneCall
+from kernels.common.model_facts import Example, ModelFacts
 from kernels.runner import checking, crew, journal, racing, sampling, scheduler, setting_up, tournament
 from kernels.runner.processes.handle import Failed
 from kernels.runner.processes.pool import Pool

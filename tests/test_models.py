@@ -52,7 +52,8 @@ def of_source(source, **fields):
 
 
 def raced(pool, source, *variants, **fields):
-    return race(pool, model=ModelFile(name="mine", source=source), variants=list(variants), **fields)
+    """On one thread, since two wait so long for each other on a busy machine that a recipe is dropped as slow."""
+    return race(pool, model=ModelFile(name="mine", source=source), variants=list(variants), **{"threads": 1, **fields})
 
 
 def by_variant(result):

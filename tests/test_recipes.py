@@ -132,7 +132,7 @@ def test_a_recipe_for_training_trains_the_users_weights_and_leaves_their_forward
 def test_half_precision_keeps_rotary_frequencies_so_its_error_does_not_grow_with_the_length():
     import torch
 
-    from kernels.frameworks.torch import calls
+    from kernels.frameworks.torch import tracing
 
     class Rotary(torch.nn.Module):
         def __init__(self):
@@ -145,7 +145,9 @@ def test_half_precision_keeps_rotary_frequencies_so_its_error_does_not_grow_with
 
     torch.manual_seed(0)
     model, x = Rotary().eval(), torch.randn(4000, 8)
-    fast = pasted(model, "bfloat16", kinds=calls.kinds_in(model, lambda: model(x)))
+    trace = tracing.Trace(model)
+    trace.follow(lambda: model(x))
+    fast = pasted(model, "bfloat16", kinds=trace.kinds())
     assert (fast.project.weight.dtype, fast.frequencies.dtype) == (torch.bfloat16, torch.float32)
     assert (fast(x) - model(x))[-100:].norm() < 0.02 * model(x)[-100:].norm()
 

@@ -139,6 +139,18 @@ def _unchecked_parts(result: Result) -> Iterator[Caution]:
             yield Caution("unchecked_part", message, advice, True, "" if cause == "reshaped" else gist, _lines(points))
 
 
+def _idle_compilers(result: Result) -> Iterator[Caution]:
+    points = [point for point in result.timed if point.measured.facts.compiles_nothing]
+    if points:
+        message = (
+            f"{named(result, points)} asks for torch.compile, but its timed call runs nothing that was compiled. "
+            "torch.compile(model) compiles only a call of what it returns, so generate and encode use the plain module."
+        )
+        remedy = "Compile in place, as in model.forward = torch.compile(model.forward), or call what was compiled."
+        gist = _gist(points, "compiles", "compile") + " nothing"
+        yield Caution("nothing_compiled", message, remedy, True, gist, _lines(points))
+
+
 def about_the_check(result: Result, leads: dict[int, Standing]) -> Iterator[Caution]:
     yield from _other_inputs(result)
     yield from _work_in_the_setup(result, leads)
@@ -159,6 +171,7 @@ def about_the_check(result: Result, leads: dict[int, Standing]) -> Iterator[Caut
         yield Caution(
             "reused_answer", message, remedy, True, _gist(reusing, "reuses", "reuse") + " an answer", _lines(reusing)
         )
+    yield from _idle_compilers(result)
     if weak := [point for point in result.timed if point.measured.facts.passing_input]:
         message = f"These inputs make a weak check: {weak[0].measured.facts.passing_input}, unchanged, would pass it."
         remedy = "Unless the code only copies, draw inputs that it changes more, and read the errors."

@@ -80,6 +80,7 @@ class Point:
             "other_inputs": facts.fails_on,
             "unchecked_part": facts.unchecked,
             "reused_answer": facts.reuses_answer,
+            "nothing_compiled": facts.compiles_nothing,
         }
         return [kind for kind, holds in found.items() if holds]
 

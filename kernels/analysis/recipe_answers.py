@@ -2,7 +2,7 @@
 
 from ..common import units
 from ..common.messages import AS_WRITTEN
-from . import places, stats
+from . import memory_limit, places, stats
 from .recipes import Recipe, as_written, is_admitted, keeps_score, recipes_at
 from .result import Result
 
@@ -18,12 +18,22 @@ def _gain(result: Result, found: list[Recipe], is_brief: bool) -> str:
     who = "The best recipe" if len(names) > 1 or (is_brief and len(steps) > 1) else units.quoted(names[0])
     place = places.stretch(result, [recipe.point.case for recipe in found])
     limits = [only_for(recipe) for recipe in found if recipe.is_static][:1]
-    return ", ".join([f"{who} makes it {' to '.join(dict.fromkeys(gains))} faster {place}".strip(), *limits])
+    does = f"makes it {' to '.join(dict.fromkeys(gains))} faster"
+    if not all(recipe.is_faster for recipe in found):
+        worst = max(recipe.ratio for recipe in found)
+        is_slower = stats.verdict(worst, result.request.margin) == "slower"
+        speed = f"{'up to ' * bool(found[1:])}{units.change(worst.value)}" if is_slower else "not surely faster"
+        does = f"fits it in {memory_limit.limit(result)} and is {speed}"
+    return ", ".join([f"{who} {does} {place}".strip(), *limits])
 
 
 def _losses(result: Result, found: list[Recipe]) -> str:
     """A gain over all examples may hide a loss on some."""
-    losses = [each.worst[1].value for each in found if stats.verdict(each.worst[1], result.request.margin) == "slower"]
+    losses = [
+        each.worst[1].value
+        for each in found
+        if each.is_faster and stats.verdict(each.worst[1], result.request.margin) == "slower"
+    ]
     return f"On its worst example it is {units.change(max(losses))}." if losses else ""
 
 
@@ -32,7 +42,8 @@ def _approximate(result: Result, rough: list[Recipe], is_brief: bool) -> str:
         return ""
     lowest = min(rough, key=lambda recipe: recipe.point.measured.score or 0)
     if not lowest.scores:
-        return "An approximate recipe is faster, and needs a score to be recommended."
+        does = "is faster" if lowest.is_faster else "fits the memory limit"
+        return f"An approximate recipe {does}, and needs a score to be recommended."
     caveat = "" if lowest.is_recommended else ", but is approximate"
     return f"{_gain(result, rough, is_brief)}{caveat}, with a score of {lowest.scores}."
 

@@ -27,6 +27,8 @@ class Recipe:
     score_as_written: float | None
     is_recommended: bool
     """An approximate one is only if the user has said how much of their score it may cost."""
+    is_faster: bool
+    """Otherwise it is offered because it fits the memory limit, and the model does not."""
 
     @property
     def is_exact(self) -> bool:
@@ -55,8 +57,8 @@ class Recipe:
         )
 
     @property
-    def pays_after_calls(self) -> int:
-        return math.ceil(self.point.setup_s / self.saved_s)
+    def pays_after_calls(self) -> int | None:
+        return math.ceil(self.point.setup_s / self.saved_s) if self.is_faster else None
 
     def as_json(self) -> dict[str, Any]:
         measured = self.point.measured
@@ -117,11 +119,14 @@ def _confirmed(result: Result, case: int) -> list[Recipe]:
     for point in (each for each in result.ranked(case) if each.line.backend == base.line.backend):
         ratio, entrant = result.ratio(point, base), point.entrant
         is_faster = stats.verdict(ratio, result.request.margin) == "faster"
-        if entrant and entrant.steps and point.is_confirmed and is_admitted(result, point) and ratio and is_faster:
+        is_due = point.is_confirmed and is_admitted(result, point) and (is_faster or not base.fits)
+        if entrant and entrant.steps and ratio and is_due:
             saved_s, examples = point.timing.value * (1 / ratio.value - 1), by_example(result, point, base)
             has_limit = result.request.max_score_drop is not None and point.measured.score is not None
             is_recommended = has_limit or not point.is_approximate
-            found.append(Recipe(point, entrant, ratio, saved_s, examples, base.measured.score, is_recommended))
+            found.append(
+                Recipe(point, entrant, ratio, saved_s, examples, base.measured.score, is_recommended, is_faster)
+            )
     return sorted(found, key=lambda recipe: recipe.ratio.value)
 
 

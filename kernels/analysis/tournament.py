@@ -133,7 +133,9 @@ class Board:
 
     def _contenders(self, lines: list[Line]) -> list[Line]:
         """Of the entrants on one backend, those that are due a final, the most promising first."""
-        groups = self._by_soundness(line for line in lines if (self.ratio(line) or 0) < 1)
+        baseline = self._baseline(each for each in self.seconds if each.backend == lines[0].backend)
+        must_beat_it = not baseline or self.fits(baseline)
+        groups = self._by_soundness(line for line in lines if (self.ratio(line) or 0) < 1 or not must_beat_it)
         if not groups:
             return []
         (leader, *rest), flawed = groups[0], [group[0] for group in groups[1:]]

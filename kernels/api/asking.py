@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from .. import frameworks
 from ..commands import flags
 from ..common.errors import Refused, first_problem, unknown
+from ..common.messages import PASS, STEP
 from ..experiment import DTYPES
 from ..schema.comparison import Comparison
 from ..schema.request import ModelFile, Request
@@ -181,20 +182,30 @@ def taken(given: Any) -> Any:
 
 
 def request_for_a_model(
-    model: Any, inputs: Any, axes: Mapping[str, Any], options: Mapping[str, Any], score: Any
+    model: Any, inputs: Any, axes: Mapping[str, Any], options: Mapping[str, Any], functions: Mapping[str, Any]
 ) -> Request:
+    """`functions` are those that a model file may define, by name. Those that were not given are None."""
     _require_known(options, "title")
-    if not callable(score) and (score is not None or options.get("max_score_drop") is not None):
+    given = {name: each for name, each in functions.items() if each is not None}
+    if not callable(given.get("score")) and ("score" in given or options.get("max_score_drop") is not None):
         raise Refused("score must be a function that takes a model and returns a number, such as its accuracy.")
-    if not hasattr(model, "named_parameters"):
-        raise Refused(
-            f"speed_up takes a torch.nn.Module, and this is a {type(model).__name__}. Use race for functions."
-        )
+    for name in (name for name, each in given.items() if not callable(each)):
+        raise Refused(f"{name} must be a function that takes the model first, and is a {type(given[name]).__name__}.")
+    module = None
+    if "torch" in frameworks.loaded():
+        from ..frameworks.torch import holders
+
+        module = holders.as_module(model)
+    if module is None:
+        told = f"speed_up takes a torch.nn.Module or an object that holds one, and this is a {type(model).__name__}."
+        raise Refused(f"{told} Use race for functions.")
     listed = _axes(axes)
+    if given.keys() & {"loss", "get_optimizer"}:
+        listed.setdefault(PASS, [STEP])
     _, device, dtype = _nature(inputs, listed)
-    if (weight := next((each for each in model.parameters() if each.is_floating_point()), None)) is not None:
+    if (weight := next((each for each in module.parameters() if each.is_floating_point()), None)) is not None:
         device, dtype = weight.device.type, _dtype_name(weight.dtype)
-    source = "\n\n".join([source_of(model), *([source_of(inputs)] if callable(inputs) else [])])
+    source = "\n\n".join(map(source_of, [model, *filter(callable, [inputs, given.get("call"), given.get("loss")])]))
     try:
         file = ModelFile(name=options.get("title") or type(model).__name__, source=source, sent_axes=listed)
     except ValidationError as error:

@@ -120,19 +120,26 @@ def speed_up(
     *,
     examples: Any = None,
     score: Any = None,
+    call: Any = None,
+    loss: Any = None,
+    get_optimizer: Any = None,
     **options: Any,
 ) -> Race:
-    """Race a torch module against the speed-ups that apply to it, and give recipes. The module is left as it is.
+    """Race a model against the speed-ups that apply to it, and give recipes. The model is left as it is.
 
+    model: a torch module, or an object that holds some, such as a pipeline.
     inputs: its arguments as a tensor, a tuple or a dict of keywords, or a function of the axes that gives them.
-    axes: each axis's values. {"pass": "both"} asks for training.
+    axes: each axis's values. {"pass": "step"} asks for a training step, and "both" for one without the update.
     examples: real batches in place of inputs, each in that form: a list, a generator or a DataLoader.
     score: a function of a model that gives a number, such as its accuracy. Higher is better.
+    call: what is timed and checked, as a function of the model and the inputs, such as one that calls generate.
+    loss, get_optimizer: for a training step, a function of the model and the inputs, and one of the model.
     options: the flags of `run`, such as budget, threads, explain, max_memory and max_score_drop.
     """
     examples = asking.taken(examples)
-    request = asking.request_for_a_model(model, inputs, axes or {}, options, score)
-    return _carry_out(request, options.get("label", ""), [model], inputs, examples=examples, score=score)
+    functions = {"score": score, "call": call, "loss": loss, "get_optimizer": get_optimizer}
+    request = asking.request_for_a_model(model, inputs, axes or {}, options, functions)
+    return _carry_out(request, options.get("label", ""), [model], inputs, examples=examples, **functions)
 
 
 def _carry_out(request: Request, label: str, raced: list[Any], inputs: Any, **further: Any) -> Race:

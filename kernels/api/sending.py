@@ -18,7 +18,7 @@ import cloudpickle
 
 from .. import frameworks
 from ..common.errors import Refused
-from ..worker.workloads.functions import ABOUT, COMPARE, EXAMPLES, FOLDER, INPUTS, SCORE, SETUP
+from ..worker.workloads.functions import ABOUT, COMPARE, FOLDER, INPUTS, SETUP
 
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _LONGEST_SOURCE = 20_000
@@ -87,15 +87,14 @@ def send(
     to_others: bool,
     compare: Any = None,
     setups: Sequence[Any] = (),
-    examples: Any = None,
-    score: Any = None,
+    **of_a_model: Any,
 ) -> None:
     """With `to_others`, they go to other environments, which must use their own copy of every package."""
     folder, problems = scratch / FOLDER, {}
     shutil.copytree(Path(cloudpickle.__file__).parent, folder / "cloudpickle")
     parts = {INPUTS: inputs, **{str(number): function for number, function in enumerate(functions)}}
     parts |= {COMPARE: compare} if callable(compare) else {}
-    parts |= {name: part for name, part in {EXAMPLES: examples, SCORE: score}.items() if part is not None}
+    parts |= {name: part for name, part in of_a_model.items() if part is not None}
     parts |= {f"{SETUP}{number}": setup for number, setup in enumerate(setups) if setup}
     with _by_value(set() if to_others else set(filter(None, map(_own_module, parts.values())))):
         for name, part in parts.items():
@@ -107,7 +106,7 @@ def send(
                 problems[name] = (
                     f"It cannot be sent to another process: {cause}. Make that object in a function under setup."
                 )
-    for name in problems.keys() & {INPUTS, COMPARE, EXAMPLES, SCORE}:
+    for name in problems.keys() & {INPUTS, COMPARE, *of_a_model}:
         raise Refused(f"{name} is the trouble. {problems[name]}")
     path = [os.path.abspath(entry) for entry in sys.path if not (to_others and _is_installed(entry))]
     about = {

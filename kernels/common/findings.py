@@ -45,6 +45,8 @@ class ResultFacts:
     """An input that was made in half precision, and cast to the run's dtype like the rest."""
     answer_changes: bool = False
     reuses_answer: bool = False
+    compiles_nothing: bool = False
+    """It asks for torch.compile, and its call runs nothing that was compiled."""
     follows_inputs: bool = False
     """New values in its inputs' buffers changed its answer."""
     setup_s: Amount | None = None
@@ -64,6 +66,20 @@ class ResultFacts:
     """The further inputs on which it differs from the reference, as worker/check/trials.py names them."""
     unchecked: dict[str, str] = field(default_factory=dict)
     """The parts whose values could not be compared, each with why: unstable, signs, random, reshaped or unmatched."""
+
+
+@dataclass
+class CallFacts:
+    """What a call of a model does, beyond its time."""
+
+    outside_share: Annotated[float, _Between(0, 1)] | None = None
+    """Of its time, spent in no module."""
+    unit: Literal["tokens", "samples"] | None = None
+    count: Amount = 0
+    """How many of those a call makes or takes, as the mean over the examples."""
+    first_token_s: Amount | None = None
+    text: str | None = None
+    """What it generates from the first example when nothing guides it."""
 
 
 @dataclass

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from .findings import Found, ResultFacts
+from .findings import CallFacts, Found, ResultFacts
+from .model_facts import ModelFacts
 from .units import Params
 
 Outcome = Literal[
@@ -15,8 +16,17 @@ TIMED = ("ok", "approximate")
 AS_WRITTEN = "as written"
 """The variant that is a user's model, unchanged."""
 PASS = "pass"
-PASS_MEANINGS = {"forward": "forward, no gradients", "backward": "backward only", "both": "forward and backward"}
-PASSES = tuple(PASS_MEANINGS)
+PASSES = ("forward", "backward", "both")
+STEP = "step"
+"""The pass that only a model has."""
+PASS_MEANINGS = {
+    "forward": "forward, no gradients",
+    "backward": "backward only",
+    "both": "forward and backward",
+    STEP: "training step",
+}
+OUTSIDE = "outside the modules"
+"""Stands among a model's layers for what its call does around them, such as tokenising."""
 LENT_PATH = "KERNELRACE_LENT_PATH"
 """Set for a worker in an environment that the user named. It holds what PYTHONPATH held, and boot.py reads it too."""
 TURN_FILE = "turn"
@@ -82,7 +92,7 @@ class Job:
 
 
 def runs_backward(params: Params) -> bool:
-    return params.get(PASS) in ("backward", "both")
+    return params.get(PASS) in ("backward", "both", STEP)
 
 
 # What a worker sends back: one Done or Failure for each message, after any number of StillWorking.
@@ -134,49 +144,6 @@ class Step:
     found: Found
     study_first: str | None = None
     """It is not over. Send Study with this trial to the reference's worker, and then Resume to this one."""
-
-
-@dataclass
-class Example:
-    """One call's arguments for a model, described without their values."""
-
-    number: int
-    shapes: str
-    """Of its tensors."""
-    size: int
-    """The number of values in them."""
-    form: int
-    """Equal for examples that differ only in those values, so that one compile serves them all."""
-
-
-@dataclass
-class ModelFacts:
-    """What decides which speed-ups apply to a model."""
-
-    device: str
-    dtype: str
-    is_training: bool
-    threads: int
-    kinds: list[str]
-    """torch's classes among its layers, and words for what else it has, such as attention and dropout."""
-    native_dtypes: list[str]
-    packages: list[str]
-    can_compile: bool
-    has_object_inputs: bool
-    weight_bytes: int
-    examples: list[Example]
-    has_given_examples: bool = False
-    """Otherwise they are draws of get_inputs."""
-    has_score: bool = False
-
-    @property
-    def forms(self) -> int:
-        return len({each.form for each in self.examples})
-
-    @property
-    def forms_repeat(self) -> bool:
-        """Otherwise the user's program will go on meeting new shapes."""
-        return self.forms <= max(1, len(self.examples) // 2)
 
 
 class Turn(NamedTuple):
@@ -351,6 +318,11 @@ class Review(Message[Step]):
 class Score(MayCompile[float]):
     """Gives the user's score of a model or its recipe."""
 
+    variant: str
+
+
+@dataclass
+class Inspect(MayCompile[CallFacts]):
     variant: str
 
 

@@ -1,6 +1,8 @@
 """The axes of a model file: the names that its top level sets to numbers. Nothing here runs the file."""
 
 import ast
+import contextlib
+import itertools
 import math
 import operator
 from collections.abc import Callable, Collection, Iterator
@@ -53,19 +55,44 @@ def axes_of(source: str) -> Params:
     return {name: value for names, _, value in _assignments(source) for name in names}
 
 
+def _span(encoded: bytes, node: ast.expr) -> tuple[int, int]:
+    assert node.end_lineno is not None and node.end_col_offset is not None  # noqa: PT018
+    starts = [0, *itertools.accumulate(map(len, encoded.splitlines(keepends=True)))]
+    return starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+
+
 def with_axes(source: str, value_of: Callable[[str], str | None]) -> str:
     """The source with other text for those numbers. Its lines keep their places, so that errors name the user's."""
     encoded = source.encode()
-    starts = [0]
-    for line in encoded.splitlines(keepends=True):
-        starts.append(starts[-1] + len(line))
     for names, node, value in reversed(list(_assignments(source))):
-        assert node.end_lineno is not None and node.end_col_offset is not None  # noqa: PT018
-        start, end = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+        start, end = _span(encoded, node)
         first, *rest = (value_of(name) or repr(value) for name in names)
         apart = "".join(f"; {name} = {text}" for name, text in zip(names[1:], rest, strict=True) if text != first)
-        encoded = encoded[:start] + (first + apart + "\n" * (node.end_lineno - node.lineno)).encode() + encoded[end:]
+        encoded = encoded[:start] + (first + apart + "\n" * encoded[start:end].count(b"\n")).encode() + encoded[end:]
     return encoded.decode()
+
+
+def _text_at_the_top(source: str, name: str) -> ast.Constant | None:
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        for statement in reversed(ast.parse(source).body):
+            match statement:
+                case ast.Assign([ast.Name(target)], ast.Constant(str()) as value) if target == name:
+                    return value
+    return None
+
+
+def text_of(source: str, name: str) -> str | None:
+    """The string that the top level gives this name."""
+    node = _text_at_the_top(source, name)
+    return None if node is None else str(node.value)
+
+
+def with_text(source: str, name: str, text: str) -> str:
+    node = _text_at_the_top(source, name)
+    if node is None:
+        return source
+    start, end = _span(source.encode(), node)
+    return (source.encode()[:start] + repr(text).encode() + source.encode()[end:]).decode()
 
 
 def with_names(source: str, axes: Collection[str]) -> str:

@@ -11,7 +11,7 @@ from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..common.errors import Refused
-from . import charts, figures, recipe_captions, tables, tuning_view
+from . import charts, figures, real_calls, recipe_captions, tables, tuning_view
 from .plotting import Chart
 from .text import printable, prose_html
 
@@ -65,6 +65,7 @@ def to_html(title: str, file_stem: str, sections: list[Section]) -> str:
         warnings=warnings,
         finding=finding,
         why=why,
+        real_calls=real_calls,
         recipes=recipes,
         recipe_captions=recipe_captions,
         tuned_code=tuned_code,

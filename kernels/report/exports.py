@@ -16,7 +16,7 @@ from ..schema.request import Line
 from ..storage import archive
 from ..storage.sharing import shareable
 from ..subjects.comparison_file import write_request
-from . import recipe_captions, tables, text, tuning_view
+from . import real_calls, recipe_captions, tables, text, tuning_view
 from .document import Section, to_html
 from .frame import frame
 from .naming import captions, file_stem
@@ -71,9 +71,8 @@ def _code(result: Result) -> str:
 
 
 def _recipe(result: Result, recipe: Recipe) -> list[str]:
-    told = (
-        f"**{text.markdown(recipe_captions.heading(result, recipe))}**. {text.markdown(recipe_captions.about(recipe))}"
-    )
+    heading, about = recipe_captions.heading(result, recipe), recipe_captions.about(result, recipe)
+    told = f"**{text.markdown(heading)}**. {text.markdown(about)} {text.prose(recipe_captions.how_to_paste(recipe))}"
     return [told, text.fenced(recipe.entrant.source, "python")]
 
 
@@ -94,6 +93,8 @@ def to_markdown(result: Result) -> str:
         markdown_table(tables.timings(result)),
         text.markdown(tables.pairing_note(result)),
         *map(text.prose, tables.approximations(result)),
+        *(text.markdown(real_calls.outside(result, case)) for case in result.measured_cases),
+        *(markdown_table(real_calls.texts(result, case)) for case in result.measured_cases),
         text.prose(finding(result)),
         markdown_table(tables.means(result)),
         *(part for line in tuning.lines(result) for part in _tuning(result, line)),

@@ -6,7 +6,7 @@ from ..analysis import memory_limit, recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
-from ..common.messages import AS_WRITTEN
+from ..common.messages import AS_WRITTEN, OUTSIDE, PASS, STEP
 from ..subjects.speedups import YARDSTICK
 from . import plotting, text
 from .naming import captions, chart_title
@@ -137,7 +137,9 @@ def layers(result: Result, case: int) -> Chart:
     xs, ys, told, notes = [], list[str](), [], []
     for row, kind in enumerate(order):
         own = kinds[kind]
-        name = plotting.wrapped(kind if kind == recipes.REST else f"{kind} × {len({each.layer.name for each in own})}")
+        name = plotting.wrapped(
+            kind if kind in (recipes.REST, OUTSIDE) else f"{kind} × {len({each.layer.name for each in own})}"
+        )
         for layer, share in own[:_MOST_SEGMENTS]:
             xs.append(share)
             told.append(text.plotly(f"{layer.name} on {units.shape_list(layer.shapes)}: {share:.1%}"))
@@ -157,8 +159,9 @@ def layers(result: Result, case: int) -> Chart:
         "hoverinfo": "text",
         "hovertext": told,
     }
-    rest = "the model's own code between its layers" + ", and the backward pass" * (
-        result.cases[case].get("pass") != "forward"
+    after = {"forward": "", STEP: ", the loss, the backward pass and the update"}
+    rest = "the model's own code between its layers" + after.get(
+        str(result.cases[case].get(PASS)), ", and the backward pass"
     )
     return plotting.chart(
         chart_title(result, f"where the time goes, as written{at_case(result, case)}"),

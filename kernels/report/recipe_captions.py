@@ -6,6 +6,8 @@ from ..analysis.recipe_answers import only_for
 from ..analysis.recipes import Recipe
 from ..analysis.result import Result
 from ..common import units
+from ..common.messages import PASS, STEP
+from . import real_calls
 
 
 def _over_the_examples(recipe: Recipe) -> str:
@@ -25,9 +27,10 @@ def _over_the_examples(recipe: Recipe) -> str:
     return " ".join(told)
 
 
-def about(recipe: Recipe) -> str:
+def about(result: Result, recipe: Recipe) -> str:
     measured, facts = recipe.point.measured, recipe.point.measured.facts
     parts = [f"{units.change(recipe.ratio.value)} ({units.change_range(recipe.ratio.low, recipe.ratio.high)})"]
+    parts += filter(None, [real_calls.rate_in_words(result, recipe.point)])
     parts += [f"score {recipe.scores}"] if recipe.scores else []
     parts += [] if measured.error is None else [f"relative error {units.error(measured.error)}"]
     if not recipe.is_exact:
@@ -35,11 +38,19 @@ def about(recipe: Recipe) -> str:
         parts += [] if facts.top_agrees is None else [f"the top class agrees in {math.floor(facts.top_agrees * 100)}%"]
     parts.append(f"peak memory {'unknown' if measured.peak_bytes is None else units.memory(measured.peak_bytes)}")
     compiles = f" with {units.counted(measured.compiles, 'compile')}" if measured.compiles else ""
-    calls = units.counted(recipe.pays_after_calls, "call")
-    cost = f"Setting up takes {units.duration(recipe.point.setup_s)}{compiles}, which pays after {calls}."
+    calls = recipe.pays_after_calls
+    pays = "" if calls is None else f", which pays after {units.counted(calls, 'call')}"
+    cost = f"Setting up takes {units.duration(recipe.point.setup_s)}{compiles}{pays}."
     lacking = "a limit on the score's drop (--max-score-drop)" if recipe.scores else "a score, such as your accuracy"
     advice = "" if recipe.is_recommended else f"It is not recommended without {lacking}."
     return " ".join(filter(None, [f"{', '.join(parts)}.", _over_the_examples(recipe), cost, advice]))
+
+
+def how_to_paste(recipe: Recipe) -> str:
+    told = f"Copy all {len(recipe.entrant.source.splitlines())} lines, and then write `model = speed_up(model)`"
+    if recipe.point.params.get(PASS) != STEP:
+        return f"{told}."
+    return f"{told} and `step = make_step(model, optimizer, loss)`. Call `step` with each batch."
 
 
 def kind(recipe: Recipe) -> str:

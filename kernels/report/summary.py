@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from ..analysis import gate, recipes, tuned_code, tuning
+from ..analysis import gate, rates, recipes, tuned_code, tuning
 from ..analysis.account import finding
 from ..analysis.cautions import Caution, asides, warnings
 from ..analysis.crossovers import Crossover, crossovers
@@ -37,6 +37,7 @@ def _point_json(result: Result, point: Point) -> dict[str, Any]:
         "doubts": point.doubts,
         "fits": point.fits if point.latency and result.request.max_memory else None,
         "score": point.measured.score,
+        **rates.as_json(result, point),
         "tuned": point.tuned and point.tuned.as_json(),
         **point.measured.model_dump(include={"ran_with", "own_worker", "notes"}),
     }

@@ -17,6 +17,7 @@ from ..common import units
 from ..common.messages import AS_WRITTEN
 from ..schema.records import Copy, Step
 from ..schema.request import Line
+from . import real_calls
 from .frame import (
     SHOWN,
     SHOWN_OF_A_MATCH,
@@ -69,7 +70,9 @@ def timings(result: Result, case: int | None = None) -> list[Row]:
     }
     names = [name for name in _IN_A_TABLE if name not in left_out]
     rows = [
-        (_placed(result, each) if case is None else {}) | _as_text(shown_cells(result, point), SHOWN, names)
+        (_placed(result, each) if case is None else {})
+        | _as_text(shown_cells(result, point), SHOWN, names)
+        | real_calls.cells(result, point)
         for each in (result.measured_cases if case is None else [case])
         for point in result.ranked(each)
     ]
@@ -156,7 +159,7 @@ def layers(result: Result, case: int, most: int = 15) -> list[Row]:
     return [
         {
             "Layer": layer.name,
-            "Kind": "" if layer.name == recipes.REST else layer.kind,
+            "Kind": "" if layer.name == layer.kind else layer.kind,
             "Input shapes": units.shape_list(layer.shapes),
             "Calls": str(layer.calls),
             "Its own time": units.duration(layer.seconds),

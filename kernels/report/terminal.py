@@ -17,7 +17,7 @@ from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..schema.records import State
-from . import recipe_captions, tables, text, tuning_view
+from . import real_calls, recipe_captions, tables, text, tuning_view
 from .naming import captions
 
 # Below this a table loses its least needed columns rather than folding every cell.
@@ -65,6 +65,10 @@ def show_result(result: Result) -> None:
         say(note, "dim")
     for told in tables.approximations(result):
         say(told)
+    for case in result.measured_cases:
+        show_table(real_calls.texts(result, case))
+        if told := real_calls.outside(result, case):
+            say(told)
     show_table(tables.means(result))
     show_table(tables.untimed(result))
     for line in tuning.lines(result):
@@ -81,7 +85,9 @@ def show_result(result: Result) -> None:
     show_table(tables.ceilings(result))
     for recipe in recipes(result):
         say(recipe_captions.heading(result, recipe), "bold")
-        say(f"{recipe_captions.about(recipe)}\n\n{recipe.entrant.source}")
+        say(
+            f"{recipe_captions.about(result, recipe)} {recipe_captions.how_to_paste(recipe)}\n\n{recipe.entrant.source}"
+        )
     for remark in tables.details(result):
         say(remark, "dim")
     for caution in warnings(result):

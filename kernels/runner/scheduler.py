@@ -10,6 +10,7 @@ from ..analysis import stats, stopping
 from ..analysis.stopping import Need, Question
 from ..common import messages, method
 from ..common.messages import Clock, runs_backward
+from ..common.model_facts import ModelFacts
 from ..schema.backend import Backend
 from ..schema.records import BackendFacts
 from ..schema.request import Line, Request
@@ -94,7 +95,7 @@ class Scheduler:
         case.conditions = watch.conditions(case.number)
         return visited
 
-    def survey(self, case: Case, backends: Mapping[Backend, BackendFacts]) -> messages.ModelFacts | None:
+    def survey(self, case: Case, backends: Mapping[Backend, BackendFacts]) -> ModelFacts | None:
         """Describe the model, while the crew is at its case. None if it fails as written."""
         for entry in case.entries.values():
             reason = backends[entry.line.backend].reason

@@ -4,7 +4,8 @@ import math
 import time
 
 from ..common import messages, method, units
-from ..common.messages import Example, ModelFacts, OneCall
+from ..common.messages import OneCall
+from ..common.model_facts import Example, ModelFacts
 from .case import Case, Entry
 from .crew import Crew
 from .processes.handle import Failed

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 from ..analysis.tournament import Board
 from ..common import messages, method, units
-from ..common.messages import Example, ModelFacts, runs_backward
+from ..common.messages import runs_backward
+from ..common.model_facts import Example, ModelFacts
 from ..schema.records import Entrant, Examples, ExampleShapes, Heat, Placing, Stage
 from ..schema.request import Line
 from .case import Case, Entry
@@ -31,6 +32,8 @@ def _doubt(entry: Entry) -> str | None:
     facts = entry.point.facts
     if facts.fails_on:
         return f"It differs from the reference on further inputs ({units.joined(facts.fails_on)})."
+    if facts.compiles_nothing:
+        return "Its call runs nothing that torch.compile has compiled."
     if facts.reuses_answer:
         return "It reuses an answer that was computed before the timed call."
     return "A part of its result could not be checked." if facts.unchecked else None
@@ -201,6 +204,8 @@ class Tournament:
             self._scheduler.stay(case)
         if self._model and self._model.has_score and case.request.seeks_speed_ups:
             self._score(is_final=gives_figures)
+        if self._model and (self._model.has_own_call or self._model.is_step or self._model.parts.generators):
+            self._inspect(is_final=gives_figures)
         placings = [_placing(case.entries[line], first_block) for line in case.lines]
         self._store(Heat(case=case.number, stage=stage, placings=placings))
         for line in (each for each in lines if each != case.reference):
@@ -215,6 +220,15 @@ class Tournament:
                 with crew.attempt(entry):
                     crew.load(entry.line)
                     entry.point.score = crew.ask(entry.line, messages.Score(entry.line.variant), limit)
+
+    def _inspect(self, is_final: bool) -> None:
+        crew = self._crew
+        for entry in self._case.standing(self._case.lines):
+            if (is_final or not entry.point.call) and not self._baseline_has_failed():
+                with crew.attempt(entry):
+                    crew.load(entry.line)
+                    inspect = messages.Inspect(entry.line.variant)
+                    entry.point.call = crew.ask(entry.line, inspect, crew.check_limit(entry.line))
 
     def _store(self, heat: Heat) -> None:
         heat.line = self._tuned

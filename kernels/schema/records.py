@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from ..common.cases import CASE
-from ..common.findings import Amount, Count, ResultFacts
+from ..common.findings import Amount, CallFacts, Count, ResultFacts
 from ..common.messages import TIMED, Clock, Outcome
 from .backend import Backend
 from .comparison import StoredValue
@@ -166,6 +166,7 @@ class Measured(Stored):
     """Whether a recipe takes a new shape without a new set-up. None where that was not seen."""
     score: float | None = None
     """The user's, of a model or a recipe."""
+    call: CallFacts | None = None
     notes: list[str] = []
     samples: list[Sample] = []
 

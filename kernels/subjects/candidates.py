@@ -10,7 +10,7 @@ from ..common.messages import AS_WRITTEN, runs_backward
 from ..schema.records import Entrant, Header, Measured, Source
 from ..schema.request import Line, ModelFile, Request
 from .interface import ScriptParts, Written, shortened
-from .model import ModelSubject
+from .model import ModelSubject, script_for
 from .speedups import YARDSTICK
 
 # A candidate sees the names of the model's file, and is run from a file of its own, where compilers read it back.
@@ -23,15 +23,23 @@ torch.manual_seed({seed})
 fast = own["ModelNew"](*arguments())
 """
 _BY_NAME = """
-shapes = {name: each.shape for name, each in fast.state_dict().items()}
-fast.load_state_dict({name: t for name, t in model.state_dict().items() if shapes.get(name) == t.shape}, strict=False)
+shapes = {name: each.shape for name, each in modules_of(fast).state_dict().items()}
+weights = {name: t for name, t in modules_of(model).state_dict().items() if shapes.get(name) == t.shape}
+modules_of(fast).load_state_dict(weights, strict=False)
 """
-_SCRIPT_CALL = """
-fast = place(fast).train(model.training)
+_PLACING = 'place(modules_of(fast)).train(globals()["pass"] != "forward")'
+_YARDSTICK = """import copy
+import torch
 
 
-def call():
-    return fast(*args, **kwargs)
+def speed_up(model):
+    model = copy.copy(model)
+    if isinstance(model, torch.nn.Module):  # In place, so that a method such as generate runs it too.
+        model.forward = torch.compile(model.forward{options})
+    for name, held in getattr(model, "__dict__", {{}}).items():
+        if isinstance(held, torch.nn.Module):
+            setattr(model, name, speed_up(held))
+    return model
 """
 
 
@@ -78,7 +86,7 @@ class CandidatesSubject(ModelSubject):
     def _yardstick(self) -> str:
         # In training it must drop what eager mode drops, or its result could not be checked.
         options = ', options={"fallback_random": True}' * any(map(runs_backward, self._request.grid().cases))
-        return f"import torch\n\n\ndef speed_up(model):\n    return torch.compile(model{options})\n"
+        return _YARDSTICK.format(options=options)
 
     def entrant(self, line: Line) -> Entrant:
         source = self._yardstick() if line.variant == YARDSTICK else ""
@@ -111,5 +119,5 @@ class CandidatesSubject(ModelSubject):
                 source = model_source.with_names(source, self._given_axes())
             problem = model_source.with_names(self._file.source, self._listed())
             code = _SCRIPT_VARIANT.format(problem=problem, source=source, seed=header.request.seed)
-            parts.variants[name, "torch"] = (code + _BY_NAME * (name in by_name) + _SCRIPT_CALL).strip()
+            parts.variants[name, "torch"] = script_for(code + _BY_NAME * (name in by_name) + _PLACING, header)
         return parts

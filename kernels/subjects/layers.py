@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ..common import model_source
-from ..common.messages import PASS
+from ..common.messages import PASS, STEP
 from ..common.units import Params
 from ..schema.comparison import Comparison, Snippet
 from ..schema.records import Layer
@@ -14,17 +14,21 @@ from ..schema.request import ModelFile, Request
 
 _FROM_THE_MODEL = """
 
-import copy, torch
+import copy, functools, torch
 
-model = Model(*{arguments}).eval()
-layer, seen, given = model.get_submodule({name!r}), [], {first}
-hook = layer.register_forward_pre_hook(lambda _, *call: seen.append(copy.deepcopy(call)), with_kwargs=True)
+layer = model = Model(*{arguments})
+for step in {name!r}.split("."):
+    step = int(step) if type(layer) in (list, tuple) else step
+    layer = layer[step] if isinstance(layer, (dict, list, tuple)) else getattr(layer, step)
+seen, given, own = [], {first}, {function}
+hook = layer.eval().register_forward_pre_hook(lambda _, *call: seen.append(copy.deepcopy(call)), with_kwargs=True)
 with torch.no_grad():
-    model(**given) if hasattr(given, "keys") else model(*[given] if torch.is_tensor(given) else given)
+    run = functools.partial(own, model) if own else model
+    run(**given) if hasattr(given, "keys") else run(*given if isinstance(given, (list, tuple)) else [given])
 hook.remove()
 shapes = lambda call: [list(t.shape) for t in [*call[0], *call[1].values()] if torch.is_tensor(t)]
 args, kwargs = next(call for call in seen if shapes(call) == {shapes})
-del model, seen, given, hook, shapes
+del model, seen, given, hook, shapes, step, own, run
 """
 
 
@@ -75,11 +79,16 @@ def _sizes(layer: Layer) -> tuple[str, Params] | None:
     return None
 
 
+def _pass_of(params: Params) -> Any:
+    """A layer alone has no loss to train on."""
+    return "both" if params[PASS] == STEP else params[PASS]
+
+
 def as_experiment(layer: Layer, params: Params, dtype: str) -> Request | None:
     """Where a built-in experiment computes the same."""
     with contextlib.suppress(KeyError, IndexError, TypeError):
         if found := _sizes(layer):
-            return Request(experiment=found[0], fixed=found[1] | {PASS: params[PASS]}, dtype=dtype)
+            return Request(experiment=found[0], fixed=found[1] | {PASS: _pass_of(params)}, dtype=dtype)
     return None
 
 
@@ -91,7 +100,9 @@ def as_comparison(layer: Layer, file: ModelFile, params: Params, dtype: str) -> 
     elif file.sent_axes is None:
         arguments = "get_init_inputs()" if "get_init_inputs" in file.source else "[]"
         first = "next(iter(get_examples()))" if "get_examples" in file.source else "get_inputs()"
-        found = _FROM_THE_MODEL.format(arguments=arguments, first=first, name=layer.name, shapes=layer.shapes)
+        function = 'globals().get("loss") or ' * (params[PASS] == STEP) + 'globals().get("call")'
+        fields = {"arguments": arguments, "first": first, "function": function}
+        found = _FROM_THE_MODEL.format(name=layer.name, shapes=layer.shapes, **fields)
         inputs, call = model_source.at(file.source, params) + found, "(*args, **kwargs)"
     else:
         return None
@@ -102,4 +113,4 @@ def as_comparison(layer: Layer, file: ModelFile, params: Params, dtype: str) -> 
         ),
     ]
     title = f"{layer.name} of {file.name}"[:500]
-    return Comparison(title=title, dtype=dtype, inputs=inputs, axes={PASS: [params[PASS]]}, variants=variants)
+    return Comparison(title=title, dtype=dtype, inputs=inputs, axes={PASS: [_pass_of(params)]}, variants=variants)

@@ -8,13 +8,13 @@ from ..common import model_source
 from ..common.axes import Axis, Choice, Listed, Size
 from ..common.cases import Sweep
 from ..common.errors import Refused
-from ..common.messages import AS_WRITTEN, PASS, PASS_MEANINGS, PASSES
+from ..common.messages import AS_WRITTEN, PASS, PASS_MEANINGS, PASSES, STEP
 from ..common.units import Params
 from ..experiment import FLOATS
 from ..hardware import resources
 from ..schema.records import Header, Measured, Source
 from ..schema.request import ModelFile, Request
-from . import speedups
+from . import recipe, speedups
 from .interface import ScriptParts, Subject, Written
 
 _FORM = "See docs/models.md for the form of a model file."
@@ -24,12 +24,48 @@ own = {{"__name__": "model", **{{f"_{{name}}": value for name, value in globals(
 exec({source!r}, own)
 torch.manual_seed({seed})
 model = own["Model"](*own.get("get_init_inputs", list)())
-model.train(globals().get("pass") != "forward")
 given = next(iter(own["get_examples"]())) if "get_examples" in own else own["get_inputs"]()
 given = dict(given) if hasattr(given, "keys") else given
-args, kwargs = ([], given) if isinstance(given, dict) else ([given] if torch.is_tensor(given) else list(given), {{}})
+given = given if isinstance(given, (dict, list, tuple)) else [given]
+args, kwargs = ([], given) if isinstance(given, dict) else (list(given), {{}})
+run_it, own_loss, get_optimizer = (own.get(name) for name in ("call", "loss", "get_optimizer"))
 del own, given
 """
+_SCRIPT_CALL = """
+def modules_of(model):
+    held = [model] if isinstance(model, torch.nn.Module) else getattr(model, "__dict__", model)
+    held = held.values() if isinstance(held, dict) else held
+    return torch.nn.ModuleList(each for each in held if isinstance(each, torch.nn.Module))
+
+
+place(modules_of(model)).train(globals()["pass"] != "forward")
+{making}
+
+
+def call():
+    return run_it(fast, *args, **kwargs) if run_it else fast(*args, **kwargs)
+"""
+_SCRIPT_STEP = """
+def default_loss(fast, *args, **kwargs):
+    result = run_it(fast, *args, **kwargs) if run_it else fast(*args, **kwargs)
+    leaves = torch.utils._pytree.tree_leaves([getattr(result, "get", {{}}.get)("loss"), result])
+    first = next(each for each in leaves if getattr(each, "requires_grad", False))
+    return first.square().mean() if first.dim() else first
+
+
+if globals()["pass"] == "step":
+    optimizer = get_optimizer(fast) if get_optimizer else torch.optim.AdamW(modules_of(fast).parameters())
+    step = torch.enable_grad()(make_step(fast, optimizer, own_loss or default_loss))
+    call = lambda: step(*args, **kwargs)
+"""
+
+
+def script_for(making: str, header: Header) -> str:
+    """A variant in an exported script. `making` defines `fast` from `model`, and may replace `make_step`."""
+    has_step = any(case.get(PASS) == STEP for case in header.request.grid().cases)
+    step = f"\n{_SCRIPT_STEP.format()}" * has_step
+    plain = f"{recipe.make_step()}\n\n\n" * (has_step and "def make_step(" not in making)
+    return (plain + _SCRIPT_CALL.format(making=making.strip()).lstrip() + step).strip()
 
 
 def _bound_names(tree: ast.Module) -> set[str] | None:
@@ -116,7 +152,7 @@ class ModelSubject(Subject):
                 axes[name] = Size(name, int(values[0]), max(256, 16 * int(values[0])), "")  # type: ignore[arg-type]
             elif self._file.sent_axes is None:
                 axes[name] = Listed(name, (*values, *([0] if values != [0] else [1])), "")
-        return axes | {"dtype": Choice("dtype", FLOATS, ""), PASS: Choice(PASS, PASSES, "", PASS_MEANINGS)}
+        return axes | {"dtype": Choice("dtype", FLOATS, ""), PASS: Choice(PASS, (*PASSES, STEP), "", PASS_MEANINGS)}
 
     def held(self, variants: list[str]) -> Params:
         return {PASS: "forward"} | {name: values[0] for name, values in self._listed().items()}
@@ -145,13 +181,21 @@ class ModelSubject(Subject):
         if source.variant == AS_WRITTEN:
             return "Your model, unchanged"
         step = speedups.offered(self._threads).get(source.variant)
-        return step.does if step else "All of those together"
+        return (
+            step.does
+            if step
+            else "All of those together"
+            if " + " in source.variant
+            else "Only for that part of the model"
+        )
 
     def header_fields(self, request: Request) -> dict[str, Any]:
         return {"palette": [AS_WRITTEN], "inputs_code": self._file.source}
 
     def script_parts(self, header: Header, points: list[Measured]) -> ScriptParts:
         source = model_source.with_names(self._file.source, self._listed())
-        call = "fast = speed_up(model.to(device))\n\n\ndef call():\n    return fast(*args, **kwargs)"
-        variants = {(each.variant, each.framework): f"{each.code}\n\n{call}" for each in header.sources}
+        variants = {
+            (each.variant, each.framework): script_for(f"{each.code}\n\nfast = speed_up(model)", header)
+            for each in header.sources
+        }
         return ScriptParts(_SCRIPT_INPUTS.format(source=source, seed=header.request.seed).strip(), variants)

@@ -1,5 +1,6 @@
 """Where a model file or a candidate comes from: a path, an upload, an example, or the name of a public model."""
 
+import importlib.metadata
 import importlib.util
 import os
 import re
@@ -7,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..common import model_source
 from ..common.decoding import decoded
 from ..common.errors import Refused
 from ..schema.backend import installed
@@ -100,7 +102,7 @@ def example(title: str) -> ModelFile:
     return ModelFile(name=title, source=(_FOLDER / EXAMPLES[title]).read_text(encoding="utf-8"), candidates=candidates)
 
 
-def from_hub(typed: str) -> ModelFile:
+def from_hub(typed: str, generates: bool = False) -> ModelFile:
     """A file that loads it when it is run. That never runs code from the model's repository."""
     name = (
         typed.strip().removeprefix("https://huggingface.co/").removeprefix("hf_hub:").removeprefix("hf-hub:").strip("/")
@@ -109,6 +111,19 @@ def from_hub(typed: str) -> ModelFile:
         raise Refused(f"{typed[:80]!r} is no model's name. Write one such as distilbert/distilgpt2.")
     package = "timm" if name.startswith("timm/") else "transformers"
     if not installed(package):
-        raise Refused(f"That model needs {package}. Run pip install {package}, and restart the dashboard.")
-    source = (_FOLDER / f"from_{package}.py").read_text(encoding="utf-8").replace("MODEL_NAME", name)
-    return ModelFile(name=name, source=source)
+        raise Refused(f"That model needs {package}. Run `{_installing(package)}`, and restart the dashboard.")
+    template = "generating.py" if generates else f"from_{package}.py"
+    return ModelFile(name=name, source=(_FOLDER / template).read_text(encoding="utf-8").replace("MODEL_NAME", name))
+
+
+def _installing(package: str) -> str:
+    """timm brings torchvision, whose newest release would replace torch with its own, and for another CUDA."""
+    version = importlib.metadata.version("torch") if package == "timm" and installed("torch") else ""
+    build = version.partition("+")[2]
+    index = f" --extra-index-url https://download.pytorch.org/whl/{build}" * bool(build)
+    return f"pip install {package}" + f" torch=={version}{index}" * bool(version)
+
+
+def is_from_transformers(file: ModelFile) -> bool:
+    """Whether it was opened by its name, and may be a language model."""
+    return model_source.text_of(file.source, "_NAME") == file.name and "import transformers" in file.source

@@ -8,19 +8,43 @@ def casting(forward, dtype):
     def cast(value, dtype):
         return tree_map_only(torch.Tensor, lambda t: t.to(dtype) if t.is_floating_point() else t, value)
 
-    return lambda *args, **kwargs: cast(forward(*cast(args, dtype), **cast(kwargs, dtype)), torch.float32)
+    @functools.wraps(forward)
+    def call(*args, **kwargs):
+        return cast(forward(*cast(args, dtype), **cast(kwargs, dtype)), torch.float32)
+
+    return call
 """
 
 COPYING = """
 def copying(forward):
     # The next replay of a CUDA graph writes over its result.
-    return torch.no_grad()(lambda *args, **kwargs: copy.deepcopy(forward(*args, **kwargs)))
+    return functools.wraps(forward)(torch.no_grad()(lambda *args, **kwargs: copy.deepcopy(forward(*args, **kwargs))))
 """
 
 CLONING = """
 def cloning(forward):
     # The next replay of a CUDA graph writes over its result.
-    return lambda *args, **kwargs: tree_map_only(torch.Tensor, torch.clone, forward(*args, **kwargs))
+    return functools.wraps(forward)(lambda *args, **kw: tree_map_only(torch.Tensor, torch.clone, forward(*args, **kw)))
+"""
+
+OVERRIDING = """
+def overriding(generate, **settings):
+    return functools.wraps(generate)(lambda *args, **kwargs: generate(*args, **kwargs | settings))
+"""
+
+CHECKPOINTED = """
+def checkpointed(block):
+    @contextlib.contextmanager
+    def again():  # The second run of a block must not move its running statistics.
+        kept = [each.clone() for each in block.buffers()]
+        try:
+            yield
+        finally:
+            for buffer, values in zip(block.buffers(), kept):
+                buffer.data.copy_(values)
+
+    settings = {"use_reentrant": False, "context_fn": lambda: (contextlib.nullcontext(), again())}
+    return functools.partial(torch.utils.checkpoint.checkpoint, block.forward, **settings)
 """
 
 GRAPHED = """
@@ -41,6 +65,7 @@ def set_up_for(forward, leaves, spec):
 def graphed(forward):
     graphs = {}
 
+    @functools.wraps(forward)
     def call(*args, **kwargs):
         leaves, spec = tree_flatten((args, kwargs))
         key = str([(t.shape, t.dtype) if torch.is_tensor(t) else t for t in leaves])
@@ -56,75 +81,57 @@ def graphed(forward):
     return call
 """
 
-ONNX = """
-class Splitter(pickle.Pickler):
-    def persistent_id(self, value):
-        if torch.is_tensor(value):
-            self.tensors.append(value)
-            return len(self.tensors) - 1
-
-
-class Joiner(pickle.Unpickler):
-    def persistent_load(self, number):
-        return self.tensors[number]
-
-
+SPLITTING = """
 def split(value):
     # Its tensors, also those in a cache, and an outline of all else.
-    splitter = Splitter(outline := io.BytesIO())
-    splitter.tensors = []
-    splitter.dump(value)
-    return splitter.tensors, outline.getvalue()
+    tensors, pickler = [], pickle.Pickler(outline := io.BytesIO())
+    pickler.persistent_id = lambda each: (tensors.append(each) or len(tensors)) if torch.is_tensor(each) else None
+    pickler.dump(value)
+    return tensors, outline.getvalue()
 
 
 def join(tensors, outline):
-    joiner = Joiner(io.BytesIO(outline))
-    joiner.tensors = tensors
-    return joiner.load()
+    unpickler = pickle.Unpickler(io.BytesIO(outline))
+    unpickler.persistent_load = lambda number: tensors[number - 1]
+    return unpickler.load()
+"""
 
+ONNX = """
+def set_up_for(module, tensors, outline, axes):
+    def forward(tensors):
+        args, kwargs = join(tensors, outline)
+        results, outlines[0] = split(module(*args, **kwargs))
+        return results
 
-def set_up_for(model, forward, tensors, outline, varying):
-    class Flat(torch.nn.Module):
-        def forward(self, tensors):
-            args, kwargs = join(tensors, outline)
-            results, outlines[0] = split(forward(*args, **kwargs))
-            return results
-
-    flat, outlines, options = Flat().eval(), [None], onnxruntime.SessionOptions()
-    flat.model, options.intra_op_num_threads = model, torch.get_num_threads()
-    axes = [dict.fromkeys(each, torch.export.Dim.AUTO) for each in varying]
+    flat, options, outlines = torch.nn.Sequential(module), onnxruntime.SessionOptions(), [None]
+    flat.forward, options.intra_op_num_threads = forward, torch.get_num_threads()
+    names = [f"in{number}" for number in range(len(tensors))]
     with torch.no_grad(), torch.fx.experimental._config.patch(backed_size_oblivious=True):
-        program = torch.export.export(flat, ([t.clone() for t in tensors],), dynamic_shapes=(axes,))
+        program = torch.export.export(flat.eval(), ([t.clone() for t in tensors],), dynamic_shapes=(axes,))
     with tempfile.TemporaryDirectory() as folder:
-        names = [f"input{number}" for number in range(len(tensors))]
         torch.onnx.export(program, input_names=names, verbose=False).save(f"{folder}/m.onnx", external_data=True)
         session = onnxruntime.InferenceSession(f"{folder}/m.onnx", options, ["CPUExecutionProvider"])
-    guards, fed = program.module()._guards_fn.forward, {each.name: int(each.name[5:]) for each in session.get_inputs()}
+    guards, fed = program.module()._guards_fn.forward, [each.name for each in session.get_inputs()]
 
     def run(tensors):
         guards(*tensors)  # The graph holds one branch of any `if` on a shape.
-        arrays = session.run(None, {name: tensors[number].numpy(force=True) for name, number in fed.items()})
+        arrays = session.run(None, {name: tensors[int(name[2:])].numpy(force=True) for name in fed})
         return join([torch.from_numpy(array) for array in arrays], outlines[0])
 
     return run
 
 
-def in_onnx_runtime(model):
-    forward, exports = model.forward, {}
-
+def in_onnx_runtime(module, exports):
     def call(*args, **kwargs):
         tensors, outline = split((args, kwargs))
-        seen, runs = exports.setdefault((outline, *((t.dtype, t.dim()) for t in tensors)), ([], []))
+        seen, runs = exports.setdefault(str([outline, *((t.dtype, t.dim()) for t in tensors)]), ([], []))
         for run in runs:
             with contextlib.suppress(AssertionError):
                 return run(tensors)
-        # As in torch.compile, an axis becomes dynamic once it has varied.
-        seen.append([t.shape for t in tensors])
-        varying = [[axis for axis, sizes in enumerate(zip(*each)) if len(set(sizes)) > 1] for each in zip(*seen)]
-        if len(seen) == 2:
-            runs.clear()
-        runs.insert(0, set_up_for(model, forward, tensors, outline, varying))
+        seen.append([t.shape for t in tensors])  # As in torch.compile, an axis becomes dynamic once it has varied.
+        axes = [{n: torch.export.Dim.AUTO for n, size in enumerate(zip(*t)) if len(set(size)) > 1} for t in zip(*seen)]
+        runs[:] = set_up_for(module, tensors, outline, axes), *runs * (len(seen) > 2)
         return runs[0](tensors)
 
-    return call
+    return functools.wraps(module.forward)(call)
 """

@@ -100,14 +100,15 @@ class Bench:
                 before = placement.snapshot(adapter, self._builds.ready[variant].inputs)
             self.workload.seed()
             on_built()
-            adapter.wait()
-            start = perf_counter()
-            if built.before:  # Counted here, since the forward pass does the compiling.
-                built.before()
-            result = built.once()
-            adapter.wait()
-            seconds = perf_counter() - start
-        self._first = Called(result, built.gradients()), before
+            with built.watching() as inside:
+                adapter.wait()
+                start = perf_counter()
+                if built.before:  # Counted here, since the forward pass does the compiling.
+                    built.before()
+                result = built.once()
+                adapter.wait()
+                seconds = perf_counter() - start
+        self._first = Called(result, built.gradients(), inside), before
         return seconds
 
     def call_on(self, variant: str, number: int) -> OneCall:
@@ -208,11 +209,11 @@ class Bench:
         self.workload.seed()
         if staged.built.before:
             staged.built.before()
-        if is_first:
-            peak = self._adapter.peak_bytes(lambda: results.append(staged.built.once()))
-        staged.called = Called(
-            staged.result_of(results[0] if results else staged.built.loop(1)), staged.built.gradients()
-        )
+        with staged.built.watching() as inside:
+            if is_first:
+                peak = self._adapter.peak_bytes(lambda: results.append(staged.built.once()))
+            result = results[0] if results else staged.built.loop(1)
+        staged.called = Called(staged.result_of(result), staged.built.gradients(), inside)
         if peak is not None and self._counts_memory(variant, staged, peak):
             found.peak_bytes = max([peak, *further_peaks]) + self.workload.bytes_set_aside(variant)
         return self._begin(self._checker.review(variant, found, staged, call_seconds, is_first))

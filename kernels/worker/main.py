@@ -115,6 +115,8 @@ class Server:
                 return bench.review(variant, found, call_seconds, is_first)
             case messages.Score(variant):
                 return bench.workload.score(variant)
+            case messages.Inspect(variant):
+                return bench.workload.inspect(variant)
             case messages.TimeOnFreshMemory(variant, usual_faults):
                 return bench.on_fresh_memory(variant, usual_faults)
             case messages.Profile(variant):

@@ -8,7 +8,8 @@ from kernels.analysis import recipes
 from kernels.commands import links
 from kernels.common import units
 from kernels.common.errors import Refused
-from kernels.report import recipe_captions, tables
+from kernels.common.messages import OUTSIDE
+from kernels.report import real_calls, recipe_captions, tables, text
 from kernels.runner.planning import plan
 from kernels.schema.records import Layer
 from kernels.storage import drafts
@@ -18,6 +19,7 @@ from pages.parts.view import Seen
 
 _MOST_LAYERS_OFFERED = 60
 _CODE_PIXELS = 270
+_TEXTS_ABREAST = 3
 
 
 class _Chosen(dict[str, int]):
@@ -35,11 +37,27 @@ def show_recipes(seen: Seen) -> None:
     kinds = st.tabs(list(map(recipe_captions.kind, found)))
     for kind, recipe in zip(kinds, found, strict=True):
         with kind, st.container(gap="xsmall"):
-            widgets.caption(f"`{recipe.point.line.variant}`: {recipe_captions.about(recipe)}")
+            widgets.caption(f"`{recipe.point.line.variant}`: {recipe_captions.about(result, recipe)}")
             code = recipe.entrant.source
             st.code(code, height=_CODE_PIXELS if code.count("\n") > 12 else "content", wrap_lines=True)
-            lines = len(code.splitlines())
-            st.caption(f"Copy all {lines} lines, and then write `model = speed_up(model)`.")
+            widgets.caption(recipe_captions.how_to_paste(recipe))
+
+
+def show_call(seen: Seen) -> None:
+    if told := real_calls.outside(seen.result, seen.case):
+        widgets.caption(told)
+    # Variants that write the same text share a column.
+    writers: dict[str, list[str]] = {}
+    for row in real_calls.texts(seen.result, seen.case):
+        writers.setdefault(row["Text"], []).append(row["Variant"])
+    if writers:
+        st.markdown("**What each writes**")
+        shown = list(writers.items())
+        for first in range(0, len(shown), _TEXTS_ABREAST):
+            columns = st.columns(min(len(shown), _TEXTS_ABREAST))
+            for column, (written, names) in zip(columns, shown[first:], strict=False):
+                column.code(written, language=None, wrap_lines=True)
+                column.caption(text.markdown("; ".join(names)))
 
 
 def _race(here: tab.Tab, seen: Seen, layer: Layer) -> None:
@@ -56,7 +74,8 @@ def _race(here: tab.Tab, seen: Seen, layer: Layer) -> None:
 
 
 def show_layers(seen: Seen) -> None:
-    here, shares = tab.current(), recipes.layers(seen.result, seen.case)[:-1][:_MOST_LAYERS_OFFERED]
+    here, shares = tab.current(), recipes.layers(seen.result, seen.case)
+    shares = [each for each in shares if each.layer.name not in (recipes.REST, OUTSIDE)][:_MOST_LAYERS_OFFERED]
     if shares:
         chosen, name = here.state(_Chosen), f"layer-{seen.folder.id}-{seen.case}"
         names = [

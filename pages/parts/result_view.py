@@ -173,6 +173,7 @@ def show(seen: Seen, again: Callable[[], object] | None = None, stale: bool = Fa
             widgets.table(tables.timings(result, seen.case))
             for told in filter(None, [tables.pairing_note(result, seen.case), *tables.approximations(result)]):
                 widgets.caption(told)
+            model_result.show_call(seen)
             widgets.table(tables.means(result))
             if growth := memory_growth(result):
                 st.markdown(widgets.prose(growth))

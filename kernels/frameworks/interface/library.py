@@ -25,6 +25,13 @@ class Sparse:
         return self.positions.nbytes + self.values.nbytes
 
 
+@dataclass
+class CompilerUse:
+    was_asked: bool = False
+    has_run: bool = False
+    """A call went into compiled code."""
+
+
 class Library(ABC):
     """A framework as anyone's code may import it, also in another framework's worker."""
 
@@ -94,6 +101,12 @@ class Library(ABC):
     def relax_compiler(self) -> bool:
         """After a setup has failed: whether it may succeed now that what `prepare_compiler` set has given way."""
         return False
+
+    def is_compiled(self, value: Any) -> bool:
+        return False
+
+    def watching_compiler(self, use: CompilerUse) -> AbstractContextManager:
+        return nullcontext()
 
     def uncompiled(self) -> AbstractContextManager:
         return nullcontext()

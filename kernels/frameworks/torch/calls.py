@@ -1,6 +1,7 @@
-"""What a call does with a model's layers: which of them run, on what, and for how long."""
+"""Where the time of a call goes among a model's layers."""
 
 import contextlib
+import functools
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -9,40 +10,35 @@ from typing import Any
 
 import torch
 
+from ...common.messages import OUTSIDE
 from ...experiment import Call
 
 _LEAST_CALLS, _MOST_CALLS, _SECONDS = 5, 50, 1.0
 _LONGEST_DEFINITION = 300
 
 
-class _Functions(torch.overrides.TorchFunctionMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.names: set[str] = set()
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.names.add(getattr(function, "__name__", ""))
-        return function(*args, **(kwargs or {}))
+Wrapper = Callable[..., Any]
+"""It gets a module's name, its own forward, and the arguments."""
 
 
-def kinds_in(model: Any, call: Call) -> list[str]:
-    """torch's classes of its layers, and words for what else it does."""
-    kinds = {kind.__name__ for each in model.modules() for kind in type(each).__mro__ if kind.__module__[:5] == "torch"}
-    with torch.no_grad(), _Functions() as called:
-        call()
-    found = {
-        "attention": called.names & {"scaled_dot_product_attention", "multi_head_attention_forward"},
-        "eager attention": getattr(getattr(model, "config", None), "_attn_implementation", "") == "eager"
-        and getattr(model, "_supports_sdpa", False),
-        "float buffers": any(
-            each.is_floating_point() and "running_" not in name for name, each in model.named_buffers()
-        ),
-        "dropout": any("dropout" in name or "bernoulli" in name or "rand" in name for name in called.names),
-    }
-    return sorted(kinds | {word for word, holds in found.items() if holds})
+@contextlib.contextmanager
+def forwards_wrapped(modules: dict[str, Any], wrapper: Wrapper) -> Iterator[None]:
+    """Not with hooks, which miss a direct call of `forward` and turn off the fused path of transformer layers."""
+    modules = {name: each for name, each in modules.items() if not isinstance(each, torch.jit.ScriptModule)}
+    before = [(vars(each), vars(each).get("forward")) for each in modules.values()]
+    for name, each in modules.items():
+        # `generate` reads the signature.
+        vars(each)["forward"] = functools.wraps(each.forward)(functools.partial(wrapper, name, each.forward))
+    try:
+        yield
+    finally:
+        for attributes, forward in before:
+            del attributes["forward"]
+            if forward:
+                attributes["forward"] = forward
 
 
-def _shapes(values: Any) -> tuple[tuple[int, ...], ...]:
+def shapes_in(values: Any) -> tuple[tuple[int, ...], ...]:
     return tuple(tuple(each.shape) for each in values if torch.is_tensor(each) and not each.is_nested)
 
 
@@ -56,74 +52,72 @@ def _definition(layer: Any) -> str:
     return ""
 
 
-@contextlib.contextmanager
-def _timing(model: Any, wait: Callable[[], None]) -> Iterator[tuple[dict[Any, float], Counter[Any]]]:
-    """Gives each layer's own seconds and its calls, by its name and shapes, as they add up.
-
-    Not with hooks, whose presence turns off the fused path of torch's transformer layers.
-    """
+def _timed(modules: dict[str, Any], call: Call, wait: Callable[[], None]) -> tuple[dict[Any, float], Counter[Any]]:
+    """Each module's own seconds in one call and how often it ran, by its name and shapes. The rest is OUTSIDE."""
     seconds: dict[Any, float] = defaultdict(float)
     calls: Counter[Any] = Counter()
     inner = [0.0]
 
-    def timed(name: str, forward: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            wait()
-            entered = time.perf_counter()
-            key = name, _shapes([*args, *kwargs.values()])
-            inner.append(0.0)
-            start = time.perf_counter()
-            try:
-                return forward(*args, **kwargs)
-            finally:
-                wait()
-                seconds[key] += time.perf_counter() - start - inner.pop()
-                calls[key] += 1
-                inner[-1] += time.perf_counter() - entered  # With this function's own time, which is no layer's.
-
-        return call
-
-    layers = [(name, each) for name, each in model.named_modules() if not isinstance(each, torch.jit.ScriptModule)]
-    before = [(each, vars(each).get("forward")) for _, each in layers]
-    for name, layer in layers:
-        layer.forward = timed(name, layer.forward)
-    try:
-        yield seconds, calls
-    finally:
-        for layer, forward in before:
-            del layer.forward
-            if forward:
-                layer.forward = forward
-
-
-def layers(model: Any, call: Call, before: Call, wait: Callable[[], None]) -> dict[str, Any]:
-    """Each layer's own time in a call, and the whole call's with nothing watching. Both are medians."""
-
-    def whole() -> float:
-        before()
+    def timed(name: str, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         wait()
+        entered = time.perf_counter()
+        key = name, shapes_in([*args, *kwargs.values()])
+        inner.append(0.0)
         start = time.perf_counter()
-        call()
-        wait()
-        return time.perf_counter() - start
+        try:
+            return forward(*args, **kwargs)
+        finally:
+            wait()
+            seconds[key] += time.perf_counter() - start - inner.pop()
+            calls[key] += 1
+            inner[-1] += time.perf_counter() - entered  # With this function's own time, which is no layer's.
 
-    wholes, runs = [], []
-    for _ in range(min(_MOST_CALLS, max(_LEAST_CALLS, int(_SECONDS / 2 / whole())))):
-        wholes.append(whole())
-        with _timing(model, wait) as (seconds, calls):
-            before()
-            call()
+    with forwards_wrapped(modules, timed):
+        timed(OUTSIDE, call)
+    return seconds, calls
+
+
+def _whole(call: Call, before: Call, wait: Callable[[], None]) -> float:
+    before()
+    wait()
+    start = time.perf_counter()
+    call()
+    wait()
+    return time.perf_counter() - start
+
+
+def _repeats(seconds: float) -> range:
+    return range(min(_MOST_CALLS, max(_LEAST_CALLS, int(_SECONDS / 2 / seconds))))
+
+
+def median_seconds(call: Call, wait: Callable[[], None]) -> float:
+    return median(_whole(call, lambda: None, wait) for _ in _repeats(_whole(call, lambda: None, wait)))
+
+
+def share_outside(entries: dict[str, Any], call: Call, wait: Callable[[], None]) -> float:
+    """Of a call's time, what is spent in none of these modules."""
+    runs = (_timed(entries, call, wait)[0] for _ in _repeats(_whole(call, lambda: None, wait)))
+    return median(min(1, max(0, run[OUTSIDE, ()] / sum(run.values()))) for run in runs)
+
+
+def layers(model: Any, call: Call, before: Call, wait: Callable[[], None], with_outside: bool) -> dict[str, Any]:
+    """Each layer's own time in a call, and the whole call's with nothing watching. Both are medians."""
+    modules, wholes, runs = dict(model.named_modules()), [], []
+    for _ in _repeats(_whole(call, before, wait)):
+        wholes.append(_whole(call, before, wait))
+        before()
+        seconds, calls = _timed(modules, call, wait)
         runs.append(seconds)
-    modules = dict(model.named_modules())
     found = [
         {
             "name": name,
-            "kind": type(modules[name]).__name__,
+            "kind": type(modules[name]).__name__ if name in modules else name,
             "shapes": shapes,
             "calls": count,
             "seconds": max(0.0, median(run[name, shapes] for run in runs)),
-            "definition": _definition(modules[name]),
+            "definition": _definition(modules[name]) if name in modules else "",
         }
         for (name, shapes), count in calls.items()
+        if with_outside or name in modules
     ]
     return {"layers": found, "whole_s": median(wholes)}

@@ -12,12 +12,9 @@ from typing import Any
 import torch
 
 from ...experiment import Call
+from . import holders
 
 _OPTIONAL = ("onnxruntime", "onnxscript", "torchao")
-
-
-def is_module(value: Any) -> bool:
-    return isinstance(value, torch.nn.Module)
 
 
 def depends_on_mode(model: Any) -> bool:
@@ -70,6 +67,15 @@ def about_copying(model: Any) -> list[str]:
     except Exception:  # It holds a lock, an open file or the like.
         return ["no deep copy"]
     return ["tensor attributes"] * bool(_tensor_attributes(model))
+
+
+def lost_by(made: Any, model: Any) -> str:
+    """What a recipe's result lacks to stand in the model's place. Empty if nothing."""
+    given, module = holders.as_given(model), holders.as_module(made)
+    lacking = sorted(name for name in set(dir(given)) - set(dir(made)) if not name.startswith("_"))
+    if lacking or not module:
+        return f"attributes, such as {lacking[0]}" if lacking else "modules"
+    return "" if module.state_dict().keys() == model.state_dict().keys() else "state_dict() keys"
 
 
 def in_float64(model: Any) -> Any:

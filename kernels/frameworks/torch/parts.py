@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from ...experiment import Call, Tensor
-from ..interface.library import Autograd, Library, Sparse
-from . import sending
+from ..interface.library import Autograd, CompilerUse, Library, Sparse
+from . import compiler_use, sending
 
 # Each is read by its path from torch, and called if it is a function. One that this version lacks is left out.
 _SETTINGS = {
@@ -268,6 +268,12 @@ class TorchLibrary(Library):
         except Exception:
             self.forget_compiled()  # Or a function that it gave up on would run eagerly for the next variant too.
             raise
+
+    def is_compiled(self, value: Any) -> bool:
+        return compiler_use.is_compiled(value)
+
+    def watching_compiler(self, use: CompilerUse) -> contextlib.AbstractContextManager:
+        return compiler_use.watched(use)
 
     def uncompiled(self) -> contextlib.AbstractContextManager:
         if "torch._dynamo" in sys.modules:

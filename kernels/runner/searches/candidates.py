@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...analysis.tournament import Board
-from ...common.messages import ModelFacts
+from ...common.model_facts import ModelFacts
 from ...schema.records import Entrant
 from ...schema.request import Line
 from ...subjects import subject_of

@@ -1,18 +1,20 @@
 """A model's speed-ups enter one by one, and then in combinations of those that helped."""
 
+import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 
 from ...analysis.tournament import Board
-from ...common.messages import ModelFacts
+from ...common.model_facts import ModelFacts
 from ...schema.backend import Backend
 from ...schema.records import Entrant
 from ...schema.request import Line
 from ...subjects import speedups
-from ...subjects.recipe import SpeedUp, recipe
+from ...subjects.recipe import SpeedUp, for_parts, recipe
 from ..case import Case
 
 # A model that slows down this much on fewer threads uses them well, so no compiler is tried on fewer.
 _NEEDS_THREADS = 1.4
+_FAILED = ("error", "unsupported", "crashed")
 
 
 def _entrant(steps: list[SpeedUp], backend: Backend, model: ModelFacts) -> Entrant:
@@ -57,8 +59,10 @@ def combinations(right: list[SpeedUp], helped: Collection[str], exact: Collectio
 def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board) -> Iterator[list[Entrant]]:
     if not model:
         return
+    model = dataclasses.replace(model, has_memory_limit=bool(case.request.max_memory))
     offered, home = speedups.offered(model.threads), case.staying[0].backend
     steps = {line: offered[line.variant] for line in lines}
+    places = {name: place for place, name in enumerate(offered)}
     for line in lines:
         reason = speedups.why_not(steps[line], model)
         if reason:
@@ -68,10 +72,24 @@ def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board
     order = sorted(steps, key=lambda line: (steps[line].seconds, steps[line].is_lossy))
     yield [_entrant([steps[line]], line.backend, model) for line in order]
 
-    timed = {line: board.ratio(line) for line in order if line.backend == home}
+    for line in (each for each in order if steps[each].tries_parts):
+        last = line
+        for step in (for_parts(steps[line], parts) for parts in model.parts.smaller):
+            if board.placings[last].outcome in _FAILED and not speedups.why_not(step, model):
+                last = Line(step.name, line.backend)
+                steps[last], places[step.name] = step, places[line.variant]
+                yield [_entrant([step], line.backend, model)]
+
+    timed = {line: board.ratio(line) for line in steps if line.backend == home}
     ratios = {line: ratio for line, ratio in timed.items() if ratio and not board.placings[line].is_doubted}
     ratios = {line: ratio for line, ratio in ratios.items() if board.keeps_score(line)}
     helped = {line.variant for line, ratio in ratios.items() if ratio < 1 / (1 + board.margin)}
+    savers = [line for line in ratios if steps[line].saves_memory and not board.fits(case.staying[0])]
+    if savers:  # Another of its group is of no use if that is over the limit.
+        helped -= {
+            line.variant for line in ratios if steps[line].group == steps[savers[0]].group and not board.fits(line)
+        }
+        helped.add(savers[0].variant)
     exact = {line.variant for line in ratios if board.placings[line].outcome == "ok"}
     # A step that rounds nothing and is still off may have threads that race, as ONNX Runtime's scatter has.
     if all(line.variant in exact or steps[line].is_lossy for line in ratios):
@@ -79,4 +97,5 @@ def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board
             line: each for line, each in ratios.items() if steps[line].group != "threads" or each < _NEEDS_THREADS
         }
     combined = combinations([steps[line] for line in sorted(ratios, key=ratios.__getitem__)], helped, exact)
-    yield [_entrant([step for step in offered.values() if step.name in names], home, model) for names in combined]
+    in_order = sorted({step.name: step for step in steps.values()}.values(), key=lambda step: places[step.name])
+    yield [_entrant([step for step in in_order if step.name in names], home, model) for names in combined]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...experiment import Expect
 from ...frameworks.interface.library import Sparse
-from ..values.answers import Answer, Keyed, Part, Tensors, filled
+from ..values.answers import LOGITS, Answer, Keyed, Part, Tensors, filled
 from ..values.precision import Precision
 from . import order, scale, signs, values
 from .values import Finding, Grade, Known, Limits
@@ -245,6 +245,10 @@ def _problem(label: str, finding: Finding, part: Part) -> str:
 
 
 def compare(got: Answer, expected: Expected, rules: Rules) -> Match:
+    if (
+        LOGITS in expected.native.results[0] and LOGITS not in got.results[0]
+    ):  # It picks its tokens in a loop of its own.
+        expected = Expected(expected.native.without_logits())
     native = expected.native
     if problem := (_drop_in_problem(got, native) if rules.is_drop_in else "") or _outline_problem(got, native):
         return Match(Grade.WRONG, problem=problem, is_final=True, is_of_its_form=True)

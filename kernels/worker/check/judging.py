@@ -12,6 +12,7 @@ from .comparing import Match
 from .observations import (
     FirstDraw,
     FurtherInputs,
+    IdleCompiler,
     LaterCall,
     LateWrite,
     NewValues,
@@ -19,6 +20,7 @@ from .observations import (
     OnExample,
     Overwritten,
     SecondDraw,
+    SeveralSteps,
 )
 from .values import Grade
 
@@ -71,6 +73,10 @@ def judge(found: Found, seen: Observation, terms: Terms) -> Found | Refusal:
             return _second_draw(found, seen, terms)
         case OnExample():
             return _on_example(found, seen, terms)
+        case SeveralSteps():
+            return _several_steps(found, seen, terms)
+        case IdleCompiler():
+            return _with_facts(found, compiles_nothing=True)
         case FurtherInputs():
             return _further_inputs(found, seen, terms)
         case LaterCall(match):
@@ -179,6 +185,19 @@ def _on_example(found: Found, seen: OnExample, terms: Terms) -> Found | Refusal:
         return _wrong(match, replace(terms, drop_in_inputs=seen.inputs), "It fails on one of the examples.")
     worst, unchecked = max(found.facts.worst_error or 0, match.error or 0), {**match.unchecked, **found.facts.unchecked}
     return _graded(_with_facts(found, worst_error=worst, unchecked=unchecked), match, terms)
+
+
+def _several_steps(found: Found, seen: SeveralSteps, terms: Terms) -> Found | Refusal:
+    """The first step's gradients were judged value by value. Later ones need only show that nothing went stale."""
+    match, opening = seen.match, "Its first loss and gradients are right, and several steps are not."
+    if not match:
+        return Refusal("The model itself fails in a later step. Mend its loss or its optimizer.", is_wrong=False)
+    if match.grade == Grade.WRONG:
+        return _wrong(match, terms, opening)
+    for number, drift in enumerate(seen.drifts, 1):
+        if drift > max(PLAINLY_OFF, _GROWTH_OF_AN_OLD_ANSWER * seen.drifts[0]):
+            return Refusal(f"{opening} The gradients of step {number} are off by {units.error(drift)} of their norm.")
+    return _graded(_with_facts(found, unchecked={**match.unchecked, **found.facts.unchecked}), match, terms)
 
 
 def _differs(match: Match, trial: str, is_rough: bool, terms: Terms) -> bool:

@@ -94,4 +94,30 @@ class Overwritten:
     """A later call changed a result that had been returned."""
 
 
-Observation = FirstDraw | SecondDraw | OnExample | FurtherInputs | LaterCall | NewValues | LateWrite | Overwritten
+@dataclass(frozen=True)
+class SeveralSteps:
+    """What training steps did to the weights and the optimizer's state, beside the reference's."""
+
+    match: Match | None
+    """None if the reference fails in them."""
+    drifts: tuple[float, ...] = ()
+    """See answers.Answer."""
+
+
+@dataclass(frozen=True)
+class IdleCompiler:
+    """It asks for a compiler, and its call runs nothing that was compiled."""
+
+
+Observation = (
+    FirstDraw
+    | SecondDraw
+    | OnExample
+    | SeveralSteps
+    | IdleCompiler
+    | FurtherInputs
+    | LaterCall
+    | NewValues
+    | LateWrite
+    | Overwritten
+)

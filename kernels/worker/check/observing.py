@@ -2,15 +2,19 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ... import frameworks
+from ...common.messages import PASS, STEP
+from ...frameworks.interface.library import CompilerUse
 from ..values.answers import Answer
 from ..workloads import drawing, failures
 from ..workloads.workload import CannotRun, Rewrite
 from . import following, rulings, trials
 from .comparing import Match, Rules, resembles
-from .observations import FirstDraw, FurtherInputs, OnExample, Overwritten
+from .observations import FirstDraw, FurtherInputs, IdleCompiler, OnExample, Overwritten, SeveralSteps
 from .staging import Script, Staged, overwrites_its_result
 from .trying import Observing, Steps, Trying
 from .values import Grade
@@ -36,6 +40,10 @@ def table() -> list[Trial]:
         Trial("before", _needs_a_second_draw, following.second_draw),
         # Is it right on every other example of a model?
         Trial("before", lambda trying: trying.is_drop_in and trying.is_first_stay, _further_examples),
+        # Do several training steps move the weights and the optimizer's state as the model's own do?
+        Trial("before", _trains, _several_steps),
+        # Does code that asks for a compiler run anything that was compiled?
+        Trial("before", lambda trying: trying.workload.own_code, _idle_compiler),
         # Does a result survive the next call?
         Trial("before", lambda trying: trying.is_drop_in and not trying.about.overwrites, _kept_result),
         # An experiment is our own code, so its second draw is tried only at some sizes.
@@ -62,6 +70,10 @@ def observe(trying: Trying, moment: Moment) -> Observing:
 def _needs_a_second_draw(trying: Trying) -> bool:
     is_due = trying.is_first_stay and not trying.found.facts.follows_inputs  # The reference may have shown that.
     return is_due and trying.workload.own_code and trying.reference.was_tried(trials.SECOND)
+
+
+def _trains(trying: Trying) -> bool:
+    return trying.is_drop_in and trying.is_first_stay and trying.workload.job.params.get(PASS) == STEP
 
 
 def _suits(trial: str, trying: Trying) -> bool:
@@ -132,6 +144,31 @@ def _further_examples(trying: Trying) -> Observing:
             good_enough = Grade.APPROXIMATE if trying.found.approximate else Grade.OK
             match = yield from trying.match(trying.stage(trial).answer(), trial, trying.rules, good_enough)
         yield OnExample(workload.drop_in_inputs(trying.variant, number), match)
+
+
+def _several_steps(trying: Trying) -> Observing:
+    trial, good_enough = trials.STEPS, Grade.APPROXIMATE if trying.found.approximate else Grade.OK
+    if not (yield from trying.has_answer(trial)):
+        yield SeveralSteps(None)
+        return
+    answer = trying.stage(trial).answer()
+    yield SeveralSteps((yield from trying.match(answer, trial, trying.rules, good_enough)), tuple(answer.drifts))
+
+
+def _idle_compiler(trying: Trying) -> Observing:
+    assert trying.staged
+    is_meant = trying.workload.means_to_compile(trying.variant, trying.staged.built, trying.staged.inputs)
+    if is_meant is False:
+        return
+    use = CompilerUse()
+    with ExitStack() as watching:
+        for library in frameworks.loaded().values():
+            watching.enter_context(library.watching_compiler(use))
+        staged = trying.stage(trials.FIRST)
+        use.has_run = False  # A warm-up in the setup is not the timed call.
+        staged.call()
+    if (is_meant or use.was_asked) and not use.has_run:
+        yield IdleCompiler()
 
 
 def _kept_result(trying: Trying) -> Observing:

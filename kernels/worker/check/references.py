@@ -15,7 +15,7 @@ from ..values.answers import Answer
 from ..values.exchange import Exchange
 from ..values.precision import NARROW, Precision, precision_of
 from ..workloads import drawing
-from ..workloads.workload import Workload, WrongResult
+from ..workloads.workload import NUDGE, Workload, WrongResult
 from . import trials, values
 from .comparing import Expected, Rules, compare, resembles
 from .staging import Script, Staged, overwrites_its_result, stage, stage_in_float64
@@ -72,7 +72,7 @@ class Reference(ABC):
         self._stand_in: Inputs | None = None
 
     def values(self, trial: str) -> Inputs:
-        if trial == trials.FIRST:
+        if trial in (trials.FIRST, trials.STEPS):
             return self.workload.originals
         example = trials.example_in(trial)
         if example is not None:
@@ -256,7 +256,7 @@ class FirstVariant(Reference):
     def _record_probe(self, about: About, trial: str) -> None:
         self.exchange.put(trial, None)  # It is not asked for again if it raises, or never ends.
         drawn, originals = self.values(trial), self.workload.originals
-        if trials.example_in(trial) is not None:
+        if trial == trials.STEPS or trials.example_in(trial) is not None:
             self.exchange.put(trial, Expected(self._run(about, trial, drawn)))
             return
         pairs = zip(placement.arrays_in(drawn), placement.arrays_in(originals), strict=True)
@@ -274,7 +274,7 @@ class FirstVariant(Reference):
         if trial == trials.WEIGHTS or not NARROW.keys() & {*native.dtypes, *self.workload.input_dtypes}:
             return None
         try:
-            with stage_in_float64(self.workload, about.name, self.values(trial), about.facts) as staged:
+            with stage_in_float64(self.workload, about.name, trial, self.values(trial), about.facts) as staged:
                 wide = staged.play(self._script(about, trial), is_reference=True)
         except Exception:  # Not all code runs in float64.
             return None
@@ -319,7 +319,7 @@ class FirstVariant(Reference):
         self.exchange.put(trial, expected)  # It is not asked for again if what follows ends this worker.
         expected.exact = expected.exact or self._in_float64(about, trial, expected.native)
         expected.nudged = self._nudged(
-            trial, about.precision, lambda nudged, number: self._run(about, trial, nudged, f"nudge {number}")
+            trial, about.precision, lambda nudged, number: self._run(about, trial, nudged, f"{NUDGE}{number}")
         )
         drawn = self.values(trial)
         for number in range(1, _RESEEDINGS + 1) if about.is_random or about.script.evolves else ():

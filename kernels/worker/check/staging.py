@@ -78,13 +78,13 @@ class Staged:
         """Through the loop that is timed, with the seed of this number of call."""
         self._workload.on_step()
         self._workload.seed(number)
-        with no_garbage_collection():
+        with no_garbage_collection(), self.built.watching() as inside:
             if self.built.before:
                 self.built.before()
             start = perf_counter()
             result = self.built.loop(1)
             self.seconds = perf_counter() - start
-        self.called = Called(self.result_of(result), self.built.gradients())
+        self.called = Called(self.result_of(result), self.built.gradients(), inside)
         return self.called
 
     def result_of(self, returned: Any) -> Any:
@@ -187,6 +187,9 @@ def overwrites_its_result(workload: Workload, variant: str, facts: ResultFacts) 
 
 
 @contextlib.contextmanager
-def stage_in_float64(workload: Workload, variant: str, values: Inputs, facts: ResultFacts) -> Iterator[Staged]:
-    with workload.in_float64(variant, workload.own(workload.placed(values), values)) as (built, inputs):
+def stage_in_float64(
+    workload: Workload, variant: str, trial: str, values: Inputs, facts: ResultFacts
+) -> Iterator[Staged]:
+    placed = workload.own(workload.placed(values), values)
+    with workload.in_float64(variant, placed, trial.removeprefix(trials.FIRST)) as (built, inputs):
         yield Staged(workload, built, inputs, values, facts)

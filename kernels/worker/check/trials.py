@@ -10,6 +10,7 @@ from ...draw import cast
 from ...experiment import Inputs
 from ..values import placement, trees
 from ..values.precision import precision_of
+from ..workloads.workload import STEPS as STEPS
 from ..workloads.workload import WEIGHTS as WEIGHTS
 
 FIRST, SECOND = "first draw", "second draw"

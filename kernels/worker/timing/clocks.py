@@ -3,7 +3,7 @@
 import gc
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -32,6 +32,8 @@ class Built:
     """Those that the variant made for itself."""
     compiles_values: bool = False
     """Its next call compiles a function that has arrays built in."""
+    watching: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Around each call that the check reads. It may give an Answer that holds what the result does not show."""
 
 
 def looped(call: Call) -> Loop:

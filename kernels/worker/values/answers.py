@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from . import trees
 
 Part = np.ndarray | Sparse
 _LARGEST_FILLED = 2**22
+LOGITS = " (its logits)"
+"""Names that part of a result."""
 
 
 class Called(NamedTuple):
@@ -25,6 +27,8 @@ class Called(NamedTuple):
 
     result: Any
     gradients: Gradients
+    inside: "Answer | None" = None
+    """What was seen while it ran, such as the logits behind its tokens."""
 
 
 class Keyed(NamedTuple):
@@ -60,6 +64,8 @@ class Answer:
     """Where a drop-in is judged: what each part of the first result is, such as a float32 tensor."""
     changed_inputs: list[str] = field(default_factory=list)
     """Also only there."""
+    drifts: list[float] = field(default_factory=list)
+    """For each of several training steps, how far its gradients were from the reference's."""
 
     def outline(self) -> object:
         shapes = [{name: part.shape for name, part in parts.items()} for parts in self.results]
@@ -67,6 +73,11 @@ class Answer:
 
     def first_result(self) -> "Answer":
         return Answer(self.results[:1], forms=self.forms, changed_inputs=self.changed_inputs)
+
+    def without_logits(self) -> "Answer":
+        return replace(
+            self, results=[{name: part for name, part in each.items() if LOGITS not in name} for each in self.results]
+        )
 
     def thinned(self, most: int) -> "Answer":
         return Answer([{name: part.flat[:: part.size // most | 1] for name, part in self.results[0].items()}])

@@ -23,6 +23,10 @@ class Placed:
         self.tensor = tensor
 
 
+class StaysNumPy(np.ndarray):
+    """An input that the user's code takes as the NumPy array that it is."""
+
+
 def map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:
     return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, np.ndarray) else leaf, value)
 

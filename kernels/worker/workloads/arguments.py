@@ -19,10 +19,10 @@ _MOST_INPUTS_NAMED = 4
 
 
 class Arguments:
-    def __init__(self, job: Job, file: Any, forward: Callable[..., Any]) -> None:
-        """`file` has get_examples or get_inputs. The parameters of `forward` name the positional arguments."""
-        self._job, self._file = job, file
-        parameters = inspect.signature(forward).parameters.values()
+    def __init__(self, job: Job, file: Any, taker: Callable[..., Any], keeps_numpy: bool) -> None:
+        """`file` has get_examples or get_inputs. The parameters of `taker` name the positional arguments."""
+        self._job, self._file, self._keeps_numpy = job, file, keeps_numpy
+        parameters = inspect.signature(taker).parameters.values()
         self._parameters = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self._is_keywords: bool | None = None
         self.given = self._read() if hasattr(file, "get_examples") else []
@@ -57,6 +57,8 @@ class Arguments:
             named = dict(zip(itertools.chain(self._parameters, unnamed), positional, strict=False))
             names.clear()
             names |= dict(given) if is_keywords else named
+            if self._keeps_numpy:
+                names |= placement.map_arrays(lambda array: array.view(placement.StaysNumPy), names)
             self._is_keywords = is_keywords
 
         return drawing.draw(define, {}, self._job.seed + number * SECOND_SEED, self._job.dtype, ())

@@ -62,6 +62,7 @@ class _Candidate:
 
 class CandidateWorkload(ModelWorkload):
     draws_of_one_shape = 1  # The check has a second draw, and a problem's inputs are often gigabytes.
+    keeps_its_modules = False
     candidate: _Candidate | None
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
@@ -109,9 +110,7 @@ class CandidateWorkload(ModelWorkload):
 
         def make() -> Any:
             self.on_step()
-            if not models.is_module(model := self._instance(file.ModelNew)):
-                raise CannotRun(f"ModelNew gave a {type(model).__name__}. It must give a torch.nn.Module.")
-            return model
+            return self._instance(file.ModelNew, "ModelNew")
 
         return Matching(self._weights, make)
 
@@ -130,7 +129,7 @@ class CandidateWorkload(ModelWorkload):
         if not self.candidate:
             return super()._prepare(variant, is_moved)
         model = self._placed(self.candidate.matching.model(self.candidate.way[is_moved], is_moved))
-        return Prepared(model, model)
+        return Prepared(model)
 
     def _prepared_for(self, variant: str, label: str) -> Prepared:
         is_anew = self.candidate and label.endswith(ANEW)

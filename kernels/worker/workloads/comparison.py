@@ -124,6 +124,13 @@ class ComparisonWorkload(Workload):
         outputs = placement.tensors_in(self.adapter, made)
         return Built(*snippet.functions(), outputs, made, compiles_values=is_new and has_arrays)
 
+    def means_to_compile(self, variant: str, built: Built, inputs: Inputs) -> bool | None:
+        written = self.entrant(variant).variant
+        named = [*built.names.values(), *(inputs[name] for name in self._reads(written, self.framework))]
+        if any(library.is_compiled(each) for library in frameworks.loaded().values() for each in named):
+            return True
+        return None if "compile" in "{setup} {code}".format_map(self._snippets[written]) else False
+
     def discard(self, variant: str) -> None:
         self._compiled.pop(variant, None)
         self._poisoned_for.discard(variant)
@@ -182,7 +189,7 @@ class ComparisonWorkload(Workload):
         return None
 
     @contextlib.contextmanager
-    def in_float64(self, variant: str, inputs: Inputs) -> Iterator[tuple[Built, Inputs]]:
+    def in_float64(self, variant: str, inputs: Inputs, label: str) -> Iterator[tuple[Built, Inputs]]:
         """The setup runs as usual, so that it draws the same weights. Then all that the code sees is widened."""
         snippet = self._snippet(variant)
         undo: list[Call] = []

@@ -38,7 +38,7 @@ def allow_repeats() -> None:
 
 def _as_input(leaf: Any, dtype: str) -> Any:
     if isinstance(leaf, np.ndarray):
-        return placement.in_dtype(leaf, dtype)
+        return leaf if isinstance(leaf, placement.StaysNumPy) else placement.in_dtype(leaf, dtype)
     if is_scipy_sparse(leaf):
         return leaf.astype(dtype) if leaf.dtype.kind == "f" and dtype in ("float32", "float64") else leaf
     if (library := library_of(leaf)) and (found := library.as_input(leaf)):

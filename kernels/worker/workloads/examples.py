@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ...common import units
-from ...common.messages import Example
 from ...common.method import EXAMPLE_BYTES, EXAMPLES, EXAMPLES_OF_ONE_SHAPE
+from ...common.model_facts import Example
 from ...experiment import Inputs
 from ..values import placement, trees
 from ..values.answers import library_of
@@ -94,13 +94,21 @@ def _form(inputs: Inputs) -> list[object]:
     return [list(inputs), _shapes(inputs), [each.dtype for each in _tensors(inputs)], plain]
 
 
-def described(examples: dict[int, Inputs]) -> list[Example]:
-    forms, found = list(map(_form, examples.values())), []
+def described(examples: dict[int, Inputs], met: dict[int, list[tuple]]) -> list[Example]:
+    """`met` has the shapes that the modules got, where the user's code stands between them and the example."""
+    forms, found = [met.get(number) or _form(inputs) for number, inputs in examples.items()], []
     for (number, inputs), form in zip(examples.items(), forms, strict=True):
-        shapes = _shapes(inputs)
+        has_text = any(isinstance(leaf, str) for leaf in trees.leaves(inputs))
+        shapes = (met.get(number) if has_text or not _shapes(inputs) else None) or _shapes(inputs)
         told = units.shape_list(list(dict.fromkeys(shapes)))[:200]
         found.append(Example(number, told, sum(map(math.prod, shapes)), forms.index(form)))
     return found
+
+
+def samples_in(inputs: Inputs) -> int:
+    """The length of the first tensor or list."""
+    lengths = (shape[0] for shape in _shapes(inputs) if shape)
+    return next(lengths, None) or next((len(each) for each in inputs.values() if isinstance(each, list | tuple)), 1)
 
 
 def draws(draw: Callable[[int], Inputs], of_one_shape: int = EXAMPLES_OF_ONE_SHAPE) -> dict[int, Inputs]:

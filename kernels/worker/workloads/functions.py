@@ -22,7 +22,9 @@ from .snippets import Snippet, Wait
 from .workload import CannotRun
 
 FOLDER, ABOUT, INPUTS, COMPARE, SETUP = "functions", "about.json", "inputs", "compare", "setup"
-EXAMPLES, SCORE = "examples", "score"
+EXAMPLES = "examples"
+OF_A_MODEL = ("score", "call", "loss", "get_optimizer")
+"""The functions that a model file may define, and that speed_up takes under those names."""
 _IN_THE_CALLER = "kernelrace.kernels."
 
 

@@ -1,31 +1,43 @@
 """A model at one case. Each variant is its recipe's text, applied to the model."""
 
 import contextlib
+import dataclasses
+import functools
 import math
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from ... import frameworks
 from ...common import model_source
-from ...common.messages import AS_WRITTEN, Job, ModelFacts, runs_backward
+from ...common.findings import CallFacts
+from ...common.messages import AS_WRITTEN, PASS, STEP, Job, runs_backward
 from ...common.method import EXAMPLES_OF_ONE_SHAPE
-from ...experiment import Inputs
+from ...common.model_facts import ModelFacts
+from ...experiment import Call, Inputs
 from ...frameworks.interface.framework import Adapter
-from ...frameworks.torch import calls, models, weights
+from ...frameworks.torch import calls, compiler_use, decoding, holders, models, training, weights
 from ..timing.clocks import Built, looped
 from ..values import answers, trees
 from ..values.answers import Answer, Called
-from . import drawing, examples, failures
+from ..values.exchange import Exchange
+from . import drawing, examples, failures, guiding
 from .arguments import Arguments
+from .guiding import Guide
+from .program import Program
 from .snippets import compile_part
+from .stepping import Stepping
+from .surveying import Survey
 from .workload import OTHER_RUNTIMES, TIMED, WEIGHTS, CannotRun, Workload
 
 _MODULE = "__model__"
+_ENTRIES = "entries"
 _SET_UP = "set_up_for"
 """See subjects/recipe_helpers.py."""
 
@@ -33,8 +45,9 @@ _SET_UP = "set_up_for"
 class Prepared:
     """A recipe applied to the model. It lasts for the case, since that may have taken minutes."""
 
-    def __init__(self, model: Any, call: Callable[..., Any]) -> None:
-        self.model, self.call, self.restore_buffers = model, call, models.buffer_restorer(model)
+    def __init__(self, model: Any, make_step: Callable[..., Any] = training.make_step) -> None:
+        self.model, self.make_step, self.restore_buffers = model, make_step, models.buffer_restorer(model)
+        self.stepping: Stepping | None = None
         self.timed_inputs: dict[str, Inputs] = {}
         """By their label. They are replaced when they are placed afresh, also under a call that is being timed."""
         self.set_ups = 0
@@ -50,6 +63,8 @@ class Prepared:
 class ModelWorkload(Workload):
     own_code = is_model = True
     draws_of_one_shape = EXAMPLES_OF_ONE_SHAPE
+    keeps_its_modules = True
+    """Every variant has the model's modules under their names."""
 
     def __init__(self, adapter: Adapter, job: Job) -> None:
         self._differentiated: list[str] = []
@@ -58,13 +73,14 @@ class ModelWorkload(Workload):
         self._prepared: dict[str, Prepared] = {}
         self._moved: dict[str, Prepared] = {}
         """At most one variant, on weights that were moved."""
+        self._shared = Exchange(Path(job.scratch))
         self._file = self._open()
+        self._program = Program(self._file, job.params.get(PASS) == STEP)
         drawing.seed_all(job.seed)
         model = self._make_model()
-        if not models.is_module(model):
-            raise CannotRun(f"Model gave a {type(model).__name__}. It must give a torch.nn.Module.")
         is_recast = models.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
-        self._arguments = Arguments(job, self._file, model.forward)
+        taker = self._program.bound(holders.as_given(model))
+        self._arguments = Arguments(job, self._file, getattr(taker, "forward", taker), keeps_numpy=taker is not model)
         self.originals = self._arguments.example(0)
         self._model = self._ready_to_call(model)
         self.has_initial_weights = bool(weights.initial_weights(self._model))
@@ -84,7 +100,7 @@ class ModelWorkload(Workload):
         return file
 
     def _make_model(self) -> Any:
-        return self._instance(self._file.Model)
+        return self._instance(self._file.Model, "Model")
 
     def _ready_to_call(self, model: Any) -> Any:
         """Lazy layers get their weights here, so that those are the same in every worker."""
@@ -93,13 +109,21 @@ class ModelWorkload(Workload):
             inputs = self.own(self.placed(self.originals), {})
             self.seed()
             with models.evaluating(model):
-                self._arguments.call(model, lambda: inputs)()
+                self._call(model, lambda: inputs)()
         return model
 
-    def _instance(self, kind: Callable[..., Any]) -> Any:
+    def _call(self, model: Any, inputs: Callable[[], Inputs]) -> Call:
+        return self._arguments.call(self._program.bound(holders.as_given(model)), inputs)
+
+    def _instance(self, kind: Callable[..., Any], name: str) -> Any:
         drawing.seed_all(self.job.seed)
         given: Any = getattr(self._file, "get_init_inputs", list)()
-        return kind(**given) if isinstance(given, dict) else kind(*given or ())
+        made = kind(**given) if isinstance(given, dict) else kind(*given or ())
+        model = holders.as_module(made)
+        if model is None:
+            told = "It must give a torch.nn.Module, or an object that holds one, such as a pipeline."
+            raise CannotRun(f"{name} gave a {type(made).__name__}. {told}")
+        return model
 
     def example(self, number: int) -> Inputs:
         return self._arguments.example(number)
@@ -113,44 +137,40 @@ class ModelWorkload(Workload):
     def drop_in_inputs(self, variant: str, example: int = 0) -> str:
         return "" if variant == AS_WRITTEN else self._arguments.in_words(example)
 
-    def _kinds_on(self, number: int) -> list[str] | None:
-        """None for a further draw that the model refuses, which the user never asked for."""
-        self.on_step()
-        inputs = self.own(self.placed(self.example(number)), {})
-        try:
-            return calls.kinds_in(self._model, self._arguments.call(self._model, lambda: inputs))
-        except Exception as error:
-            if failures.spoils_worker(error) or not (self._arguments.given or number):
-                raise
-            if not self._arguments.given:
-                return None
-            cause = failures.classify(error, Path(self.job.scratch), {}, self.adapter)[1].rstrip(".")
-            told = f"The model itself fails on example {number + 1}, {self._arguments.in_words(number)}. {cause}."
-            raise CannotRun(f"{told} Give only batches that it takes, and without their labels.") from error
-        finally:
-            self._restore_buffers()
-
     def survey(self) -> ModelFacts:
-        model, device, plain = self._model, self.adapter.device, (np.ndarray, bool, int, float, str, type(None))
+        model, device = self._model, self.adapter.device
+        survey = Survey(self, model, self._program, self._arguments)
         numbers = range(len(self._arguments.given)) or examples.draws(self.example, self.draws_of_one_shape)
-        kinds = {number: self._kinds_on(number) for number in numbers}
-        kept = self._arguments.keep_only(number for number, found in kinds.items() if found is not None)
+        kept = self._arguments.keep_only([number for number in numbers if survey.run(number)])
+        kinds = survey.trace.kinds() + survey.about_copying
+        if self._program.is_step:
+            kinds += training.about_optimizer(self._program.optimizer(model))
+        self._shared.put(_ENTRIES, survey.trace.entries)
+        self._shared.put(guiding.PLAN, None if self._is_training else survey.plan(may_tap=self.keeps_its_modules))
         return ModelFacts(
             device=device,
             dtype=self.job.dtype,
             is_training=self._is_training,
             threads=self.adapter.setup.threads,
-            kinds=sorted({kind for found in [*kinds.values(), models.about_copying(model)] for kind in found or ()}),
+            kinds=kinds,
             native_dtypes=models.native_dtypes(device),
             packages=models.packages(),
             can_compile=models.can_compile(device),
-            has_object_inputs=any(map(trees.is_cache, self.originals.values()))
-            or not all(isinstance(leaf, plain) for leaf in trees.leaves(self.originals)),
+            has_object_inputs="takes objects" in kinds,
             weight_bytes=models.weight_bytes(model),
-            examples=examples.described(kept),
+            examples=examples.described(kept, survey.met),
             has_given_examples=bool(self._arguments.given),
             has_score=callable(getattr(self._file, "score", None)),
+            is_step=self._program.is_step,
+            has_own_call=survey.has_own_call,
+            parts=survey.trace.parts(),
         )
+
+    @functools.cached_property
+    def _guide(self) -> Guide | None:
+        """The survey has run before any variant is built."""
+        plan = self._shared.get(guiding.PLAN)
+        return plan and Guide(self._shared, plan)
 
     def _with_moved_weights(self) -> Any:
         """A copy where that can be made, since `Model` may give the same module every time."""
@@ -164,17 +184,20 @@ class ModelWorkload(Workload):
     def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
         self._restore_buffers()
         model = self._with_moved_weights() if is_moved else self._model
-        if self._is_training and not is_moved:  # There a recipe shares the layers of the module that it is given.
+        if self._is_training and not is_moved:  # There a recipe shares the weights of the module that it is given.
             model = models.copied(model)
         if variant == AS_WRITTEN:
-            return Prepared(model, model)
+            return Prepared(model)
         names: Inputs = {"__name__": "__recipe__"}
-        folder = self._folder / str(abs(hash(variant)))
-        exec(compile_part(self.entrant(variant).source, "recipe", folder), names)
-        call = names["speed_up"](model)
+        source, folder = self.entrant(variant).source, self._folder / str(abs(hash(variant)))
+        exec(compile_part(source, "recipe", folder), names)
+        made = names["speed_up"](holders.as_given(model))
         for library in frameworks.loaded().values():
             library.prepare_compiler()
-        prepared = Prepared(call if models.is_module(call) else model, call)
+        lost = models.lost_by(made, model)
+        if lost and lost not in source:  # A recipe says in a comment what it cannot keep.
+            raise CannotRun(f"What it returns lacks the model's {lost}, so it cannot stand in the model's place.")
+        prepared = Prepared(holders.as_module(made), names.get("make_step", training.make_step))
         if _SET_UP in names:
             names[_SET_UP] = prepared.count_calls_of(names[_SET_UP])
         return prepared
@@ -201,19 +224,67 @@ class ModelWorkload(Workload):
             prepared.restore_buffers()
         if is_timed:
             prepared.timed_inputs[label] = inputs
-        once = self._arguments.call(
-            prepared.call, (lambda: prepared.timed_inputs[label]) if is_timed else lambda: inputs
+        return self._built(
+            variant, prepared, (lambda: prepared.timed_inputs[label]) if is_timed else lambda: inputs, label
         )
+
+    def _built(self, variant: str, prepared: Prepared, inputs: Callable[[], Inputs], label: str) -> Built:
+        model, program, leads = prepared.model, self._program, variant == AS_WRITTEN
+
+        def make_step() -> tuple[Any, Callable[..., Any]]:
+            optimizer = program.optimizer(model)
+            return optimizer, prepared.make_step(holders.as_given(model), optimizer, program.loss)
+
+        if program.is_step:
+            prepared.stepping = prepared.stepping or Stepping(model, make_step, self._shared, leads)
+            return prepared.stepping.built(lambda step: self._arguments.call(step, inputs), label)
+        once = self._call(model, inputs)
+        if self._guide:
+            return self._guide.built(once, model, label, leads)
         # In inference its weights are only read, and watching them would copy them all.
-        return Built(once, looped(once), names={"model": prepared.model} if self._is_training else {})
+        return Built(once, looped(once), names={"model": model} if self._is_training else {})
+
+    def means_to_compile(self, variant: str, built: Built, inputs: Inputs) -> bool:
+        model = self._prepared_for(variant, "").model
+        is_compiled = any(compiler_use.is_compiled(model.get_submodule(name)) for name in holders.tops(model))
+        return is_compiled or bool(re.search(r"torch\.compile\(|CompileConfig", self.entrant(variant).source))
+
+    def inspect(self, variant: str) -> CallFacts:
+        model, wait = self._prepared_for(variant, "").model, self.adapter.wait
+        if self._program.is_step:
+            return CallFacts(unit="samples", count=fmean(examples.samples_in(self.example(n)) for n in self.examples))
+
+        def call() -> Any:
+            self.on_step()
+            inputs = self.own(self.placed(self.originals), {})
+            self.seed()
+            with models.evaluating(model):
+                return self._call(model, lambda: inputs)()
+
+        facts = CallFacts()
+        if variant == AS_WRITTEN and not self._is_training:
+            entries = {name: model.get_submodule(name) for name in self._shared.get(_ENTRIES)}
+            facts.outside_share = calls.share_outside(entries, call, wait) if entries else None
+        if self._guide and not self._guide.plan.tapped:
+            result, steps = decoding.unguided(call)
+            facts.unit, facts.count = "tokens", fmean(map(self._guide.tokens_on, self.examples))
+            facts.first_token_s = (
+                calls.median_seconds(lambda: decoding.until_the_first_token(call), wait) if steps else None
+            )
+            around = [getattr(holders.as_given(model), "tokenizer", None), *vars(self._file).values()]
+            # A text tells of the data that it came from, and the user's batches are never stored.
+            facts.text = None if self._arguments.given else guiding.text_of(result, steps, around)
+        return facts
 
     def score(self, variant: str) -> float:
         prepared = self._prepared_for(variant, "")
         prepared.restore_buffers()
+        if prepared.stepping:
+            prepared.stepping.reset()
         self.seed()
         try:
             with models.evaluating(prepared.model):
-                given = self._file.score(prepared.call)
+                given = self._file.score(holders.as_given(prepared.model))
         except Exception as error:
             if failures.spoils_worker(error):
                 raise
@@ -243,7 +314,9 @@ class ModelWorkload(Workload):
 
     def read(self, called: Called, values: Inputs) -> Answer:
         parts, gradients = answers.parts_of(self.adapter, called.result), answers.gradients_of(self.adapter, called)
-        return Answer([parts], gradients, dtypes=answers.dtypes_in(self.adapter, called.result))
+        inside, dtypes = called.inside or Answer(gradients=gradients), answers.dtypes_in(self.adapter, called.result)
+        # The logits come first, since a wrong one is the cause of whatever else differs.
+        return dataclasses.replace(inside, results=[inside.results[0] | parts], dtypes=dtypes)
 
     def check_of(self, variant: str) -> tuple[str, float | None, bool]:
         return "values", None, False
@@ -261,13 +334,11 @@ class ModelWorkload(Workload):
         return None, None
 
     @contextlib.contextmanager
-    def in_float64(self, variant: str, inputs: Inputs) -> Iterator[tuple[Built, Inputs]]:
+    def in_float64(self, variant: str, inputs: Inputs, label: str) -> Iterator[tuple[Built, Inputs]]:
         self._restore_buffers()
         model = self.adapter.adopt(models.in_float64(self._model), "float64")
         wide = trees.map_leaves(lambda leaf: self.adapter.widen(leaf, []), inputs)
-        once = self._arguments.call(model, lambda: wide)
-        built = Built(once, looped(once), names={"model": model} if self._is_training else {})
-        yield self.passes.wrap("", built, wide), wide
+        yield self.passes.wrap("", self._built(variant, Prepared(model), lambda: wide, label), wide), wide
 
     def counts_flops(self, variant: str) -> bool:
         return variant == AS_WRITTEN
@@ -276,7 +347,8 @@ class ModelWorkload(Workload):
         if variant != AS_WRITTEN:
             return {}
         model = self._prepared[variant].model
-        return calls.layers(model, built.once, built.before or (lambda: None), self.adapter.wait)
+        has_outside = not self._is_training and (bool(self._program.function) or holders.as_given(model) is not model)
+        return calls.layers(model, built.once, built.before or (lambda: None), self.adapter.wait, has_outside)
 
 
 workload = ModelWorkload

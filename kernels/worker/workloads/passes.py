@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...common.messages import STEP
 from ...draw import cast
 from ...experiment import Inputs, Tensor
 from ...frameworks.interface.library import Autograd
@@ -90,7 +91,7 @@ class Passes:
     def wrap(self, variant: str, built: Built, inputs: Inputs) -> Built:
         """`variant` is empty where the inputs do not hold the values that it is timed on."""
         autograd = self._autograd
-        if autograd is None or self._which is None:
+        if autograd is None or self._which in (None, STEP):
             return built
         if self._which == "forward":
             return _without_gradients(autograd, built)

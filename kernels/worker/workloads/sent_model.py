@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
-from .functions import EXAMPLES, INPUTS, SCORE, Received, arguments, at_case
+from .functions import EXAMPLES, INPUTS, OF_A_MODEL, Received, arguments, at_case
 from .model import ModelWorkload
 
 
@@ -18,8 +18,8 @@ class SentModelWorkload(ModelWorkload):
         file = SimpleNamespace(Model=lambda: received.get("0"), get_inputs=get_inputs)
         if received.has(EXAMPLES):
             file.get_examples = lambda: at_case(received.get(EXAMPLES), params)
-        if received.has(SCORE):
-            file.score = lambda model: received.get(SCORE)(model)
+        for name in filter(received.has, OF_A_MODEL):
+            setattr(file, name, received.get(name))
         return file
 
 

@@ -10,7 +10,9 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from ...common.messages import PASS, Enter, Job, ModelFacts
+from ...common.findings import CallFacts
+from ...common.messages import PASS, Enter, Job
+from ...common.model_facts import ModelFacts
 from ...experiment import Inputs
 from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built, looped
@@ -22,6 +24,10 @@ from .passes import Passes
 SECOND_SEED = 1_000_003
 WEIGHTS = "weights"
 """The trial in which weights that start as ones or zeros have other values."""
+STEPS = "several steps"
+"""The trial in which one call is several training steps."""
+NUDGE = "nudge "
+"""With a number, ends the label of a build whose values were moved by a few rounding steps."""
 TIMED = "timed example "
 """Starts the label of a build that is timed on one of a model's further examples."""
 ANEW = " anew"
@@ -99,6 +105,8 @@ class Workload(ABC):
         """In new buffers, which `own` hands to variants."""
 
         def on_device(array: np.ndarray) -> Any:
+            if isinstance(array, placement.StaysNumPy):
+                return np.array(array)
             tensor = placement.place(self.adapter, array, dtype or self.job.dtype)
             return tensor if isinstance(tensor, np.ndarray) else placement.Placed(tensor)
 
@@ -166,6 +174,13 @@ class Workload(ABC):
     def score(self, variant: str) -> float:
         raise NotImplementedError
 
+    def inspect(self, variant: str) -> CallFacts:
+        raise NotImplementedError
+
+    def means_to_compile(self, variant: str, built: Built, inputs: Inputs) -> bool | None:
+        """Whether a user would take it for compiled. None where only running its setup can tell."""
+        return False
+
     def discard(self, variant: str) -> None:
         """Free what was built for a variant that has left the race."""
         return
@@ -203,7 +218,7 @@ class Workload(ABC):
         """The right answer, for a subject that knows it."""
         raise NotImplementedError
 
-    def in_float64(self, variant: str, inputs: Inputs) -> AbstractContextManager[tuple[Built, Inputs]]:
+    def in_float64(self, variant: str, inputs: Inputs, label: str) -> AbstractContextManager[tuple[Built, Inputs]]:
         """For a subject whose reference is a variant: that variant, and its inputs, with every float widened."""
         raise NotImplementedError
 

@@ -1,0 +1,146 @@
+"""Makes every variant of a model take the same tokens, so that their logits can be compared.
+
+One near tie would otherwise change all later tokens, and a variant that ends its text early would seem faster.
+"""
+
+import contextlib
+import functools
+import math
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves
+
+from ...experiment import Tensor
+from .calls import forwards_wrapped
+from .parts import as_array
+
+# Of one step's logits. A larger batch is compared on evenly spaced columns.
+_MOST_LOGITS = 2**19
+# Beam search looks at a few more tokens than it has beams.
+_KEPT_PER_BEAM = 8
+
+
+class Choice(NamedTuple):
+    """What decided one step: the best scores with their tokens, or a module's whole output."""
+
+    values: np.ndarray
+    tokens: np.ndarray | None = None
+
+
+@contextlib.contextmanager
+def generating(on_start: Callable[[Any, Any, list[Any]], object]) -> Iterator[None]:
+    """Gives `on_start` the model, the settings and the logits processors of each Hugging Face `generate`."""
+    mixin: Any = getattr(sys.modules.get("transformers.generation.utils"), "GenerationMixin", None)
+    original: Any = getattr(mixin, "_get_logits_processor", None)
+
+    def processors(model: Any, generation_config: Any, *args: Any, **kwargs: Any) -> Any:
+        found = original(model, generation_config, *args, **kwargs)
+        on_start(model, generation_config, found)
+        return found
+
+    with patch.object(mixin, "_get_logits_processor", processors) if original else contextlib.nullcontext():
+        yield
+
+
+class Decoding:
+    """One call. It follows the choices that it is given, and without them notes its own."""
+
+    def __init__(self, given: list[Choice] | None, keeps_logits: bool) -> None:
+        self._given = None if given is None else iter(given)
+        self._keeps_logits = keeps_logits
+        self.choices: list[Choice] = []
+        self.tokens = 0
+        """How many it generated, counted only while it chooses."""
+        self._logits: dict[int, list[np.ndarray]] = {}
+
+    def logits(self) -> list[np.ndarray]:
+        """A row for each step and sequence, in one array for each width."""
+        return list(map(np.concatenate, self._logits.values()))
+
+    def _note(self, logits: Tensor) -> Tensor:
+        if self._keeps_logits:
+            rows = logits.reshape(-1, logits.shape[-1])[:, :: math.ceil(logits.numel() / _MOST_LOGITS)]
+            self._logits.setdefault(rows.shape[1], []).append(as_array(rows).copy())
+        return logits
+
+    def _choose(self, settings: Any, new_tokens: Tensor, scores: Tensor) -> Choice:
+        beams = settings.num_beams or 1
+        if beams == 1 and settings.do_sample:
+            tokens = torch.multinomial(scores.softmax(-1), 1)
+        else:
+            tokens = scores.topk(min(scores.shape[1], 1 if beams == 1 else _KEPT_PER_BEAM * beams)).indices
+        ends = torch.as_tensor([] if settings.eos_token_id is None else settings.eos_token_id).to(new_tokens)
+        self.tokens += int((~torch.isin(new_tokens, ends).any(1)).sum()) // beams
+        self.choices.append(Choice(as_array(scores.gather(1, tokens)), as_array(tokens)))
+        return self.choices[-1]
+
+    def _on_generate(self, _: Any, settings: Any, processors: list[Any]) -> None:
+        lengths: list[int] = []
+
+        def follow(sequences: Tensor, scores: Tensor) -> Tensor:
+            lengths.append(sequences.shape[1])
+            if self._given is None:
+                choice: Choice | None = self._choose(settings, sequences[:, lengths[0] :], scores)
+            else:
+                choice = next(self._given, None)
+            if choice is None or len(choice.values) != len(scores):
+                return scores
+            tokens, values = torch.tensor(choice.tokens, device=scores.device), scores.new_tensor(choice.values)
+            return torch.full_like(scores, -math.inf).scatter_(1, tokens, values)
+
+        processors[:] = lambda sequences, scores: self._note(scores), *processors, follow
+
+    def _tapped(self, is_loop: bool, _: str, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """For code that makes tokens or labels from a module's output itself. A loop reads only the last position."""
+        result = forward(*args, **kwargs)
+        floats = (each for each in tree_leaves(result) if torch.is_tensor(each) and each.is_floating_point())
+        logits = next((each for each in floats if each.dim() and each.numel()), None)
+        if logits is None or torch.compiler.is_compiling():
+            return result
+        logits = self._note(logits[:, -1] if is_loop and logits.dim() == 3 else logits)
+        if self._given is None:
+            self.choices.append(Choice(as_array(logits).copy()))
+        elif (choice := next(self._given, None)) and choice.values.shape == logits.shape:
+            with torch.inference_mode(logits.is_inference()):
+                logits.data.copy_(torch.tensor(choice.values))
+        return result
+
+    @contextlib.contextmanager
+    def guiding(self, tapped: dict[str, Any], is_loop: bool) -> Iterator[None]:
+        """With `tapped` modules their outputs are followed, and otherwise the choices of `generate`."""
+        torch.default_generator.manual_seed(0)  # torch.manual_seed would add a millisecond to a timed call.
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(0)
+        tap = functools.partial(self._tapped, is_loop)
+        with forwards_wrapped(tapped, tap) if tapped else generating(self._on_generate):
+            yield
+
+
+class _FirstToken(BaseException):
+    """No Exception, which the user's code might catch."""
+
+
+def until_the_first_token(call: Callable[[], Any]) -> None:
+    def stop(sequences: Tensor, scores: Tensor) -> Tensor:
+        scores.argmax(-1).tolist()  # That waits for the device.
+        raise _FirstToken
+
+    with contextlib.suppress(_FirstToken), generating(lambda _, __, processors: processors.append(stop)):
+        call()
+
+
+def unguided(call: Callable[[], Any]) -> tuple[Any, int]:
+    """The result, and the number of steps that made it."""
+    steps: list[None] = []
+
+    def count(sequences: Tensor, scores: Tensor) -> Tensor:
+        steps.append(None)
+        return scores
+
+    with generating(lambda _, __, processors: processors.append(count)):
+        return call(), len(steps)
