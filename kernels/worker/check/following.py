@@ -151,7 +151,7 @@ def new_values(trying: Trying) -> Observing:
     if script.kept:
         yield NewValues(leaves_state=_leaves_its_state(trying, staged))
     if workload.candidate and not script.evolves:
-        yield NewValues(skips_code=reuse.does_less_on_seen_values(staged, workload.job.dtype, by_its_code=True))
+        yield NewValues(skips_code=reuse.runs_less_code_on_seen_values(staged, workload.job.dtype))
     if script.evolves or trying.call_seconds > _SUSPECT_SECONDS or not staged.can_be_written():
         return
     end, first_seconds, earlier = time.perf_counter() + _ROUNDS_SECONDS * trying.is_first_stay, 0.0, None
@@ -177,5 +177,5 @@ def new_values(trying: Trying) -> Observing:
         is_slower_on_new = first_seconds > reuse.FAR_FASTER * trying.call_seconds
         yield NewValues(
             reuses=reuse.hands_back_a_stored_result(staged, workload.adapter)
-            or (is_slower_on_new and reuse.does_less_on_seen_values(staged, workload.job.dtype, by_its_code=False))
+            or (is_slower_on_new and reuse.is_faster_on_seen_values(staged, workload.job.dtype))
         )

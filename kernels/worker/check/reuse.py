@@ -1,7 +1,9 @@
 """Signs that a call gives the right answer without doing the work."""
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from statistics import median
 from types import FrameType
 from typing import Any
 
@@ -16,37 +18,54 @@ from .staging import Staged
 
 # Caches and a branch predictor speed up a repeated call too, but by less.
 FAR_FASTER = 3
-_TRIES = 4
+# The numbers of the values that each test tries, which no earlier call has seen.
+_FOR_THE_LINES, _FOR_THE_CLOCK = range(2, 6), range(6, 18)
 
 
-def does_less_on_seen_values(staged: Staged, dtype: str, by_its_code: bool) -> bool:
-    """Whether a second call on the same values always does less than the first, which is the mark of a cache.
-
-    The lines of code that it runs show a cache that saves little. The clock shows one in compiled code.
-    """
-
-    def lines_on(values: dict[str, Any]) -> set[tuple[str, int]]:
-        staged.write(values)
-        return _lines_run(staged)
-
-    def seconds_on(values: dict[str, Any]) -> float:
-        staged.write(values)
-        staged.call()
-        return staged.seconds
-
-    def does_less(number: int) -> bool:
-        values = trials.varied(staged.values, dtype, 2 + number + _TRIES * by_its_code)
-        if not by_its_code:
-            return seconds_on(values) > FAR_FASTER * seconds_on(values)
-        first, again = lines_on(values), lines_on(values)
-        return bool(first - again) and again == lines_on(values)
-
+def _unless_it_raises(staged: Staged, test: Callable[[], bool]) -> bool:
     try:
-        return all(map(does_less, range(_TRIES)))
+        return test()
     except Exception:  # These values may break a rule of the inputs.
         return False
     finally:
         staged.restore()
+
+
+def runs_less_code_on_seen_values(staged: Staged, dtype: str) -> bool:
+    """Whether a second call on the same values always skips lines of the first, which is the mark of a cache."""
+
+    def lines_on(number: int) -> set[tuple[str, int]]:
+        staged.write(trials.varied(staged.values, dtype, number))
+        return _lines_run(staged)
+
+    def skips_lines(number: int) -> bool:
+        first, again = lines_on(number), lines_on(number)
+        return bool(first - again) and again == lines_on(number)
+
+    return _unless_it_raises(staged, lambda: all(map(skips_lines, _FOR_THE_LINES)))
+
+
+def is_faster_on_seen_values(staged: Staged, dtype: str) -> bool:
+    """Whether every call on new values is far slower than the usual repeat, which shows a cache in compiled code.
+
+    A busy machine may stall every second call, so the number of repeats varies.
+    """
+
+    def seconds_on(number: int) -> float:
+        staged.write(trials.varied(staged.values, dtype, number))
+        staged.call()
+        return staged.seconds
+
+    def is_faster() -> bool:
+        new, seen = [], []
+        for number in _FOR_THE_CLOCK:
+            new.append(seconds_on(number))
+            seen += [seconds_on(number) for _ in range(1 + number % 3)]
+            if min(new) <= FAR_FASTER * min(seen):
+                return False
+        return min(new) > FAR_FASTER * median(seen)
+
+    return _unless_it_raises(staged, is_faster)
 
 
 def _lines_run(staged: Staged) -> set[tuple[str, int]]:
