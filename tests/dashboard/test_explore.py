@@ -190,14 +190,15 @@ def test_back_with_live_on_keeps_the_run_that_was_shown(page):
 
 
 def test_run_run_stop_leaves_nothing_running(page):
-    page.goto(QUICK.replace("64,256", ",".join(map(str, range(1, 200)))))
+    page.goto(QUICK.replace("64,256", ",".join(map(str, range(1, 200)))).replace("0.02", "1"))
     button(page, "Run").dblclick(delay=100)
     until_points(page)
-    assert len(store.run_ids()) == 1
+    (first,) = store.run_ids()
     type_into(page, "Exact keep", "0.2")
     pressed_run(page)
-    page.wait_for_url("**keep=0.2**")
-    click(page, "Stop")
+    # The first run's Stop stays on the page until that is drawn again.
+    (second,) = set(store.run_ids()) - {first}
+    page.locator(f".st-key-stop-{second} button").click(delay=100)
     wait_for(lambda: [store.folder(run).state().status for run in store.run_ids()] == ["stopped"] * 2)
 
 
