@@ -42,6 +42,8 @@ class SpeedUp:
     """Lines that change a training step's `optimizer` or `loss`."""
     parts: Callable[[ModelFacts], Sequence[str]] = lambda model: model.parts.entries
     needs: tuple[Need, ...] = ()
+    usually_needs: tuple[Need, ...] = ()
+    """Without these it seldom repays its time in the search, so it races only if the user names it."""
     helpers: Text = ""
     imports: Text = ""
     group: str = ""

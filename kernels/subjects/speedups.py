@@ -111,6 +111,7 @@ def _attention(name: str, backend: str, *needs: Need) -> SpeedUp:
         f"Holds attention to torch's {name} kernel",
         wraps=_wrapping(f"sdpa_kernel(SDPBackend.{backend})"),
         needs=(_ATTENDS, *needs),
+        usually_needs=(Need(lambda model: not model.parts.generators, "It seldom helps one token at a time."),),
         imports="from torch.nn.attention import SDPBackend, sdpa_kernel",
         group="attention",
     )
@@ -309,6 +310,7 @@ _ALL = [
         "Compiles it into fused kernels",
         wraps=lambda model: f"PART.forward = {_compiling(model)}",
         needs=(_COMPILER,),
+        usually_needs=(_lacks("takes a static cache", "static cache, compiled stands for it."),),
         group="engine",
         tries_parts=True,
         seconds=30,
@@ -418,7 +420,7 @@ def offered(threads: int) -> dict[str, SpeedUp]:
     return {each.name: each for each in [*map(_threads, [1, max(1, threads // 2)]), *_ALL]}
 
 
-def why_not(step: SpeedUp, model: ModelFacts) -> str | None:
+def why_not(step: SpeedUp, model: ModelFacts, is_named: bool = True) -> str | None:
     is_on_top = list(step.parts(model)) == model.parts.tops == ["model"]
     needs = (
         *step.needs,
@@ -427,4 +429,6 @@ def why_not(step: SpeedUp, model: ModelFacts) -> str | None:
         # A shallow copy shares all but the top module.
         *[_COPIES] * bool((step.changes_weights and not model.is_training) or (step.wraps and not is_on_top)),
     )
+    if not is_named:
+        needs += tuple(Need(holds, f"{why} Name it with --variant to try it.") for holds, why in step.usually_needs)
     return next((need.otherwise for need in needs if not need.holds(model)), None)

@@ -9,6 +9,7 @@ from tests.dashboard.test_every_chart import PROBLEMS
 from tests.support import cli_json
 from tests.test_candidates import PRICED as PRICED_PROBLEM
 from tests.test_candidates import priced, source
+from tests.test_generation import LANGUAGE_MODEL, NEAR_TIE
 from tests.test_models import PRICED
 
 
@@ -39,6 +40,26 @@ def test_a_hub_model_is_opened_as_a_file_and_nothing_runs(page):
     until_idle(page)
     assert '"someone/tiny"' in code_of(page, "Model file")
     assert store.run_ids() == []
+
+    page.get_by_role("radio", name="Generate").click(delay=100)
+    type_into(page, "Prompt", 'A "quoted" word')
+    expect(page.get_by_text("new_tokens").first).to_be_visible()
+    for task, count in {"Forward": 0, "Generate": 1}.items():
+        page.get_by_role("radio", name=task).click(delay=100)
+        expect(page.get_by_role("textbox", name="Prompt")).to_have_count(count)
+    expect(field(page, "Prompt")).to_have_value('A "quoted" word')
+    assert """_PROMPT = 'A "quoted" word'""" in code_of(page, "Model file")
+
+
+def test_the_texts_stand_side_by_side_under_the_rates(page, tmp_path):
+    (path := tmp_path / "tied.py").write_text(LANGUAGE_MODEL.replace("SETTINGS", "do_sample=False") + NEAR_TIE)
+    run = cli_json("run", path, "--variant=inference mode", "--budget=0.01", "--threads=1")["run"]
+    page.goto(f"/model?run={run}")
+    for words in ("Tokens a second", "First token", "is spent outside the modules"):
+        expect(page.get_by_text(words).first).to_be_visible()
+    own, other = (page.get_by_test_id("stCode").get_by_text(text, exact=True) for text in ("1 1 1 1", "0"))
+    expect(other).to_be_visible()
+    assert own.bounding_box()["y"] == other.bounding_box()["y"]
 
 
 def test_the_answer_fits_one_screen_and_a_layer_opens_where_it_can_be_raced(page, tmp_path):

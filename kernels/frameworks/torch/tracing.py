@@ -79,6 +79,7 @@ class Trace:
         self._around_generate.update(self._stack)
         names = (name for name, each in self._modules.items() if each is generator)
         self.generators += [name for name in names if name not in self.generators]
+        self._found |= {"takes a static cache"} if getattr(generator, "_can_compile_fullgraph", False) else set()
         self._found |= {"cache off"} if settings.use_cache is False else set()
         self._found |= {"static cache"} if "static" in (settings.cache_implementation or "") else set()
 

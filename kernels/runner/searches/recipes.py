@@ -62,9 +62,10 @@ def rounds(case: Case, lines: list[Line], model: ModelFacts | None, board: Board
     model = dataclasses.replace(model, has_memory_limit=bool(case.request.max_memory))
     offered, home = speedups.offered(model.threads), case.staying[0].backend
     steps = {line: offered[line.variant] for line in lines}
+    are_named = not offered.keys() <= set(case.request.variants)  # Otherwise the plan has filled them all in.
     places = {name: place for place, name in enumerate(offered)}
     for line in lines:
-        reason = speedups.why_not(steps[line], model)
+        reason = speedups.why_not(steps[line], model, are_named)
         if reason:
             case.opening.append(case.left_out(line, "unsupported", reason))
             del steps[line]
