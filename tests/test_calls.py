@@ -24,7 +24,8 @@ from tests.test_models import HEAD, by_variant, raced
 
 OFFERED = speedups.offered(2)
 CLOCKS = f"""{FAKE_CLOCK}
-sys.modules["_kernelrace.frameworks.torch.calls"].time = types.SimpleNamespace(perf_counter=clocks.perf_counter)
+for _name in ("calls", "decoding"):
+    sys.modules["_kernelrace.frameworks.torch." + _name].time = types.SimpleNamespace(perf_counter=clocks.perf_counter)
 """
 # By the fake clock a call takes 2 ms to tokenise, and 8 ms in the network, of which inference mode saves half.
 ENCODER = f"""{CLOCKS}

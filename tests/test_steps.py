@@ -87,6 +87,28 @@ def test_checkpointing_is_offered_though_slower_where_the_model_is_over_the_limi
     assert "slower, with the same results" in headline(result)
 
 
+@pytest.mark.parametrize("which", ["step", "both"])
+def test_a_flipped_relu_makes_no_right_gradient_wrong_and_a_missing_part_still_does(pool, which):
+    problem = f"""{HEAD}
+class Model(nn.Module):
+    shift, share = 0, 1
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(256, 256) for _ in range(4))
+    def forward(self, x):
+        for layer in self.layers:
+            x = 2 * (layer(x) + self.shift).relu()
+        return x * self.share + x.detach() * (1 - self.share)
+get_inputs = lambda: [torch.randn(1024, 256)]
+loss = lambda model, x: (model(x) * x).sum(1).square().mean()
+"""
+    rewrites = {"rounds otherwise": "shift = 1e-6", "loses a tenth": "share = 0.9"}
+    candidates = [Candidate(name=name, source=f"class ModelNew(Model): {body}") for name, body in rewrites.items()]
+    model = ModelFile(name="mine", source=problem, candidates=candidates)
+    points = by_variant(race(pool, model=model, fixed={"pass": which}, threads=1))
+    assert (points["rounds otherwise"].reason, points["loses a tenth"].outcome) == (None, "wrong")
+
+
 def test_the_defaults_train_any_module_and_the_exported_script_takes_steps(pool, tmp_path):
     body = "Model, get_inputs = lambda: nn.Sequential(nn.Dropout(), nn.Linear(4, 4)), lambda: [torch.randn(8, 4)]"
     result = raced(pool, HEAD + body, "fused optimizer", explain=True, **STEP)

@@ -111,7 +111,10 @@ def _attention(name: str, backend: str, *needs: Need) -> SpeedUp:
         f"Holds attention to torch's {name} kernel",
         wraps=_wrapping(f"sdpa_kernel(SDPBackend.{backend})"),
         needs=(_ATTENDS, *needs),
-        usually_needs=(Need(lambda model: not model.parts.generators, "It seldom helps one token at a time."),),
+        usually_needs=(
+            Need(lambda model: not model.parts.generators, "It seldom helps one token at a time."),
+            Need(lambda model: name != "flash" or model.device != "cpu", "On a CPU torch takes it wherever it can."),
+        ),
         imports="from torch.nn.attention import SDPBackend, sdpa_kernel",
         group="attention",
     )

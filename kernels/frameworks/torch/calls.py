@@ -90,13 +90,9 @@ def _repeats(seconds: float) -> range:
     return range(min(_MOST_CALLS, max(_LEAST_CALLS, int(_SECONDS / 2 / seconds))))
 
 
-def median_seconds(call: Call, wait: Callable[[], None]) -> float:
-    return median(_whole(call, lambda: None, wait) for _ in _repeats(_whole(call, lambda: None, wait)))
-
-
-def share_outside(entries: dict[str, Any], call: Call, wait: Callable[[], None]) -> float:
+def share_outside(entries: dict[str, Any], fresh_call: Callable[[], Call], wait: Callable[[], None]) -> float:
     """Of a call's time, what is spent in none of these modules."""
-    runs = (_timed(entries, call, wait)[0] for _ in _repeats(_whole(call, lambda: None, wait)))
+    runs = (_timed(entries, fresh_call(), wait)[0] for _ in _repeats(_whole(fresh_call(), lambda: None, wait)))
     return median(min(1, max(0, run[OUTSIDE, ()] / sum(run.values()))) for run in runs)
 
 

@@ -7,7 +7,10 @@ import contextlib
 import functools
 import math
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
+from statistics import median
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -15,7 +18,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from ...experiment import Tensor
+from ...experiment import Call, Tensor
 from .calls import forwards_wrapped
 from .parts import as_array
 
@@ -23,6 +26,7 @@ from .parts import as_array
 _MOST_LOGITS = 2**19
 # Beam search looks at a few more tokens than it has beams.
 _KEPT_PER_BEAM = 8
+_FIRST_TOKENS = 5
 
 
 class Choice(NamedTuple):
@@ -125,16 +129,26 @@ class _FirstToken(BaseException):
     """No Exception, which the user's code might catch."""
 
 
-def until_the_first_token(call: Callable[[], Any]) -> None:
-    def stop(sequences: Tensor, scores: Tensor) -> Tensor:
-        scores.argmax(-1).tolist()  # That waits for the device.
-        raise _FirstToken
+def seconds_to_the_first_token(fresh_call: Callable[[], Call]) -> float | None:
+    def measured(call: Call) -> float | None:
+        times, caller = [time.perf_counter()], threading.get_ident()
 
-    with contextlib.suppress(_FirstToken), generating(lambda _, __, processors: processors.append(stop)):
-        call()
+        def note(sequences: Tensor, scores: Tensor) -> Tensor:
+            scores.argmax(-1).tolist()  # That waits for the device.
+            times.append(time.perf_counter())
+            if threading.get_ident() == caller:  # A caller that reads another thread's stream would wait for ever.
+                raise _FirstToken
+            return scores
+
+        with contextlib.suppress(_FirstToken), generating(lambda _, __, processors: processors.append(note)):
+            call()
+        return times[1] - times[0] if times[1:] else None
+
+    found = list(filter(None, (measured(fresh_call()) for _ in range(_FIRST_TOKENS))))
+    return median(found) if found else None
 
 
-def unguided(call: Callable[[], Any]) -> tuple[Any, int]:
+def unguided(call: Call) -> tuple[Any, int]:
     """The result, and the number of steps that made it."""
     steps: list[None] = []
 

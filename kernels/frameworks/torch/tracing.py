@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -35,7 +35,9 @@ class _Functions(torch.overrides.TorchFunctionMode):
 
 def _leaves(value: Any) -> list[Any]:
     """A tokenizer's output is a mapping that torch does not know."""
-    return [leaf for each in tree_leaves(value) for leaf in (_leaves(dict(each)) if hasattr(each, "keys") else [each])]
+    return [
+        leaf for each in tree_leaves(value) for leaf in (_leaves(dict(each)) if isinstance(each, Mapping) else [each])
+    ]
 
 
 class Trace:

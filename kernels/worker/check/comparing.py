@@ -15,6 +15,10 @@ from . import order, scale, signs, values
 from .values import Finding, Grade, Known, Limits
 
 _GRADIENT, _CHANGE = "the gradient of ", "the change in "
+# A gradient that moves by more than this cancels to zero, as a bias's before a batch norm does.
+_ONLY_ROUNDING = 0.5
+# Another layout rounds a ResNet's gradients up to four times as far from float64. A missing term is beyond 5%.
+_TIMES_ITS_ROUNDING, _MOST_BY_JUMPS = 4, 0.05
 
 
 @dataclass
@@ -27,6 +31,8 @@ class Expected:
     reseeded: list[Answer] = field(default_factory=list)
     is_studied: bool = False
     """The further runs have been made, as far as they can be."""
+    by_jumps: float = 0
+    """See values.Limits."""
 
 
 class Rules(NamedTuple):
@@ -273,7 +279,11 @@ def compare(got: Answer, expected: Expected, rules: Rules) -> Match:
         derived |= {_CHANGE + name: part for name, part in changes.items()} | _updates(got, native)
     if derived:
         limits = Limits(rules.precision, rules.tolerance, False, True, grader.is_less_exact(findings))
-        findings = grader.grade_all(derived, limits._replace(of_zeros=grader.largest_gradient())) | findings
+        limits = limits._replace(of_zeros=grader.largest_gradient())
+        by_jumps = expected.by_jumps if (rules.tolerance or 1) >= rules.precision.tolerance else 0
+        for label in derived.keys() - set(rules.skipped):
+            own = limits._replace(by_jumps=by_jumps * label.startswith(_GRADIENT))
+            findings[label] = grader.grade(label, derived[label], own)
     findings = {
         label: findings[label]
         for label in sorted(parts | derived, key=lambda each: " of call " in each)
@@ -293,6 +303,26 @@ def compare(got: Answer, expected: Expected, rules: Rules) -> Match:
         figure=failed[label].figure, problem=_problem(label, failed[label], (parts | derived)[label])
     )
     return judged if failed[label].error is not None else judged._replace(error=None)
+
+
+def jumps_of_gradients(expected: Expected, shaken: Sequence[Answer], precision: Precision) -> float:
+    """How far a right variant's gradients may be off where the reference's jump, and 0 where they are smooth.
+
+    `shaken` are its runs on inputs that were moved one way and the other. A smooth gradient moves by opposite
+    amounts, and a flipped ReLU on one side only. One flip changes a few values by far more than their size, so no
+    value has a tolerance of its own.
+    """
+    native = expected.native
+    own, exact, *runs = (_own_run(run, native) for run in (native, expected.exact or native, *shaken))
+    found = []
+    for label in (label for label, part in own.items() if label.startswith(_GRADIENT) and isinstance(part, np.ndarray)):
+        sides = [np.asarray(run[label]) for run in runs if label in run]
+        kink = _distance(sides[0] + sides[1] - np.asarray(own[label]), own[label]) if sides[1:] else 0
+        rounding = _distance(own[label], exact.get(label, own[label]))
+        if max(kink, rounding) < _ONLY_ROUNDING:
+            found.append(max(kink, _TIMES_ITS_ROUNDING * rounding))
+    usual = float(np.median(found)) if found else 0
+    return min(usual, _MOST_BY_JUMPS) if usual > _TIMES_ITS_ROUNDING * precision.tolerance else 0
 
 
 def resembles(one: Answer, other: Answer, tolerance: float = 0) -> bool:

@@ -17,7 +17,7 @@ from ..values.precision import NARROW, Precision, precision_of
 from ..workloads import drawing
 from ..workloads.workload import NUDGE, Workload, WrongResult
 from . import trials, values
-from .comparing import Expected, Rules, compare, resembles
+from .comparing import Expected, Rules, compare, jumps_of_gradients, resembles
 from .staging import Script, Staged, overwrites_its_result, stage, stage_in_float64
 from .values import Grade
 
@@ -27,6 +27,8 @@ IN_OTHER_BUFFERS = "the first draw in the buffers of the second"
 QUESTION, RULING = "question", "ruling"
 """A candidate's worker leaves the first, and has it studied as it would a trial. It then finds the second."""
 _NUDGES, _RESEEDINGS = 6, 3
+# A larger nudge, which flips every ReLU that another order of rounding could.
+_SHAKE, _MOST_SHAKE = 32, 2**-9
 
 
 @dataclasses.dataclass
@@ -321,7 +323,14 @@ class FirstVariant(Reference):
         expected.nudged = self._nudged(
             trial, about.precision, lambda nudged, number: self._run(about, trial, nudged, f"{NUDGE}{number}")
         )
-        drawn = self.values(trial)
+        drawn, shaken = self.values(trial), []
+        for number in (_NUDGES, _NUDGES + 1) if expected.native.gradients.items else ():
+            moved = trials.nudged(
+                drawn, self.workload.job.dtype, min(_SHAKE * about.precision.nudge, _MOST_SHAKE), number
+            )
+            with contextlib.suppress(Exception):
+                shaken.append(self._run(about, trial, moved, f"{NUDGE}{number}"))
+        expected.by_jumps = jumps_of_gradients(expected, shaken, about.precision)
         for number in range(1, _RESEEDINGS + 1) if about.is_random or about.script.evolves else ():
             generators = {"rng": np.random.default_rng([number, self.workload.job.seed])} if "rng" in drawn else {}
             with contextlib.suppress(Exception):

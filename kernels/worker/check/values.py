@@ -60,6 +60,8 @@ class Limits(NamedTuple):
     is_rough: bool = False
     """It is derived from a result in lower precision, so only its norm is judged."""
     of_zeros: float = 0
+    by_jumps: float = 0
+    """How far rounding alone may move the norm of a gradient, by flipping a ReLU or a maximum."""
 
     @property
     def tolerance(self) -> float:
@@ -262,7 +264,8 @@ def grade(got: np.ndarray, known: Known, limits: Limits) -> Finding:
     else:
         measured = scale.measure(got, known.truth, limits.tolerance, limits.of_zeros)
         is_like_native = known.exact is not None and not measured.agrees and agree(got, known.native, limits.tolerance)
-        if measured.agrees or is_like_native:
+        is_within_jumps = bool(limits.by_jumps) and measured.error is not None and measured.error <= limits.by_jumps
+        if measured.agrees or is_like_native or is_within_jumps:
             return Finding(Grade.OK, _error(measured, known, limits))
         found = _floats(got, known, limits)
     if found.grade == Grade.OK or not kinds <= set("biufc"):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...experiment import Call
-from ...frameworks.torch.decoding import Choice, Decoding
+from ...frameworks.torch.decoding import Choice, Decoding, unguided
 from ..timing.clocks import Built, looped
 from ..values import trees
 from ..values.answers import LOGITS, Answer, library_of
@@ -78,8 +78,9 @@ def _name(label: str) -> str:
     return f"choices on {trial or 'example 0'}"
 
 
-def text_of(result: Any, steps: int, around: list[Any]) -> str | None:
-    """A result's longest string, or else its first sequence's new tokens, decoded by any tokenizer in `around`."""
+def text_of(call: Call, around: list[Any]) -> str | None:
+    """Its result's longest string, or else its first sequence's new tokens, decoded by any tokenizer in `around`."""
+    result, steps = unguided(call)
     leaves = list(trees.leaves(result))
     texts = [leaf for leaf in leaves if isinstance(leaf, str)]
     arrays = (library.to_host(leaf) for leaf in leaves if (library := library_of(leaf)))

@@ -156,7 +156,7 @@ class ModelWorkload(Workload):
             native_dtypes=models.native_dtypes(device),
             packages=models.packages(),
             can_compile=models.can_compile(device),
-            has_object_inputs="takes objects" in kinds,
+            has_object_inputs=survey.has_object_inputs(),
             weight_bytes=models.weight_bytes(model),
             examples=examples.described(kept, survey.met),
             has_given_examples=bool(self._arguments.given),
@@ -250,30 +250,27 @@ class ModelWorkload(Workload):
         return is_compiled or bool(re.search(r"torch\.compile\(|CompileConfig", self.entrant(variant).source))
 
     def inspect(self, variant: str) -> CallFacts:
-        model, wait = self._prepared_for(variant, "").model, self.adapter.wait
+        model, guide, facts = self._prepared_for(variant, "").model, self._guide, CallFacts()
         if self._program.is_step:
             return CallFacts(unit="samples", count=fmean(examples.samples_in(self.example(n)) for n in self.examples))
 
-        def call() -> Any:
+        def fresh_call() -> Call:
+            """On new inputs, since a call may change them."""
             self.on_step()
             inputs = self.own(self.placed(self.originals), {})
             self.seed()
-            with models.evaluating(model):
-                return self._call(model, lambda: inputs)()
+            return self._call(model, lambda: inputs)
 
-        facts = CallFacts()
-        if variant == AS_WRITTEN and not self._is_training:
-            entries = {name: model.get_submodule(name) for name in self._shared.get(_ENTRIES)}
-            facts.outside_share = calls.share_outside(entries, call, wait) if entries else None
-        if self._guide and not self._guide.plan.tapped:
-            result, steps = decoding.unguided(call)
-            facts.unit, facts.count = "tokens", fmean(map(self._guide.tokens_on, self.examples))
-            facts.first_token_s = (
-                calls.median_seconds(lambda: decoding.until_the_first_token(call), wait) if steps else None
-            )
-            around = [getattr(holders.as_given(model), "tokenizer", None), *vars(self._file).values()]
-            # A text tells of the data that it came from, and the user's batches are never stored.
-            facts.text = None if self._arguments.given else guiding.text_of(result, steps, around)
+        entries = {name: model.get_submodule(name) for name in self._shared.get(_ENTRIES) if variant == AS_WRITTEN}
+        with models.evaluating(model):
+            if entries and not self._is_training:
+                facts.outside_share = calls.share_outside(entries, fresh_call, self.adapter.wait)
+            if guide and not guide.plan.tapped:
+                around = [getattr(holders.as_given(model), "tokenizer", None), *vars(self._file).values()]
+                facts.unit, facts.count = "tokens", fmean(map(guide.tokens_on, self.examples))
+                facts.first_token_s = decoding.seconds_to_the_first_token(fresh_call)
+                # A text tells of the data that it came from, and the user's batches are never stored.
+                facts.text = None if self._arguments.given else guiding.text_of(fresh_call(), around)
         return facts
 
     def score(self, variant: str) -> float:

@@ -9,7 +9,7 @@ from ... import frameworks
 from ...common.messages import STEP
 from ...frameworks.torch import holders, models
 from ...frameworks.torch.tracing import Trace
-from ..values import answers
+from ..values import answers, trees
 from . import failures
 from .arguments import Arguments
 from .guiding import Plan
@@ -76,6 +76,15 @@ class Survey:
             self._read(result)
             self.met[number] = [shape for _, shapes in self.trace.entries_met() for shape in shapes]
         return True
+
+    def has_object_inputs(self) -> bool:
+        """Whether its modules get more than tensors and plain values, such as a cache."""
+        if self.has_own_call or self.trace.generators:
+            return "takes objects" in self.trace.kinds()
+        inputs, plain = self._workload.originals, (np.ndarray, bool, int, float, str, type(None))
+        return any(map(trees.is_cache, inputs.values())) or not all(
+            isinstance(each, plain) for each in trees.leaves(inputs)
+        )
 
     def plan(self, may_tap: bool) -> Plan | None:
         """None unless its calls end in tokens or labels."""
