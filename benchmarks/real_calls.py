@@ -112,9 +112,10 @@ torch.manual_seed(987_654)
 ways = {}
 for name, code in (json.load(sys.stdin) | {"eager": "speed_up = lambda model: model"}).items():
     ways[name] = set_up(code), torch.get_num_threads()
-    for _ in range(4):
-        seconds(ways[name][0], own.get_inputs())
     torch.set_num_threads(threads)
+for call, count in 3 * list(ways.values()):  # In turns, since one's first call can make another compile again.
+    torch.set_num_threads(count)
+    seconds(call, own.get_inputs())
 totals = dict.fromkeys(ways, 0)
 for _ in range(20):
     batch = own.get_inputs()

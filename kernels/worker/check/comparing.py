@@ -18,7 +18,7 @@ _GRADIENT, _CHANGE = "the gradient of ", "the change in "
 # A gradient that moves by more than this cancels to zero, as a bias's before a batch norm does.
 _ONLY_ROUNDING = 0.5
 # Another layout rounds a ResNet's gradients up to four times as far from float64. A missing term is beyond 5%.
-_TIMES_ITS_ROUNDING, _MOST_BY_JUMPS = 4, 0.05
+_TIMES_ITS_ROUNDING, _MOST_BY_JUMPS, _ON_ONE_LAYER = 4, 0.05, 3
 
 
 @dataclass
@@ -235,6 +235,15 @@ class _Grader:
                     return True
         return False
 
+    def allowed_by_jumps(self, derived: dict[str, Part], usual: float) -> float:
+        """One flip may fall heavily on one layer, so that gets more room while most gradients are within `usual`."""
+        rules = self._rules
+        if not usual or (rules.tolerance is not None and rules.tolerance < rules.precision.tolerance):
+            return 0
+        labels = [label for label in derived if label.startswith(_GRADIENT) and label in self.native]
+        errors = [_distance(derived[label], self.native[label]) for label in labels]
+        return usual * (_ON_ONE_LAYER if errors and np.median(errors) <= usual / 2 else 1)
+
     def largest_gradient(self) -> float:
         """A gradient of zeros is judged by the size of the others."""
         parts = (part for label, part in self.native.items() if label.startswith(_GRADIENT))
@@ -280,7 +289,7 @@ def compare(got: Answer, expected: Expected, rules: Rules) -> Match:
     if derived:
         limits = Limits(rules.precision, rules.tolerance, False, True, grader.is_less_exact(findings))
         limits = limits._replace(of_zeros=grader.largest_gradient())
-        by_jumps = expected.by_jumps if (rules.tolerance or 1) >= rules.precision.tolerance else 0
+        by_jumps = grader.allowed_by_jumps(derived, expected.by_jumps)
         for label in derived.keys() - set(rules.skipped):
             own = limits._replace(by_jumps=by_jumps * label.startswith(_GRADIENT))
             findings[label] = grader.grade(label, derived[label], own)
