@@ -183,7 +183,7 @@ def test_tensors_within_a_batchs_own_class_are_copied_and_described():
     data = torch.zeros(10**6, 2)
     taken = examples.take(lambda: (Graph(data[:count]) for count in (3, 5, 3)))
     assert taken[0].nodes.untyped_storage().nbytes() == 3 * 2 * 4
-    found = examples.described({number: {"graph": each} for number, each in enumerate(taken)})
+    found = examples.described({number: {"graph": each} for number, each in enumerate(taken)}, {})
     assert [(each.shapes, each.size, each.form) for each in found] == [("3×2", 6, 0), ("5×2", 10, 1), ("3×2", 6, 0)]
 
 
@@ -200,7 +200,7 @@ def get_examples():
     assert (tmp_path / "reads").read_text() == "."
     assert (len(recipe.examples), recipe.shapes, recipe.as_json()["any_shape"]) == (4, 2, True)
     assert recipe.point.timing.value == pytest.approx(30 / 4 / 2000, rel=0.02)
-    assert "over 4 examples of 2 shapes" in recipe_captions.about(recipe)
+    assert "over 4 examples of 2 shapes" in recipe_captions.about(result, recipe)
     assert not any(b"40321." in exports.export(result.run, name) for name in exports.FORMATS)
     imported = Result(archive.import_run(exports.export(result.run, "json"))[0].read())
     assert [each.as_json() for each in recipes.recipes(imported)] == [recipe.as_json()]

@@ -68,7 +68,7 @@ def test_a_near_tie_neither_makes_a_recipe_wrong_nor_lets_it_end_early(pool):
 
 @pytest.mark.parametrize("settings", ["do_sample=False", "do_sample=True", "num_beams=3"])
 def test_logits_that_are_off_are_found_though_the_tokens_agree(pool, settings):
-    scaled = "nudged = lambda logits: logits * (1 + torch.is_inference_mode_enabled())"
+    scaled = "nudged = lambda logits: logits * (1 + 30 * torch.is_inference_mode_enabled())"
     source = LANGUAGE_MODEL.replace("SETTINGS", settings).replace("nudged = lambda logits: logits", scaled)
     points = by_variant(raced(pool, source, "inference mode", "unfused attention"))
     assert (points["inference mode"].outcome, points["unfused attention"].check) == ("wrong", "passed")

@@ -48,7 +48,7 @@ def test_the_fastest_approximate_recipe_within_the_drop_is_admitted(monkeypatch,
     assert offered(result) == [(["inference mode"], True), *(([name], True) for name in rough)]
     for name in rough:
         assert f"with a score of {SCORES[name]:.3f} against 0.915." in headline(result)
-        assert f"score {SCORES[name]:.3f} against 0.915" in recipe_captions.about(recipes.recipes(result)[1])
+        assert f"score {SCORES[name]:.3f} against 0.915" in recipe_captions.about(result, recipes.recipes(result)[1])
     dots = charts.views(result)["Score"](0)["data"]
     assert {each["y"][0] for each in dots} == set(SCORES.values())
 

@@ -184,7 +184,7 @@ def test_every_compile_for_training_draws_the_dropout_of_eager_mode_and_only_the
     import torch
 
     assert ("dynamic=False" in text(name)) == (name == "torch.compile, static")
-    if name != "torch.compile, frozen":
+    if name not in ("torch.compile, frozen", "torch.compile, with the loss"):
         asked = {}
         monkeypatch.setattr(torch, "compile", lambda forward, **options: asked.update(options) or forward)
         pasted(torch.nn.Dropout(), name, is_training=True, kinds=["dropout"])

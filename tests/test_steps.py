@@ -81,6 +81,7 @@ def test_checkpointing_is_offered_though_slower_where_the_model_is_over_the_limi
     )
     peak = raced(pool, source, "as written", **STEP).points[0].measured.peak_bytes
     result = raced(pool, source, "checkpointing", max_memory=int(0.8 * peak), **STEP)
+    assert [(point.reason, point.fits) for point in result.points] == [(None, False), (None, True)]
     (found,) = recipes.recipes(result)
     assert (found.is_exact, found.point.fits, found.pays_after_calls) == (True, True, None)
     assert headline(result).startswith("`checkpointing` fits it in")

@@ -62,7 +62,9 @@ def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:
     """Time a recipe's set-up over the examples in use. One that is far slower than the model is dropped unchecked."""
     by_number = {each.number: each for each in model.examples}
     examples = [by_number[number] for number in case.examples]
-    usual = case.entries[case.lines[0]].point.first_call_s or math.inf
+    written = case.entries[case.lines[0]].point
+    # Beside a model that is over the memory limit, a slow recipe may still be the answer.
+    usual = (written.first_call_s if case.request.fits(written.peak_bytes) else None) or math.inf
     with crew.attempt(entry):
         crew.load(entry.line, with_buffers=True)
         start = time.perf_counter()
