@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from playwright.sync_api import Page
@@ -11,6 +12,16 @@ from benchmarks import browser
 from benchmarks.common import ROOT
 
 _MAP = "/?op=filter&sweep=n:1024,16384,262144,4194304&sweep=keep:0.01,0.5,0.99"
+
+
+def take_generate(page: Page, take: Callable[[str], None]) -> None:
+    browser.click(page, "Start from")
+    page.get_by_placeholder("distilbert/distilgpt2").fill("distilbert/distilgpt2")
+    page.keyboard.press("Enter")
+    page.get_by_role("radio", name="Generate").click()
+    page.get_by_role("textbox", name="Prompt", exact=True).wait_for()
+    browser.run_to_the_end(page)
+    take("generate")
 
 
 def _take_all(page: Page, folder: Path) -> None:
@@ -34,6 +45,7 @@ def _take_all(page: Page, folder: Path) -> None:
     page.get_by_text("Run checks").wait_for()
     browser.run_to_the_end(page)
     take("candidates")
+    take_generate(page, take)
     for name in ("playground", "history"):
         page.goto(f"/{name}")
         take(name)

@@ -19,7 +19,7 @@ from kernels.subjects.comparison_file import read_request
 from kernels.subjects.recipe import for_parts, recipe
 from tests.stand_in import MODEL as FACTS
 from tests.stand_in import StandIns
-from tests.support import FAKE_CLOCK, race
+from tests.support import FAKE_CLOCK, cli_json, race
 from tests.test_models import HEAD, by_variant, raced
 
 OFFERED = speedups.offered(2)
@@ -261,3 +261,5 @@ def test_a_compile_that_the_timed_call_never_runs_is_doubted(pool):
     assert doubted == {"wrapper", "warmed", "method", "inline"}
     (caution,) = (each for each in warnings(result) if each.kind == "nothing_compiled")
     assert "model.forward = torch.compile(model.forward)" in caution.remedy
+    assert "nothing" in headline(result).rpartition("But")[2]
+    assert cli_json("show", result.header.run)["warnings"]

@@ -29,6 +29,7 @@ _GISTS = {
     "other_inputs": "a variant fails on other inputs",
     "work_in_setup": "a variant works in its untimed setup",
     "unchecked_part": "part of a result is unchecked",
+    "nothing_compiled": "a variant compiles nothing",
     "reused_answer": "a variant reuses an answer",
     "no_reference": "configurations disagree",
     "more_cores": "a variant uses more cores",
@@ -47,7 +48,7 @@ _GISTS = {
 }
 PASSING = {"busy", "gpu_shared", "throttled", "drift", "two_clusters"}
 """The kinds that show an unsteady machine, which another run may not meet."""
-_OF_A_MODEL = {"busy", "gpu_shared", "throttled", "recast", "answer_changes"}
+_OF_A_MODEL = {"busy", "gpu_shared", "throttled", "recast", "answer_changes", "nothing_compiled"}
 _THREADS = "CPU threads (More options, or --threads)"
 
 Parts = tuple[Sequence[Sample], ...]

@@ -46,7 +46,7 @@ def test_a_hub_model_is_opened_as_a_file_and_nothing_runs(page):
     expect(page.get_by_text("new_tokens").first).to_be_visible()
     for task, count in {"Forward": 0, "Generate": 1}.items():
         page.get_by_role("radio", name=task).click(delay=100)
-        expect(page.get_by_role("textbox", name="Prompt")).to_have_count(count)
+        expect(page.get_by_role("textbox", name="Prompt", exact=True)).to_have_count(count)
     expect(field(page, "Prompt")).to_have_value('A "quoted" word')
     assert """_PROMPT = 'A "quoted" word'""" in code_of(page, "Model file")
 

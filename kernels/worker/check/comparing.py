@@ -242,7 +242,7 @@ class _Grader:
             return 0
         labels = [label for label in derived if label.startswith(_GRADIENT) and label in self.native]
         errors = [_distance(derived[label], self.native[label]) for label in labels]
-        return usual * (_ON_ONE_LAYER if errors and np.median(errors) <= usual / 2 else 1)
+        return usual * (_ON_ONE_LAYER if errors and np.median(errors) <= usual else 1)
 
     def largest_gradient(self) -> float:
         """A gradient of zeros is judged by the size of the others."""
