@@ -212,6 +212,13 @@ def test_what_fails_on_the_whole_model_is_tried_on_smaller_parts_until_one_works
     assert "for part in model.blocks:" in recipes.recipes(result)[0].entrant.source
 
 
+def test_a_recipe_within_the_margin_gets_no_final(monkeypatch):
+    pool = StandIns(monkeypatch, {"as written": 0.01, "inference mode": 0.0099, "channels last": 0.011}, noise=0)
+    model = ModelFile(name="mine", source="Model = get_inputs = None")
+    result = pool.race(model=model, variants=["inference mode", "channels last"], backends=["torch:cpu"])
+    assert not by_variant(result)["inference mode"].is_confirmed
+
+
 def test_the_blocks_of_a_model_that_cannot_be_exported_run_in_onnx_runtime(tmp_path):
     text = recipe([for_parts(OFFERED["ONNX Runtime"], ["*model.blocks"])], FACTS)
     program = """

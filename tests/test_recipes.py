@@ -218,6 +218,11 @@ def test_channels_last_is_tried_with_half_precision_though_neither_helps_alone()
     ]
 
 
+def test_a_recipe_has_one_kind_of_cache():
+    names = "static cache, compiled", "static cache", "cache", "inference mode"
+    assert combinations([OFFERED[name] for name in names], names, names) == [{names[0], names[3]}]
+
+
 def test_the_best_static_steps_are_combined_and_so_are_the_best_general_ones():
     names = "torch.compile, static", "torch.compile", "inference mode"
     assert combinations([OFFERED[name] for name in names], names, names) == [{names[0], names[2]}, set(names[1:])]

@@ -135,8 +135,8 @@ class Board:
         """Of the entrants on one backend, those that are due a final, the most promising first."""
         baseline = self._baseline(each for each in self.seconds if each.backend == lines[0].backend)
         must_beat_it = not baseline or self.fits(baseline)
-        # A recipe is offered only if it is surely faster, so one that all but tied would waste its final.
-        bar = 1 / (1 + self.margin / 2) if self._request.seeks_speed_ups else 1
+        # A recipe is offered only if it is surely faster, so one within the margin would waste its final.
+        bar = 1 / (1 + self.margin) if self._request.seeks_speed_ups else 1
         groups = self._by_soundness(line for line in lines if (self.ratio(line) or 0) < bar or not must_beat_it)
         if not groups:
             return []

@@ -178,7 +178,7 @@ def _generating(
         needs=(_GENERATES, *needs),
         helpers=recipe_helpers.OVERRIDING,
         imports="import functools" + "\nimport transformers" * bool(before),
-        group="engine" if before else "cache",
+        group="cache",
         seconds=40 if before else 0,
     )
 
