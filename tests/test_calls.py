@@ -84,7 +84,7 @@ def test_a_method_of_an_object_that_holds_a_module_is_timed_checked_scored_and_p
 
 
 def test_the_exported_script_makes_the_same_call(pool, tmp_path):
-    source = ENCODER.replace(CLOCKS, "spend = abs").replace("assert type(weights)", "weights = 1 # ")
+    source = ENCODER.replace(CLOCKS, "spend = abs")
     told = ran(script.to_script(raced(pool, source, "inference mode")), tmp_path)
     assert told.count("error 0.0e+00") == 2
 

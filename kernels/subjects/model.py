@@ -29,6 +29,7 @@ given = dict(given) if hasattr(given, "keys") else given
 given = given if isinstance(given, (dict, list, tuple)) else [given]
 args, kwargs = ([], given) if isinstance(given, dict) else (list(given), {{}})
 run_it, own_loss, get_optimizer = (own.get(name) for name in ("call", "loss", "get_optimizer"))
+as_drawn = lambda drawn=(args, kwargs): drawn
 del own, given
 """
 _SCRIPT_CALL = """
@@ -39,6 +40,8 @@ def modules_of(model):
 
 
 place(modules_of(model)).train(globals()["pass"] != "forward")
+if run_it or not isinstance(model, torch.nn.Module):  # NumPy's arrays stay what they are.
+    args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, place, as_drawn())
 {making}
 
 

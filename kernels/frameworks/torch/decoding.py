@@ -10,7 +10,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from statistics import median
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -26,7 +25,7 @@ from .parts import as_array
 _MOST_LOGITS = 2**19
 # Beam search looks at a few more tokens than it has beams.
 _KEPT_PER_BEAM = 8
-_FIRST_TOKENS = 5
+_FIRST_TOKENS = 9
 
 
 class Choice(NamedTuple):
@@ -130,6 +129,8 @@ class _FirstToken(BaseException):
 
 
 def seconds_to_the_first_token(fresh_call: Callable[[], Call]) -> float | None:
+    """The least of a few calls, since these are not paired with a rival's and other programs only add time."""
+
     def measured(call: Call) -> float | None:
         times, caller = [time.perf_counter()], threading.get_ident()
 
@@ -145,7 +146,7 @@ def seconds_to_the_first_token(fresh_call: Callable[[], Call]) -> float | None:
         return times[1] - times[0] if times[1:] else None
 
     found = list(filter(None, (measured(fresh_call()) for _ in range(_FIRST_TOKENS))))
-    return median(found) if found else None
+    return min(found, default=None)
 
 
 def unguided(call: Call) -> tuple[Any, int]:
