@@ -5,8 +5,8 @@ from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
 from . import plotting, text
-from .model_charts import at_case, recommended
-from .naming import captions, chart_title
+from .model_charts import recommended
+from .naming import at_case, captions, chart_title
 from .plotting import Chart, Scale
 
 _MOST_LINES = 4

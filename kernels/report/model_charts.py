@@ -9,7 +9,7 @@ from ..common import units
 from ..common.messages import AS_WRITTEN, OUTSIDE, PASS, STEP
 from ..subjects.speedups import YARDSTICK
 from . import plotting, text
-from .naming import captions, chart_title
+from .naming import at_case, captions, chart_title
 from .plotting import Chart
 
 _MOST_BARS, _MOST_KINDS, _MOST_SEGMENTS = 10, 9, 60
@@ -34,10 +34,6 @@ def _remark(point: Point) -> str:
     if point.doubts or point.check != "passed":
         return ", in doubt" if point.doubts else ", not checked"
     return f", error {units.error(point.measured.error or 0)}" if point.is_approximate else ", exact"
-
-
-def at_case(result: Result, case: int) -> str:
-    return f" at {result.grid.name(case)}" if result.grid.axes else ""
 
 
 def recommended(result: Result, case: int) -> set[Point]:

@@ -40,6 +40,10 @@ def question(result: Result) -> str:
     return subject_of(result.request).question
 
 
+def at_case(result: Result, case: int) -> str:
+    return f" at {result.grid.name(case)}" if result.grid.axes else ""
+
+
 def captions(result: Result, case: int | None = None) -> list[str]:
     """For a chart of this case, or of all."""
     sizes = _sizes(result) if case is None else ""

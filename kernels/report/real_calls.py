@@ -4,6 +4,7 @@ from ..analysis import rates, recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
+from .naming import at_case
 
 
 def _per_second(rate: rates.Rate) -> str:
@@ -37,7 +38,7 @@ def outside(result: Result, case: int) -> str:
     share = rates.of_the_model(result, case).outside_share
     if share is None:
         return ""
-    place = f" at {result.grid.name(case)}" if result.grid.axes else ""
+    place = at_case(result, case)
     told = f"{units.share(share)} of the call{place} is spent outside the modules, as in tokenising or choosing tokens."
     return f"{told} A faster model cannot win that back."
 

@@ -8,6 +8,7 @@ from ..analysis.result import Result
 from ..common import units
 from ..common.messages import PASS, STEP
 from . import real_calls
+from .naming import at_case
 
 
 def _over_the_examples(recipe: Recipe) -> str:
@@ -58,5 +59,4 @@ def kind(recipe: Recipe) -> str:
 
 
 def heading(result: Result, recipe: Recipe) -> str:
-    place = f" at {result.grid.name(recipe.point.case)}" if result.grid.axes else ""
-    return f"{kind(recipe)}{place}: {recipe.point.line.variant}"
+    return f"{kind(recipe)}{at_case(result, recipe.point.case)}: {recipe.point.line.variant}"

@@ -93,7 +93,7 @@ class Trainee:
 
     @contextlib.contextmanager
     def watching(self, optimizer: Any, before_update: Callable[[], object]) -> Iterator[None]:
-        """From the first weights."""
+        """Put the weights back, and call `before_update` between each backward pass and its update."""
 
         def hook(*_: Any) -> None:
             before_update()
@@ -112,7 +112,7 @@ class Trainee:
         return {name: as_array(each.grad).copy() for name, each in self._with_gradients().items()}
 
     def take(self, gradients: dict[str, np.ndarray]) -> float:
-        """In place of its own. Gives how far those were from these, as a share of their norm."""
+        """Replace the weights' gradients with these, and give the relative distance between the two sets."""
         apart = size = 0.0
         for name, weight in self._with_gradients().items():
             given = torch.from_numpy(gradients[name]).to(weight) if name in gradients else torch.zeros_like(weight)

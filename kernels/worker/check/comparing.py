@@ -32,7 +32,7 @@ class Expected:
     is_studied: bool = False
     """The further runs have been made, as far as they can be."""
     by_jumps: float = 0
-    """See values.Limits."""
+    """How far rounding may move the norm of a gradient by flipping a ReLU. 0 where gradients are smooth."""
 
 
 class Rules(NamedTuple):
@@ -260,9 +260,8 @@ def _problem(label: str, finding: Finding, part: Part) -> str:
 
 
 def compare(got: Answer, expected: Expected, rules: Rules) -> Match:
-    if (
-        LOGITS in expected.native.results[0] and LOGITS not in got.results[0]
-    ):  # It picks its tokens in a loop of its own.
+    # A candidate that picks its tokens in a loop of its own shows no logits, so only its tokens are compared.
+    if LOGITS in expected.native.results[0] and LOGITS not in got.results[0]:
         expected = Expected(expected.native.without_logits())
     native = expected.native
     if problem := (_drop_in_problem(got, native) if rules.is_drop_in else "") or _outline_problem(got, native):

@@ -101,7 +101,7 @@ class SeveralSteps:
     match: Match | None
     """None if the reference fails in them."""
     drifts: tuple[float, ...] = ()
-    """See answers.Answer."""
+    """For each step, how far its gradients were from the reference's."""
 
 
 @dataclass(frozen=True)

@@ -96,11 +96,13 @@ class Reference(ABC):
             self._stand_in = trials.stand_in(originals, second, self.workload.job.dtype)
         return self._stand_in
 
-    def _nudged(self, trial: str, precision: Precision, run: Callable[[Inputs, int], Answer]) -> list[Answer]:
+    def _nudged(
+        self, trial: str, share: float, run: Callable[[Inputs, int], Answer], numbers: range = range(_NUDGES)
+    ) -> list[Answer]:
         drawn, dtype, found = self.values(trial), self.workload.job.dtype, []
-        for number in range(_NUDGES):
+        for number in numbers:
             with contextlib.suppress(Exception):  # A nudge may break a rule of the inputs.
-                found.append(run(trials.nudged(drawn, dtype, precision.nudge, number), number))
+                found.append(run(trials.nudged(drawn, dtype, share, number), number))
         return found
 
     @abstractmethod
@@ -138,7 +140,9 @@ class Formula(Reference):
 
     def study(self, trial: str) -> None:
         expected = self.expected(trial)
-        expected.nudged = self._nudged(trial, self.about().precision, lambda nudged, _: self.workload.formula(nudged))
+        expected.nudged = self._nudged(
+            trial, self.about().precision.nudge, lambda nudged, _: self.workload.formula(nudged)
+        )
         expected.is_studied = True
 
     def release(self) -> None:
@@ -320,17 +324,16 @@ class FirstVariant(Reference):
         expected.is_studied = True
         self.exchange.put(trial, expected)  # It is not asked for again if what follows ends this worker.
         expected.exact = expected.exact or self._in_float64(about, trial, expected.native)
-        expected.nudged = self._nudged(
-            trial, about.precision, lambda nudged, number: self._run(about, trial, nudged, f"{NUDGE}{number}")
-        )
-        drawn, shaken = self.values(trial), []
-        for number in (_NUDGES, _NUDGES + 1) if expected.native.gradients.items else ():
-            moved = trials.nudged(
-                drawn, self.workload.job.dtype, min(_SHAKE * about.precision.nudge, _MOST_SHAKE), number
-            )
-            with contextlib.suppress(Exception):
-                shaken.append(self._run(about, trial, moved, f"{NUDGE}{number}"))
-        expected.by_jumps = jumps_of_gradients(expected, shaken, about.precision)
+
+        def run(nudged: Inputs, number: int) -> Answer:
+            return self._run(about, trial, nudged, f"{NUDGE}{number}")
+
+        expected.nudged = self._nudged(trial, about.precision.nudge, run)
+        if expected.native.gradients.items:
+            share = min(_SHAKE * about.precision.nudge, _MOST_SHAKE)
+            shaken = self._nudged(trial, share, run, range(_NUDGES, _NUDGES + 2))
+            expected.by_jumps = jumps_of_gradients(expected, shaken, about.precision)
+        drawn = self.values(trial)
         for number in range(1, _RESEEDINGS + 1) if about.is_random or about.script.evolves else ():
             generators = {"rng": np.random.default_rng([number, self.workload.job.seed])} if "rng" in drawn else {}
             with contextlib.suppress(Exception):
