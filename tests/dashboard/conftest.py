@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from benchmarks import browser
 from kernels.storage import store
+from tests.dashboard.driving import new_page
 from tests.support import missing, wait_for
 
 expect.set_options(timeout=60_000)
@@ -58,7 +59,7 @@ def server(shared_server, folder):
 
 @pytest.fixture
 def page(chromium, server):
-    page, requested, errors = browser.new_page(chromium, server), [], []
+    page, requested, errors = new_page(chromium, server), [], []
     page.context.on("request", lambda request: requested.append(request.url))
     page.context.on("weberror", lambda each: errors.append(each.error))
     yield page

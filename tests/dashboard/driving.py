@@ -3,6 +3,7 @@
 import psutil
 from playwright.sync_api import expect
 
+from benchmarks import browser
 from benchmarks.browser import click, until
 from benchmarks.common import family
 from kernels.storage import store
@@ -10,6 +11,21 @@ from tests.support import wait_for
 
 PLOT = "document.querySelector('.js-plotly-plot')"
 QUICK = "/?op=filter&variant=mask&variant=compress&backend=numpy&sweep=n:64,256&budget=0.02"
+
+
+def _wait_for_placeholders(page):
+    page.add_locator_handler(page.get_by_test_id("stSkeleton").first, lambda: None)
+
+
+def new_page(chromium, server):
+    """A page on which, as on its later tabs, every action waits until Streamlit has loaded the controls' scripts.
+
+    A control is taller than its placeholder. The buttons below it move when it arrives, and a held click is lost.
+    """
+    page = browser.new_page(chromium, server)
+    _wait_for_placeholders(page)
+    page.context.on("page", _wait_for_placeholders)
+    return page
 
 
 def lines(page):

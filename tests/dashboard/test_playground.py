@@ -19,6 +19,7 @@ from tests.dashboard.driving import (
     downloaded,
     editor,
     field,
+    new_page,
     pressed_run,
     type_code,
     type_into,
@@ -30,7 +31,7 @@ from tests.support import KERNELS, ROOT, comparison, comparison_file, on_torch, 
 def test_five_tabs_and_a_terminal_take_turns(chromium, server, tmp_path):
     log = tmp_path / "calls"
     note = f"import time\nwith open({str(log)!r}, 'a') as log: log.write('{{}}\\n')\ntime.sleep(0.01)\na"
-    tabs = [browser.new_page(chromium, server) for _ in range(5)]
+    tabs = [new_page(chromium, server) for _ in range(5)]
     for number, tab in enumerate(tabs):
         drafts.save(draft := drafts.Draft.of(comparison(note.format(number), title=f"tab {number}")))
         tab.goto(f"/playground?draft={draft.id}")
@@ -318,7 +319,7 @@ def test_a_failure_of_the_inputs_stands_under_them_and_under_no_variant(page, tm
 
 def test_what_is_typed_while_the_server_restarts_is_what_runs(chromium, tmp_path):
     with browser.serve() as first:
-        page = browser.new_page(chromium, first)
+        page = new_page(chromium, first)
         upload(page, comparison_file(tmp_path, "a", "a + 0", title="Mine"), "Mine")
         expect(editor(page, "Timed code", nth=1).locator("textarea")).to_have_value("a + 0")
     type_code(page, "Timed code", "a * 1", nth=1)
