@@ -151,6 +151,8 @@ class StandIn:
                 return messages.Changes(False, {}, {}, None, {})
             case messages.TimeEmptyCall():
                 return 1e-7
+            case messages.ListCompilerStops():
+                return []
             case messages.ListPackages():
                 return {}
         return None

@@ -5,13 +5,24 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..common import units
-from ..common.messages import AS_WRITTEN
+from ..common.messages import AS_WRITTEN, OUTSIDE, runs_backward
 from ..schema.records import Entrant, ExampleShapes, Layer
 from . import examples, stats
 from .point import Point
 from .result import Result
 
 REST = "the rest"
+
+
+class Reach(NamedTuple):
+    """What one step of a recipe changed."""
+
+    layers: int
+    of: int
+    share: float | None
+    """Of the model's time as written. None without a profile."""
+    kinds: list[str]
+    """Of the work that it aims at. Empty for all."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Recipe:
     """An approximate one is only if the user has said how much of their score it may cost."""
     is_faster: bool
     """Otherwise it is offered because it fits the memory limit, and the model does not."""
+    touched: dict[str, Reach]
 
     @property
     def is_exact(self) -> bool:
@@ -86,6 +98,7 @@ class Recipe:
             "score": measured.score,
             "score_as_written": self.score_as_written,
             "recommended": self.is_recommended,
+            "touched": {step: reach._asdict() for step, reach in self.touched.items()},
         }
 
 
@@ -111,6 +124,27 @@ def is_admitted(result: Result, point: Point) -> bool:
     return point.check == "passed" and not point.doubts and point.fits and keeps_score(result, point)
 
 
+def _share_of(model: Point | None, modules: list[str] | None) -> float | None:
+    timed = model.profile.layers if model and model.profile else []
+    total, names = sum(each.seconds for each in timed), set(modules or ())
+    own = [each.seconds for each in timed if modules is None or (each.name in names and each.kind != OUTSIDE)]
+    # A fused transformer layer runs the layers inside it without calling them.
+    return sum(own) / total if total and (own or not modules) else None
+
+
+def touched(result: Result, point: Point) -> dict[str, Reach]:
+    """By step. Each step of a combination has also raced alone, where that was seen."""
+    alone = {each.line: each for each in result.at(point.case)}
+    found = {}
+    for step in point.entrant.steps if point.entrant else ():
+        single = alone.get(point.line._replace(variant=step))
+        if single and single.entrant and single.measured.touched:
+            seen = single.measured.touched
+            share = _share_of(result.model_for(point), seen.modules)
+            found[step] = Reach(seen.layers, seen.of, share, single.entrant.aims_at)
+    return found
+
+
 def _confirmed(result: Result, case: int) -> list[Recipe]:
     """Those that were faster when they were timed again, the fastest first."""
     base, found = as_written(result, case), []
@@ -124,9 +158,8 @@ def _confirmed(result: Result, case: int) -> list[Recipe]:
             saved_s, examples = point.timing.value * (1 / ratio.value - 1), by_example(result, point, base)
             has_limit = result.request.max_score_drop is not None and point.measured.score is not None
             is_recommended = has_limit or not point.is_approximate
-            found.append(
-                Recipe(point, entrant, ratio, saved_s, examples, base.measured.score, is_recommended, is_faster)
-            )
+            facts = base.measured.score, is_recommended, is_faster, touched(result, point)
+            found.append(Recipe(point, entrant, ratio, saved_s, examples, *facts))
     return sorted(found, key=lambda recipe: recipe.ratio.value)
 
 
@@ -148,7 +181,7 @@ class Share(NamedTuple):
 
 
 def layers(result: Result, case: int) -> list[Share]:
-    """The longest first. What the model itself does between its layers is the rest, as is a backward pass."""
+    """The longest first. The rest is the model's own code between its layers, the loss and autograd's own work."""
     base = as_written(result, case)
     if not (base and base.profile and base.profile.layers and base.profile.whole_s):
         return []
@@ -156,7 +189,8 @@ def layers(result: Result, case: int) -> list[Share]:
         [each for each in base.profile.layers if each.name],
         sum(each.seconds for each in base.profile.layers),
     )
-    total = max(total, base.profile.whole_s) if base.params.get("pass") != "forward" else total
+    if runs_backward(base.params) and not any(each.backward_s for each in base.profile.layers):
+        total = max(total, base.profile.whole_s)  # Format 3 has only the forward pass's layers.
     rest = Layer(name=REST, kind=REST, shapes=[], calls=1, seconds=max(0, total - sum(each.seconds for each in inner)))
     return [Share(each, each.seconds / total) for each in [*sorted(inner, key=lambda each: -each.seconds), rest]]
 

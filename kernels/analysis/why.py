@@ -98,7 +98,7 @@ def _remarks(result: Result, ranked: list[Point]) -> Iterator[str]:
 
 def why(result: Result, case: int) -> str:
     ranked = result.contenders(case)
-    if result.request.model:  # Only the model as written is profiled.
+    if result.request.model:  # A speed-up may do less arithmetic, so only the model's own is held against the limit.
         ranked = [point for point in ranked if point.line == result.reference]
     if not ranked:
         return ""

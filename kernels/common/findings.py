@@ -82,6 +82,32 @@ class CallFacts:
     """What it generates from the first example when nothing guides it."""
 
 
+@dataclass(frozen=True)
+class CompilerStop:
+    """A graph break or a recompile of torch.compile."""
+
+    kind: Literal["graph break", "recompile"]
+    file: str
+    """The part of the user's code, such as model or setup, or else a file's name within its package."""
+    line: Count
+    code: str
+    reason: str
+    remedy: str = ""
+    inside: str = ""
+    """The library's file and line, where the user's line only leads there."""
+
+
+@dataclass
+class Touched:
+    """The layers that one speed-up changed."""
+
+    layers: Count
+    of: Count
+    """How many layers that run are of the kinds that it aims at."""
+    modules: list[str] | None
+    """The names of all that it changed, also of modules that only hold layers. None if it reaches the whole call."""
+
+
 @dataclass
 class Found:
     facts: ResultFacts = field(default_factory=ResultFacts)

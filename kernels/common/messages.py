@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from .findings import CallFacts, Found, ResultFacts
+from .findings import CallFacts, CompilerStop, Found, ResultFacts, Touched
 from .model_facts import ModelFacts
 from .units import Params
 
@@ -89,6 +89,8 @@ class Job:
     """A folder that all the workers of this case share."""
     key: int = 0
     """Unless it is 0, the reference's answers lie there sealed with it. A candidate's worker is not given it."""
+    is_profiled: bool = False
+    """Nothing is timed, so runtimes may record their own profiles."""
 
 
 def runs_backward(params: Params) -> bool:
@@ -247,6 +249,22 @@ class ReportChanges(Message[Changes]):
 
 
 @dataclass
+class ListCompilerStops(Message[list[CompilerStop]]):
+    """Gives those of a variant's first call, and of its calls on examples since."""
+
+    variant: str
+
+
+@dataclass
+class ListTouched(Message[Touched]):
+    """See `aims_at` and `shows_in_layers` in records.Entrant."""
+
+    variant: str
+    aims_at: list[str]
+    shows_in_layers: bool
+
+
+@dataclass
 class Check(MayCompile[Step]):
     variant: str
     found: Found
@@ -333,7 +351,7 @@ class TimeOnFreshMemory(Message[float | None]):
 
 
 @dataclass
-class Profile(Message[dict[str, Any]]):
+class Profile(MayCompile[dict[str, Any]]):
     """Gives the fields of records.Profile."""
 
     variant: str

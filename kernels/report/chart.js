@@ -43,7 +43,7 @@ function fitLegend(data, layout, width, height, scale, isAlone) {
   const heightOf = (names) => names.reduce((sum, name) => sum + (name.split("<br>").length * 15.6 + 4) * scale, 10);
   const room = height - layout.margin.t - layout.margin.b;
   const names = named.map((trace) => trace.name);
-  if (width >= 900 * scale) {
+  if (width >= 900 * scale && layout.legend.orientation !== "h") {
     const withCode = named.map(({ name, meta }) => {
       const lines = meta ? wrapped(meta, CODE_WIDTH * scale, 10.5 * scale) : [];
       const fits = lines.length <= 2 && lines.every((line) => textWidth(line, 10.5 * scale) <= CODE_WIDTH * scale);

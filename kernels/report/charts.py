@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..analysis import limits, recipes, roofline
+from ..analysis import before_after, limits, recipes, roofline
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.stats import Estimate, per_call
 from ..common import units
 from ..schema.request import Line
-from . import example_charts, model_charts, panels, plotting, text, tuning_view
+from . import example_charts, model_charts, panels, plotting, text, tuning_view, why_view
 from .naming import axis_title, captions, chart_title, question
 from .panels import Mark, Plotted
 from .plotting import TIME, Chart, Scale, Trace
@@ -252,8 +252,14 @@ def side_by_side(title: str, rows: dict[str, tuple[Result, Point]]) -> Chart:
     return plotting.chart(title, told, traces, xaxis=xaxis, yaxis=yaxis, showlegend=False)
 
 
+def _why(result: Result) -> dict[str, Callable[[int], Chart]]:
+    has_pairs = any(before_after.pairs(result, case) for case in reversed(result.measured_cases))
+    return {why_view.NAME: functools.partial(why_view.chart, result)} if has_pairs else {}
+
+
 def _views_of_a_model(result: Result) -> dict[str, Callable[[int], Chart]]:
     found: dict[str, Callable[[int], Chart]] = {"Ranking": functools.partial(model_charts.ranked, result)}
+    found |= _why(result)
     if len(result.cases) > 1:
         # Every speed-up at once would be a tangle, so only those that were the best somewhere.
         best = {result.ranked(case)[0].line for case in result.measured_cases if result.ranked(case)}
@@ -282,6 +288,7 @@ def views(result: Result) -> dict[str, Callable[[int], Chart]]:
     else:
         found["Latency"] = functools.partial(latency, result)
     found["Speed-up"] = functools.partial(speed_up, result)
+    found |= _why(result)
     for name, line in tuning_view.views(result).items():
         found[name] = functools.partial(tuning_view.chart, result, line)
     found["Samples"] = functools.partial(distribution, result)

@@ -11,7 +11,7 @@ from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..common.errors import Refused
-from . import charts, figures, real_calls, recipe_captions, tables, tuning_view
+from . import charts, figures, real_calls, recipe_captions, tables, tuning_view, why_view
 from .plotting import Chart
 from .text import printable, prose_html
 
@@ -71,4 +71,5 @@ def to_html(title: str, file_stem: str, sections: list[Section]) -> str:
         tuned_code=tuned_code,
         tuning=tuning,
         tuning_view=tuning_view,
+        why_view=why_view,
     )

@@ -16,12 +16,13 @@ from ..schema.request import Line
 from ..storage import archive
 from ..storage.sharing import shareable
 from ..subjects.comparison_file import write_request
-from . import real_calls, recipe_captions, tables, text, tuning_view
+from . import real_calls, recipe_captions, tables, text, tuning_view, why_view
 from .document import Section, to_html
 from .frame import frame
 from .naming import captions, file_stem
 from .script import to_script
 from .summary import summary
+from .trace import to_trace
 
 
 def to_csv(result: Result) -> str:
@@ -84,6 +85,7 @@ def _tuning(result: Result, line: Line) -> list[str]:
 
 def to_markdown(result: Result) -> str:
     warned = [f"Warning: {caution.message} {caution.remedy}" for caution in warnings(result)]
+    reasons = why_view.parts(result, result.timed[-1].case) if result.timed else []
     parts = [
         f"### {text.markdown(result.title)}",
         f"**{text.prose(headline(result))}**",
@@ -98,6 +100,7 @@ def to_markdown(result: Result) -> str:
         text.prose(finding(result)),
         markdown_table(tables.means(result)),
         *(part for line in tuning.lines(result) for part in _tuning(result, line)),
+        *(text.prose(part) if isinstance(part, str) else markdown_table(part) for part in reasons),
         markdown_table(tables.layers(result, result.timed[-1].case) if result.timed else []),
         markdown_table(tables.untimed(result)),
         *map(text.markdown, [result.run.notes.note, " · ".join(captions(result))]),
@@ -129,6 +132,7 @@ FORMATS = {
     "csv": Format("CSV", "csv", "text/csv", to_csv),
     "json": Format("JSON with the raw samples", "json", "application/json", to_json),
     "script": Format("Standalone Python script", "py", "text/x-python", to_script),
+    "trace": Format("Trace for Perfetto", "trace.json", "application/json", to_trace),
 }
 
 

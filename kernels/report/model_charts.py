@@ -6,7 +6,8 @@ from ..analysis import memory_limit, recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
-from ..common.messages import AS_WRITTEN, OUTSIDE, PASS, STEP
+from ..common.messages import AS_WRITTEN, OUTSIDE, runs_backward
+from ..common.work import OPTIMIZER
 from ..subjects.speedups import YARDSTICK
 from . import plotting, text
 from .naming import at_case, captions, chart_title
@@ -134,7 +135,7 @@ def layers(result: Result, case: int) -> Chart:
     for row, kind in enumerate(order):
         own = kinds[kind]
         name = plotting.wrapped(
-            kind if kind in (recipes.REST, OUTSIDE) else f"{kind} × {len({each.layer.name for each in own})}"
+            kind if kind in (recipes.REST, OUTSIDE, OPTIMIZER) else f"{kind} × {len({each.layer.name for each in own})}"
         )
         for layer, share in own[:_MOST_SEGMENTS]:
             xs.append(share)
@@ -143,8 +144,10 @@ def layers(result: Result, case: int) -> Chart:
         told.append("the smaller ones")
         ys += [name] * (len(xs) - len(ys))
         total, seconds = sum(share for _, share in own), sum(layer.seconds for layer, _ in own)
+        backward_s = sum(layer.backward_s for layer, _ in own)
+        of_that = f", {units.share(backward_s / seconds)} of it backward" if backward_s else ""
         place = {"xref": "paper", "x": 1, "xanchor": "left", "y": row, "showarrow": False}
-        notes.append({"text": f"<b>{units.share(total)}</b>, {units.duration(seconds)}", **place})
+        notes.append({"text": f"<b>{units.share(total)}</b>, {units.duration(seconds)}{of_that}", **place})
     marker = {"color": plotting.colour(0), "line": {"color": "rgba(255,255,255,0.7)", "width": 0.6}}
     bars = {
         "type": "bar",
@@ -155,10 +158,9 @@ def layers(result: Result, case: int) -> Chart:
         "hoverinfo": "text",
         "hovertext": told,
     }
-    after = {"forward": "", STEP: ", the loss, the backward pass and the update"}
-    rest = "the model's own code between its layers" + after.get(
-        str(result.cases[case].get(PASS)), ", and the backward pass"
-    )
+    is_split = any(layer.backward_s for own in kinds.values() for layer, _ in own)
+    beyond = ", the loss and autograd's own work" if is_split else ", and the backward pass"
+    rest = "the model's own code between its layers" + beyond * runs_backward(result.cases[case])
     return plotting.chart(
         chart_title(result, f"where the time goes, as written{at_case(result, case)}"),
         [
@@ -171,6 +173,6 @@ def layers(result: Result, case: int) -> Chart:
         annotations=notes,
         barmode="stack",
         showlegend=False,
-        margin={"r": 125},
+        margin={"r": 125 + 110 * is_split},
         height=160 + _TWO_LINES_PIXELS * len(order),
     )

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from ..analysis import gate, rates, recipes, tuned_code, tuning
+from ..analysis import compiler_stops, gains, gate, rates, recipes, tuned_code, tuning
 from ..analysis.account import finding
 from ..analysis.cautions import Caution, asides, warnings
 from ..analysis.crossovers import Crossover, crossovers
@@ -14,7 +14,7 @@ from ..analysis.result import Result
 from ..analysis.roofline import throughput
 from ..analysis.why import why
 from ..schema.request import Line
-from . import tables
+from . import tables, why_view
 from .frame import COLUMNS
 
 
@@ -47,7 +47,9 @@ def _explanation(result: Result, point: Point) -> dict[str, Any]:
     if not (point.latency and point.profile):
         return {}
     facts = {"view": point.is_view, **asdict(point.measured.facts)}
-    return {"explain": facts | point.profile.model_dump(exclude={"layers"}) | asdict(throughput(result, point))}
+    return {
+        "explain": facts | point.profile.model_dump(exclude={"layers", "timeline"}) | asdict(throughput(result, point))
+    }
 
 
 def _mean_json(result: Result, mean: MeanSpeedUp) -> dict[str, Any]:
@@ -72,6 +74,11 @@ def _tuning_json(result: Result, line: Line) -> dict[str, Any]:
         "text": " ".join(tuning.account(result, line)),
         "code": tuned_code.code(result, line),
     }
+
+
+def _why(result: Result, case: int) -> str:
+    pair = why_view.chosen(result, case)
+    return " ".join(filter(None, [gains.gain(result, pair) if pair else "", why(result, case)]))
 
 
 def _caution_json(caution: Caution) -> dict[str, str]:
@@ -119,7 +126,10 @@ def summary(result: Result) -> dict[str, Any]:
         "recipes": [recipe.as_json() for recipe in recipes.recipes(result)],
         "layers": recipes.layers_json(result),
         "tuning": [_tuning_json(result, line) for line in tuning.lines(result)],
-        "why": [{"params": result.cases[case], "text": why(result, case)} for case in explained],
+        "why": [{"params": result.cases[case], "text": _why(result, case)} for case in explained],
+        "before_and_after": why_view.as_json(result),
+        "graph_breaks": compiler_stops.as_json(result, "graph break"),
+        "recompiles": compiler_stops.as_json(result, "recompile"),
         "ceilings": [each.model_dump(exclude={"kind"}) for each in result.ceilings.values()],
         "points": [_point_json(result, point) | _explanation(result, point) for point in result.points],
     }

@@ -77,7 +77,7 @@ def timings(result: Result, case: int | None = None) -> list[Row]:
         for point in result.ranked(each)
     ]
     memory = SHOWN["peak_bytes"].heading  # An empty cell there would read as none.
-    return [row | {memory: "unknown"} if row.get(memory) == "" else row for row in _without_empty_columns(rows)]
+    return [row | {memory: "unknown"} if row.get(memory) == "" else row for row in without_empty_columns(rows)]
 
 
 def variants(result: Result) -> list[Row]:
@@ -122,7 +122,7 @@ def untimed(result: Result) -> list[Row]:
         {"Variant": "; ".join(names), "At": at, "Outcome": outcome, "Reason": reason}
         for (at, outcome, reason), names in lines.items()
     ]
-    return _without_empty_columns(rows)
+    return without_empty_columns(rows)
 
 
 def first_failures(result: Result) -> dict[Line, str]:
@@ -156,17 +156,19 @@ def approximations(result: Result) -> list[str]:
 
 
 def layers(result: Result, case: int, most: int = 15) -> list[Row]:
-    return [
+    rows = [
         {
             "Layer": layer.name,
             "Kind": "" if layer.name == layer.kind else layer.kind,
             "Input shapes": units.shape_list(layer.shapes),
             "Calls": str(layer.calls),
             "Its own time": units.duration(layer.seconds),
+            "Of that, backward": units.duration(layer.backward_s) if layer.backward_s else "",
             "Share": f"{share:.1%}",
         }
         for layer, share in sorted(recipes.layers(result, case), key=lambda each: -each.share)[:most]
     ]
+    return without_empty_columns(rows)
 
 
 def means(result: Result) -> list[Row]:
@@ -245,7 +247,7 @@ def _on_fresh_memory(point: Point) -> str:
     return f"{units.factor(slowdown)} as long" if slowdown else ""
 
 
-def _without_empty_columns(rows: list[Row]) -> list[Row]:
+def without_empty_columns(rows: list[Row]) -> list[Row]:
     filled = {name for row in rows for name, cell in row.items() if cell}
     return [{name: cell for name, cell in row.items() if name in filled} for row in rows]
 
@@ -270,7 +272,7 @@ def explanations(result: Result, case: int) -> list[Row]:
                 "On fresh memory": _on_fresh_memory(point),
             }
         )
-    return _without_empty_columns(rows)
+    return without_empty_columns(rows)
 
 
 def profiles(result: Result, case: int) -> list[Row]:
@@ -286,7 +288,7 @@ def profiles(result: Result, case: int) -> list[Row]:
         for point in result.ranked(case)
         if (profile := point.profile)
     ]
-    return _without_empty_columns([row for row in rows if any(list(row.values())[1:])])
+    return without_empty_columns([row for row in rows if any(list(row.values())[1:])])
 
 
 def ceilings(result: Result) -> list[Row]:

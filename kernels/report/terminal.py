@@ -17,7 +17,7 @@ from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..schema.records import State
-from . import real_calls, recipe_captions, tables, text, tuning_view
+from . import real_calls, recipe_captions, tables, text, tuning_view, why_view
 from .naming import captions
 
 # Below this a table loses its least needed columns rather than folding every cell.
@@ -79,6 +79,8 @@ def show_result(result: Result) -> None:
     for case in sorted({point.case for point in result.timed if point.profile}):
         if reason := why(result, case):
             say(f"Why, at {result.grid.name(case)}: {reason}")
+        for part in why_view.parts(result, case):
+            say(part) if isinstance(part, str) else show_table(part)
         show_table(tables.explanations(result, case))
         show_table(tables.profiles(result, case))
         show_table(tables.layers(result, case))

@@ -92,6 +92,8 @@ class Case:
         """The lines that are to get the next visit."""
         self.examples: tuple[int, ...] = (0,)
         """The numbers of the model's examples that its lines are checked and timed on."""
+        self.is_profiled = False
+        """Nothing is timed at it."""
         self.stays = 0
         self.can_wait = False
         """It is cheap to load again, so other cases may be sampled between its visits."""
@@ -155,6 +157,7 @@ class Case:
         point = entry.point
         if failure := entry.failure:
             kept = point.model_dump(include={"line", "case", "configuration", "ran_with", "own_worker"})
+            kept |= {"compiler_stops": point.compiler_stops, "touched": point.touched}
             kept |= {"facts": point.facts} if entry.is_only_checked else {}
             return Measured(**kept, outcome=failure.outcome, reason=failure.reason, error=failure.error)
         facts = replace(point.facts)

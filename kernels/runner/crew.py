@@ -237,6 +237,7 @@ class Crew:
             cache=request.cache,
             scratch=str(self._scratch),
             key=0 if self.is_candidate(line) else self._key,
+            is_profiled=self._case.is_profiled,
         )
 
     def _enter(self, entry: Entry) -> None:
@@ -297,15 +298,24 @@ class Crew:
         try:
             seconds = self.ask(line, messages.FirstCall(line.variant, limit), self._with_setup(limit, line))
         except Failed:
+            self.note_compiler_stops(entry)
             if not self._moves_out(entry):
                 raise
         else:
+            self.note_compiler_stops(entry)
             held.built.add(line.variant)
             held.called.add(line.variant)
             if not self._moves_out(entry):
                 point.first_call_s = point.first_call_s or max(seconds, 1e-9)
                 return
         self.first_call(entry)
+
+    def note_compiler_stops(self, entry: Entry) -> None:
+        """A later first call finds its code compiled, and logs nothing."""
+        if self.holds(entry.line):
+            with contextlib.suppress(Failed):
+                logged = self.ask(entry.line, messages.ListCompilerStops(entry.line.variant))
+                entry.point.compiler_stops = list(dict.fromkeys([*entry.point.compiler_stops, *logged]))
 
     def study(self, reference: Line, trial: str, timeout: float) -> None:
         """Have the reference run in a trial. That sets its code up anew, so it must be built again for timing."""

@@ -1,6 +1,6 @@
 """The untimed pass: each point's profile, and the limits of each device."""
 
-from ..analysis import limits, roofline
+from ..analysis import before_after, limits, roofline
 from ..analysis.cautions import BUSY_CORES
 from ..analysis.result import Result
 from ..common import messages
@@ -67,20 +67,42 @@ def _profile(crew: Crew, entry: Entry) -> Profile:
     return Profile(failure=entry.failure and entry.failure.reason)
 
 
+def _examples(result: Result, number: int) -> tuple[int, ...]:
+    """All of a model's where their shapes differ, since the times are then those of all."""
+    items = result.examples[number].items if number in result.examples else []
+    return tuple(each.number for each in items) if len({each.shapes for each in items}) > 1 else (0,)
+
+
+def _profile_case(scheduler: Scheduler, journal: Journal, result: Result, place: int) -> None:
+    crew, due = scheduler.crew, before_after.due_for_a_profile(result, place)
+    if not due:
+        return
+    number, points = due[0].measured.case, [point.measured for point in due]
+    # A model's variants follow the model's choice of tokens, so it runs first even if it has its profile.
+    leading = [point.measured for point in result.at(place) if result.request.model and point.line == result.reference]
+    lines = dict.fromkeys(each.line for each in [*leading, *points])
+    entrants = [point.entrant for point in due if point.entrant]
+    case = Case(result.request, number, result.cases[place], lines, earlier=[*leading, *points], entrants=entrants)
+    case.is_profiled = True
+    with crew.at(case):
+        if leading and scheduler.survey(case, result.backends):
+            case.examples = _examples(result, number)
+            with crew.attempt(case.entries[leading[0].line]):
+                crew.build(case.entries[leading[0].line], rehearsed=True)
+        for point in due:
+            journal.report("running", f"Profiling {point.line.variant}{journal.at(case.params)}")
+            profile = _profile(crew, case.entries[point.line])
+            journal.folder.append(Explained(line=point.line, case=number, profile=profile))
+            if point.entrant:  # So that memory holds one at a time.
+                crew.discard(point.line)
+    journal.log_failures(case)
+
+
 def _profile_points(scheduler: Scheduler, journal: Journal, result: Result) -> None:
     places = sorted({point.case for point in result.timed})
     for position, place in enumerate(places):
         journal.progress = position / len(places) if journal.task == "explain" else 1
-        journal.report("running", f"Profiling {journal.name(result.cases[place])}")
-        due = [point.measured for point in result.at(place) if point.latency and not point.profile]
-        if scheduler.subject.search:  # Its entrants would all have to be set up again.
-            due = [point for point in due if point.line == result.reference]
-        number = result.at(place)[0].measured.case
-        case = Case(result.request, number, result.cases[place], [point.line for point in due], earlier=due)
-        with scheduler.crew.at(case):
-            profiles = {line: _profile(scheduler.crew, entry) for line, entry in case.entries.items()}
-        journal.log_failures(case)
-        journal.folder.append(*(Explained(line=line, case=number, profile=each) for line, each in profiles.items()))
+        _profile_case(scheduler, journal, result, place)
 
 
 def explain(scheduler: Scheduler, journal: Journal) -> None:

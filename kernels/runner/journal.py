@@ -35,6 +35,10 @@ class Journal:
     def name(self, params: Params) -> str:
         return ", ".join(self.grid.setting(axis, params[axis]) for axis in self.grid.axes) or self.header.title
 
+    def at(self, params: Params) -> str:
+        """To end a message with. Empty where there is only one case."""
+        return f" at {self.name(params)}" if self.grid.axes else ""
+
     def report(self, status: Status, message: str = "") -> None:
         state = State(status=status, message=message, progress=self.progress, owner=store.identity(os.getpid()))
         self.folder.set_state(state, self.task)

@@ -25,7 +25,7 @@ def search(scheduler: Scheduler, journal: Journal) -> None:
         case.baseline = baseline if baseline in staying else lines[0]
         if not number:
             case.opening = [*backends.values(), Lineup(lines=lines, reference=lines[0], backward_reference=lines[0])]
-        journal.report("running", "Loading the model" + (f" at {journal.name(params)}" if journal.grid.axes else ""))
+        journal.report("running", f"Loading the model{journal.at(params)}")
         with crew.at(case):
             model = scheduler.survey(case, backends)
             tournament = Tournament(scheduler, journal, case, model=model)

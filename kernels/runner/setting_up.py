@@ -1,5 +1,6 @@
 """A recipe's first calls on each example: what setting it up costs, and whether new shapes will go on costing that."""
 
+import contextlib
 import math
 import time
 
@@ -60,7 +61,7 @@ def _go_through_examples(crew: Crew, entry: Entry, examples: list[Example], mode
 
 def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:
     """Time a recipe's set-up over the examples in use. One that is far slower than the model is dropped unchecked."""
-    by_number = {each.number: each for each in model.examples}
+    entrant, by_number = entry.entrant, {each.number: each for each in model.examples}
     examples = [by_number[number] for number in case.examples]
     written = case.entries[case.lines[0]].point
     # Beside a model that is over the memory limit, a slow recipe may still be the answer.
@@ -72,7 +73,12 @@ def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:
         first_seconds = entry.point.first_call_s or 0
         entry.set_up_seconds = max(0, time.perf_counter() - start - first_seconds)
         crew.place_afresh(entry.line)  # It may have changed its inputs.
-        later = _settle(crew, entry, examples[0], first_seconds, enough=0 if entry.entrant.is_static else usual)
+        later = _settle(crew, entry, examples[0], first_seconds, enough=0 if entrant.is_static else usual)
         if later > method.HEAT_DROPS_AT * usual and later > method.LONG_CALL_SECONDS:
             raise Failed("skipped", f"Dropped after three calls, as {units.change(later / usual)} or more.")
         _go_through_examples(crew, entry, examples, model)
+    crew.note_compiler_stops(entry)
+    if len(entrant.steps) == 1 and not entry.failure:
+        with contextlib.suppress(Failed):  # It only explains.
+            asking = messages.ListTouched(entry.line.variant, entrant.aims_at, entrant.shows_in_layers)
+            entry.point.touched = crew.ask(entry.line, asking)

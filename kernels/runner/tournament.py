@@ -246,7 +246,7 @@ class Tournament:
             return
         self._reported_at, count = now, len(self.board.entrants)
         left = sum(each.line not in self._crew.checked for each in self._waiting)
-        place = f" at {journal.name(case.params)}" if journal.grid.axes else ""
+        place = journal.at(case.params)
         if self._tuned:
             doing = f"{left} of {count} configurations left" if left else "comparing the last few"
             return journal.report("running", f"Tuning {self._tuned.variant}{place} · {doing}")

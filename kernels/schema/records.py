@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from ..common.cases import CASE
-from ..common.findings import Amount, CallFacts, Count, ResultFacts
+from ..common.findings import Amount, CallFacts, CompilerStop, Count, ResultFacts, Touched
 from ..common.messages import TIMED, Clock, Outcome
 from .backend import Backend
 from .comparison import StoredValue
@@ -167,6 +167,9 @@ class Measured(Stored):
     score: float | None = None
     """The user's, of a model or a recipe."""
     call: CallFacts | None = None
+    compiler_stops: list[CompilerStop] = []
+    touched: Touched | None = None
+    """For a recipe of one speed-up."""
     notes: list[str] = []
     samples: list[Sample] = []
 
@@ -212,6 +215,10 @@ class Entrant(Stored):
     """It is known to need a new set-up for every new shape."""
     expected_setup_s: Amount = 0
     """A rough guess, above 0 only for a slow set-up such as a compile."""
+    aims_at: list[str] = []
+    """For a recipe of one speed-up, the kinds of work that it is for. Empty for all."""
+    shows_in_layers: bool = False
+    """What it changes can be read off the model's layers. Otherwise it reaches all that it aims at."""
 
 
 class Placing(Stored):
@@ -331,12 +338,56 @@ class Layer(Stored):
     calls: Count
     seconds: Amount
     """Its own, in one call of the model."""
+    backward_s: Amount = 0
+    """The part of that which is its backward pass."""
     definition: str = ""
     """Code that builds it, for one of torch's."""
 
 
+class Operator(Stored):
+    """All calls of one operator or kernel in one call of a variant, or the time between operators."""
+
+    name: str
+    kind: str
+    """One of those in common/work.py."""
+    phase: Literal["forward", "backward", "optimizer"] = "forward"
+    calls: Amount
+    seconds: Amount
+    fuses: list[str] = []
+    """For a compiled kernel, the kinds of the operators that it came from."""
+
+
+class Demand(Stored):
+    """What one kind of work asks of the device in one call."""
+
+    flops: Amount
+    bytes_moved: Amount
+    bytes_touched: Amount
+    """Each buffer counted once, which tells whether they fit a cache."""
+
+
+class Timeline(Stored):
+    """One profiled call."""
+
+    names: list[str]
+    spans: list[tuple[Count, Count, Count, bool]]
+    """Each has the place of its name, its start and its length in nanoseconds, and whether it ran on a GPU."""
+
+    @model_validator(mode="after")
+    def _spans_have_names(self) -> Self:
+        if any(span[0] >= len(self.names) for span in self.spans):
+            raise ValueError("a span has no name")
+        return self
+
+
 class Profile(Stored):
     flops: Amount | None = None
+    work: list[Operator] = []
+    """The mean over the examples, without the profiler's own cost."""
+    plain_s: Seconds | None = None
+    """The least time of a call beside that work, with no profiler."""
+    demands: dict[str, Demand] = {}
+    timeline: Timeline | None = None
     layers: list[Layer] = []
     whole_s: Seconds | None = None
     """A call's time beside those of its layers."""

@@ -12,7 +12,7 @@ from typing import Any
 from ..common import units, variables
 from ..schema.records import Run
 
-_MESSAGES = ("reason", "message", "failure", "note", "notes", "ran_with", "origin")
+_MESSAGES = ("reason", "message", "failure", "note", "notes", "ran_with", "origin", "names")
 _INTERPRETERS = ("python", "given", "path")
 _ABSOLUTE_FOLDERS = re.compile(
     r"""(?<![\w.~:/…)\]])(?:(?:/[^/\s'"]+)+/|[A-Za-z]:[\\/]+(?:[^\\/\n'"]+[\\/]+)*)(?=[^\s/])"""
@@ -81,7 +81,7 @@ class _Scrubber:
             return {self._module(file, digest): digest for file, digest in value.items()}
         if isinstance(value, dict):
             return {name: self.scrubbed(item, name) for name, item in value.items()}
-        if isinstance(value, list) and key != "samples":
+        if isinstance(value, list) and key not in ("samples", "spans"):
             return [self.scrubbed(item, key) for item in value]
         if not isinstance(value, str):
             return value

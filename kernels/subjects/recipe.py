@@ -46,6 +46,8 @@ class SpeedUp:
     """Without these it seldom repays its time in the search, so it races only if the user names it."""
     helpers: Text = ""
     imports: Text = ""
+    aims_at: tuple[str, ...] = ()
+    """The kinds of work, from common/work.py, whose layers it is for. Empty for all."""
     group: str = ""
     """A recipe takes one speed-up from each."""
     changes_weights: bool = False

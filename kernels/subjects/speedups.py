@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..common import units
+from ..common import units, work
 from ..common.model_facts import ModelFacts
 from . import recipe_helpers
 from .recipe import MORE_THAN_TENSORS, Need, SpeedUp, Text
@@ -116,6 +116,7 @@ def _attention(name: str, backend: str, *needs: Need) -> SpeedUp:
             Need(lambda model: name != "flash" or model.device != "cpu", "On a CPU torch takes it wherever it can."),
         ),
         imports="from torch.nn.attention import SDPBackend, sdpa_kernel",
+        aims_at=(work.ATTENTION,),
         group="attention",
     )
 
@@ -178,6 +179,7 @@ def _generating(
         needs=(_GENERATES, *needs),
         helpers=recipe_helpers.OVERRIDING,
         imports="import functools" + "\nimport transformers" * bool(before),
+        aims_at=() if before else (work.ATTENTION,),
         group="cache",
         seconds=40 if before else 0,
     )
@@ -195,6 +197,7 @@ def _optimizer(form: str, does: str, *needs: Need) -> SpeedUp:
             Need(lambda m: f"can be {form}" in m.kinds, f"The optimizer is fused or {form} already, or cannot be."),
             *needs,
         ),
+        aims_at=(work.OPTIMIZER,),
         group="optimizer",
     )
 
@@ -211,6 +214,7 @@ _ALL = [
             ),
             _COPIES,
         ),
+        aims_at=(work.ATTENTION,),
         group="attention",
     ),
     SpeedUp(
@@ -223,6 +227,7 @@ _ALL = [
             _lacks("nothing to fold", "No batch norm runs right after a convolution or a linear layer."),
         ),
         imports="from torch.fx.experimental.optimization import fuse",
+        aims_at=(work.NORMALISATION,),
         changes_weights=True,
     ),
     SpeedUp(
@@ -230,6 +235,7 @@ _ALL = [
         "Stores convolutions' weights and activations as NHWC",
         "PART.to(memory_format=torch.channels_last)",
         needs=(_has("Conv2d", "ConvTranspose2d"),),
+        aims_at=(work.CONVOLUTIONS,),
         changes_weights=True,
         helps_with=(*_HALVES, *(f"autocast to {dtype}" for dtype in _HALVES)),
     ),
@@ -238,6 +244,7 @@ _ALL = [
         "Has cuDNN time its kernels for each shape of convolution",
         "torch.backends.cudnn.benchmark = True",
         needs=(_CUDA, _has("Conv2d", "Conv1d", "Conv3d", "ConvTranspose2d")),
+        aims_at=(work.CONVOLUTIONS,),
         changes_process=True,
         is_static=True,
         seconds=6,
@@ -254,6 +261,7 @@ _ALL = [
             Need(lambda model: "torch.ao" in model.packages, "This torch has moved quantisation to torchao."),
             _lacks("no plain linear layer runs", "It changes only nn.Linear itself, and the call runs none."),
         ),
+        aims_at=(work.PRODUCTS,),
         group="precision",
         changes_weights=True,
         is_lossy=True,
@@ -269,6 +277,7 @@ _ALL = [
             _lacks("no linear layer runs", "The call runs no linear layer."),
         ),
         imports="from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_",
+        aims_at=(work.PRODUCTS,),
         group="precision",
         changes_weights=True,
         is_lossy=True,
@@ -278,6 +287,7 @@ _ALL = [
         "Lets float32 products and convolutions use tensor cores",
         "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True",
         needs=(_CUDA, _FLOAT32, _native("tf32")),
+        aims_at=(work.PRODUCTS, work.CONVOLUTIONS),
         group="precision",
         changes_process=True,
         is_lossy=True,

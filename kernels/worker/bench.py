@@ -8,11 +8,12 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import fmean
 from time import perf_counter
 from typing import Any
 
 from .. import frameworks
-from ..common.findings import Found, ResultFacts
+from ..common.findings import CompilerStop, Found, ResultFacts
 from ..common.messages import TURN_FILE, Batch, Clock, Job, OneCall, Step, Turn
 from ..experiment import Inputs
 from ..frameworks.interface.framework import Adapter
@@ -24,11 +25,13 @@ from .check.staging import Staged, stage
 from .check.trying import Steps
 from .timing import cores, fresh_memory
 from .timing.ceilings import raise_clocks
+from .timing.clocks import no_garbage_collection
 from .timing.faults import FaultCount
 from .timing.heap import glibc, heap
 from .timing.lead_in import LeadIns
 from .values import placement
 from .values.answers import Called
+from .watching import compiler_stops
 from .workloads.workload import TIMED, open_workload
 
 # Allocators may hand out less than this from a pool of their own.
@@ -36,10 +39,20 @@ _TINY_BYTES = 1024
 _EXTRA_SECONDS, _LEAST_EXTRA_CALLS, _MOST_EXTRA_CALLS = 0.008, 3, 1000
 
 
+def _mean_demands(counts: list[dict[str, dict[str, float]]]) -> dict[str, dict[str, float]]:
+    return {
+        kind: {name: fmean(each[kind][name] for each in counts) for name in fields}
+        for kind, fields in counts[0].items()
+        if all(kind in each for each in counts)
+    }
+
+
 class Bench:
     def __init__(self, adapter: Adapter, job: Job, on_step: Callable[[], None] = lambda: None) -> None:
         self._adapter = adapter
         adapter.begin_case(job.dtype)
+        if job.is_profiled and job.folder:
+            adapter.prepare_profiling(Path(job.scratch))
         self.workload = open_workload(adapter, job)
         self.workload.on_step = on_step
         self._checker = Checker(self.workload)
@@ -52,6 +65,7 @@ class Bench:
         """The last first call, with its inputs as they were just before it."""
         self._folder = Path(job.scratch)
         self._lead_ins = LeadIns()
+        self.compiler_stops: dict[str, list[CompilerStop]] = {}
 
     def use_examples(self, numbers: tuple[int, ...]) -> None:
         workload = self.workload
@@ -90,7 +104,9 @@ class Bench:
         """Build it and time one call. The variants that were built before may have to be built again."""
         adapter, before = self._adapter, self.workload.originals
         adapter.notes.clear()  # They are about another variant.
+        self.compiler_stops[variant] = []
         with ExitStack() as watching:
+            watching.enter_context(compiler_stops.collected(self.compiler_stops[variant], self._folder))
             for library in frameworks.loaded().values():
                 watching.enter_context(library.compiling_strictly(adapter.notes))
             watching.enter_context(adapter.first_call())
@@ -113,11 +129,13 @@ class Bench:
 
     def call_on(self, variant: str, number: int) -> OneCall:
         staged = stage(self.workload, variant, trials.example(number), self.workload.example(number), ResultFacts())
-        self._adapter.wait()
-        start = perf_counter()
-        staged.call()
-        self._adapter.wait()
-        return OneCall(perf_counter() - start, self.workload.set_ups(variant))
+        with compiler_stops.collected(self.compiler_stops.setdefault(variant, []), self._folder):
+            self._adapter.wait()
+            start = perf_counter()
+            staged.call()
+            self._adapter.wait()
+            seconds = perf_counter() - start
+        return OneCall(seconds, self.workload.set_ups(variant))
 
     def _note_memory(self, variant: str, result: Any, facts: ResultFacts) -> None:
         adapter, ready = self._adapter, self._builds.ready[variant]
@@ -288,12 +306,20 @@ class Bench:
             previous = per_call
 
     def profile(self, variant: str) -> dict[str, Any]:
-        built = self._builds.ready[variant].built
-        before = built.before or (lambda: None)
-        found = self._adapter.profile(built.once, before)
-        if not built.before and self.workload.counts_flops(variant):
-            found["flops"] = self._adapter.flops(built.once)
-        return found | self.workload.profile(variant, built)
+        builts = [builds.ready[variant].built for builds in self._examples]
+        turn = [(built.before or (lambda: None), built.once) for built in builts]
+        with no_garbage_collection():
+            found = self._adapter.split_calls(turn)
+        before, once = turn[0]
+        found |= self._adapter.profile(once, before)
+        if self.workload.own_code:
+            counts = []
+            for before, once in turn:
+                before()
+                counts.append(self._adapter.demands(once))
+            found["demands"] = _mean_demands(counts)
+            found["flops"] = None if builts[0].before else sum(each["flops"] for each in counts[0].values()) or None
+        return found | self.workload.profile(variant, builts[0])
 
     def discard(self, variant: str) -> None:
         for builds in self._examples:

@@ -91,6 +91,10 @@ class Server:
                 bench.discard(variant)
             case messages.FirstCall(variant, limit):
                 return bench.first_call(variant, lambda: self._send(StillWorking(new_limit=limit)))
+            case messages.ListCompilerStops(variant):
+                return bench.compiler_stops.get(variant, [])
+            case messages.ListTouched(variant, aims_at, shows_in_layers):
+                return bench.workload.touched(variant, aims_at, shows_in_layers)
             case messages.Check(variant, found, is_reference, is_thorough):
                 return bench.check(variant, found, is_reference, is_thorough)
             case messages.Widen(found):

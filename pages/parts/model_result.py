@@ -1,6 +1,7 @@
 """What a model's run has beyond any other: its recipes, and its layers."""
 
 import functools
+from collections.abc import Callable
 
 import streamlit as st
 
@@ -9,6 +10,7 @@ from kernels.commands import links
 from kernels.common import units
 from kernels.common.errors import Refused
 from kernels.common.messages import OUTSIDE
+from kernels.common.work import OPTIMIZER
 from kernels.report import real_calls, recipe_captions, tables, text
 from kernels.runner.planning import plan
 from kernels.schema.records import Layer
@@ -73,9 +75,17 @@ def _race(here: tab.Tab, seen: Seen, layer: Layer) -> None:
         raise Refused("This layer's code came from Python, and is not stored. Pass the layer itself to speed_up.")
 
 
+def race_button(seen: Seen, layer: Callable[[], Layer]) -> None:
+    """`layer` is asked at the click, since a menu's choice may arrive together with that."""
+    here = tab.current()
+    fields.button("Race this layer", lambda: _race(here, seen, layer()), icon=":material/speed:")
+
+
 def show_layers(seen: Seen) -> None:
     here, shares = tab.current(), recipes.layers(seen.result, seen.case)
-    shares = [each for each in shares if each.layer.name not in (recipes.REST, OUTSIDE)][:_MOST_LAYERS_OFFERED]
+    shares = [each for each in shares if each.layer.name not in (recipes.REST, OUTSIDE, OPTIMIZER)][
+        :_MOST_LAYERS_OFFERED
+    ]
     if shares:
         chosen, name = here.state(_Chosen), f"layer-{seen.folder.id}-{seen.case}"
         names = [
@@ -85,6 +95,5 @@ def show_layers(seen: Seen) -> None:
             pick = functools.partial(chosen.__setitem__, name)
             look = {"options": range(len(names)), "format_func": names.__getitem__, "label_visibility": "collapsed"}
             fields.field(st.selectbox, "Layer", name, chosen.get(name, 0), pick, **look)  # type: ignore[arg-type]
-            race = lambda: _race(here, seen, shares[chosen.get(name, 0)].layer)  # noqa: E731
-            fields.button("Race this layer", race, icon=":material/speed:")
+            race_button(seen, lambda: shares[chosen.get(name, 0)].layer)
     widgets.table(tables.layers(seen.result, seen.case))

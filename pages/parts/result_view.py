@@ -15,11 +15,11 @@ from kernels.analysis.growth import memory_growth
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.analysis.standing import open_lines
-from kernels.report import charts, tables, text, tuning_view
+from kernels.report import charts, tables, text, tuning_view, why_view
 from kernels.schema.request import Line, Request
 from kernels.storage import store
 from kernels.subjects import subject_of
-from pages.parts import candidates, fields, frame, model_result, result_details, runs, widgets
+from pages.parts import candidates, fields, frame, model_result, result_details, runs, why, widgets
 from pages.parts.chart import chart
 from pages.parts.view import Seen
 
@@ -160,11 +160,16 @@ def show(seen: Seen, again: Callable[[], object] | None = None, stale: bool = Fa
                 chart(seen.figure(), "result-chart", seen.file_name())
             with recipes:
                 model_result.show_recipes(seen)
+        elif seen.view.chart == why_view.NAME:
+            why.show_chart(seen)
         else:
             chart(seen.figure(), "result-chart", seen.file_name())
         if seen.view.chart == "Layers":
             _table_menus(seen)
             model_result.show_layers(seen)
+        elif seen.view.chart == why_view.NAME:
+            _table_menus(seen)
+            why.show_details(seen)
         elif line := tuning_view.views(result).get(seen.view.chart):
             _table_menus(seen, with_baseline=False)
             _tuning(result, line)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from kernels.analysis.result import Result
 from kernels.commands.links import Query
 from kernels.common.errors import Refused
-from kernels.report import charts, naming
+from kernels.report import charts, naming, why_view
 from kernels.report.plotting import Chart
 from kernels.storage.store import RunFolder
 
 # A held axis may be called case, and has that key in a link to Explore.
-_KEYS = {"baseline": "baseline", "at": "case", "view": "chart"}
+_KEYS = {"baseline": "baseline", "at": "case", "view": "chart", "why": "explained"}
 
 
 @dataclass
@@ -20,6 +20,8 @@ class View:
     baseline: str = ""
     case: str = ""
     chart: str = ""
+    explained: str = ""
+    """The label of the line that the Why view sets beside its baseline."""
 
     @classmethod
     def taken_from(cls, link: Query) -> "View":
@@ -51,10 +53,13 @@ class Seen:
                 result.baseline_choice(),
                 next((result.grid.name(case) for case in wanted if case is not None and result.at(case)), last),
                 next((name for name in (chosen.chart, run.notes.view) if name in views), views[0]),
+                chosen.explained,
             )
         self.case = self.cases.get(self.view.case, 0)
 
     def figure(self) -> Chart | None:
+        if self.view.chart == why_view.NAME:
+            return why_view.chart(self.result, self.case, self.view.explained)
         return charts.views(self.result)[self.view.chart](self.case) if self.result.timed else None
 
     def file_name(self) -> str:

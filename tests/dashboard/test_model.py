@@ -1,10 +1,12 @@
 """The Model page: from a file to the lines to paste."""
 
+import re
+
 from playwright.sync_api import expect
 
 from benchmarks.browser import button, click, until_idle
 from kernels.storage import store
-from tests.dashboard.driving import choose, code_of, field, pressed_run, type_code, type_into
+from tests.dashboard.driving import choose, code_of, downloaded, field, pressed_run, type_code, type_into
 from tests.dashboard.test_every_chart import PROBLEMS
 from tests.support import cli_json
 from tests.test_candidates import PRICED as PRICED_PROBLEM
@@ -74,7 +76,8 @@ def test_the_answer_fits_one_screen_and_a_layer_opens_where_it_can_be_raced(page
         expect(page.locator(".race-chart")).to_be_in_viewport(ratio=1)
         if width == 1440:  # In a narrow window it is under the bars.
             expect(page.get_by_test_id("stCode").first).to_be_in_viewport(ratio=1)
-        for view, word in {"Speed-up": "speed-up", "Latency": "median", "Ranking": "★", "Layers": "Conv2d"}.items():
+        views = {"Speed-up": "speed-up", "Latency": "median", "Ranking": "★", "Why": "shorter is", "Layers": "Conv2d"}
+        for view, word in views.items():
             page.get_by_role("radio", name=view).click(delay=100)
             # The last view's chart stays until the draw ends, if this one has another place.
             expect(page.locator(".race-chart", has_text=word)).to_have_count(1)
@@ -86,6 +89,23 @@ def test_the_answer_fits_one_screen_and_a_layer_opens_where_it_can_be_raced(page
     click(page, "Race this layer")
     page.wait_for_url("**op=matmul**")
     expect(button(page, "Run")).to_be_visible()
+
+
+def test_why_fits_one_screen_explains_any_profiled_recipe_and_gives_a_trace(page, tmp_path):
+    (path := tmp_path / "priced.py").write_text(PRICED)
+    run = cli_json("run", path, "--variant=channels last", "--variant=int8", "--budget=0.02", "--explain")["run"]
+    page.goto(f"/model?run={run}&view=Why")
+    expect(page.get_by_text("a call against the model as written")).to_contain_text("channels last saves")
+    for words in ("changed 1 of 1 convolution layer", "The largest cost left is"):
+        expect(page.get_by_text(words)).to_be_in_viewport(ratio=1)
+    expect(page.locator(".race-chart")).to_be_in_viewport(ratio=1)
+    assert b"aten::conv2d" in downloaded(page, "Trace for Perfetto")
+    choose(page, "Explain", "Explain: int8 (approximate)")
+    expect(page.get_by_text("changed 1 of 1 linear layer")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("changed 1 of 1 linear layer")).to_be_visible()
+    click(page, "Race this layer")
+    page.wait_for_url(re.compile("op=matmul|playground"))
 
 
 def test_candidates_are_uploaded_or_typed_and_each_is_shown_beside_the_model(page, tmp_path):

@@ -9,9 +9,10 @@ import importlib
 import math
 import tracemalloc
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -255,9 +256,17 @@ class Adapter(ABC):
         before()
         return {"peak_bytes": self.peak_bytes(call)}
 
-    def flops(self, call: Call) -> float | None:
-        """Those of one call, where the framework can count them."""
-        return None
+    def prepare_profiling(self, folder: Path) -> None:
+        """Before a user's code is loaded to be profiled. Files may be written to `folder`."""
+        return
+
+    def split_calls(self, turn: Sequence[tuple[Call, Call]]) -> Profile:
+        """Where the time goes by operator. For each example, `turn` has what runs before its call, and the call."""
+        return {}
+
+    def demands(self, call: Call) -> dict[str, dict[str, float]]:
+        """The fields of a records.Demand for each kind of work in one call, where the framework can count them."""
+        return {}
 
     def peers(self) -> list[Peer]:
         """For selfcheck: the framework's own timers."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,6 +30,18 @@ class CompilerUse:
     was_asked: bool = False
     has_run: bool = False
     """A call went into compiled code."""
+
+
+@dataclass
+class LoggedStop:
+    """A graph break or a recompile, before it has been placed in the user's code."""
+
+    kind: Literal["graph break", "recompile"]
+    frames: list[tuple[str, int]]
+    """The files and lines of the calls that led to it, the outermost first."""
+    reason: str
+    remedy: str
+    is_after_a_break: bool = False
 
 
 class Library(ABC):
@@ -92,6 +104,9 @@ class Library(ABC):
 
     def compiling_strictly(self, notes: list[str]) -> AbstractContextManager:
         """Around a variant's setup and first call. Raises if its compiler falls back to eager."""
+        return nullcontext()
+
+    def logging_compiler(self, found: list[LoggedStop]) -> AbstractContextManager:
         return nullcontext()
 
     def prepare_compiler(self) -> None:

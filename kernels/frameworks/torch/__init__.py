@@ -2,6 +2,7 @@ import functools
 import importlib.util
 import re
 import runpy
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -201,12 +202,22 @@ class TorchAdapter(Adapter):
     def profile(self, call: Call, before: Call) -> Profile:
         from .profiling import profile_call
 
-        return profile_call(call, before, self.wait, self.device)
+        return profile_call(call, before, self.device)
 
-    def flops(self, call: Call) -> float | None:
-        from .profiling import count_flops
+    def prepare_profiling(self, folder: Path) -> None:
+        from .onnx_profiles import record_new_sessions
 
-        return count_flops(call) if self.framework.name == "torch" else None
+        record_new_sessions(folder)
+
+    def split_calls(self, turn: Sequence[tuple[Call, Call]]) -> Profile:
+        from .timeline import split_calls
+
+        return split_calls(turn, self.wait, self.device)
+
+    def demands(self, call: Call) -> dict[str, dict[str, float]]:
+        from .demands import count
+
+        return count(call) if self.framework.name == "torch" else {}
 
     def peers(self) -> list[Peer]:
         def timer(work: Call) -> float:

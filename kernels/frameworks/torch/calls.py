@@ -9,8 +9,11 @@ from statistics import median
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.utils._pytree import tree_leaves
 
 from ...common.messages import OUTSIDE
+from ...common.work import OPTIMIZER
 from ...experiment import Call
 
 _LEAST_CALLS, _MOST_CALLS, _SECONDS = 5, 50, 1.0
@@ -52,29 +55,73 @@ def _definition(layer: Any) -> str:
     return ""
 
 
-def _timed(modules: dict[str, Any], call: Call, wait: Callable[[], None]) -> tuple[dict[Any, float], Counter[Any]]:
+class _Watch:
     """Each module's own seconds in one call and how often it ran, by its name and shapes. The rest is OUTSIDE."""
-    seconds: dict[Any, float] = defaultdict(float)
-    calls: Counter[Any] = Counter()
-    inner = [0.0]
 
-    def timed(name: str, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        wait()
-        entered = time.perf_counter()
-        key = name, shapes_in([*args, *kwargs.values()])
-        inner.append(0.0)
-        start = time.perf_counter()
+    def __init__(self, wait: Callable[[], None]) -> None:
+        self.seconds: dict[Any, float] = defaultdict(float)
+        self.backward: dict[Any, float] = defaultdict(float)
+        self.calls: Counter[Any] = Counter()
+        self._wait, self._starts, self._inner = wait, list[float](), [0.0]
+        self._nodes: set[Any] = set()
+        self.hooks = contextlib.ExitStack()
+
+    def enter(self, *_: Any) -> None:
+        self._wait()
+        self._inner.append(0.0)
+        self._starts.append(time.perf_counter())
+
+    def leave(self, times: dict[Any, float], key: Any, *_: Any) -> None:
+        self._wait()
+        spent = time.perf_counter() - self._starts.pop()
+        times[key] += spent - self._inner.pop()
+        self._inner[-1] += spent
+
+    def _claim_nodes(self, result: Any, first: int, key: Any) -> None:
+        """Time, as this module's backward pass, the nodes of the graph that it made and no module inside it did."""
+        waiting, seen = [each.grad_fn for each in tree_leaves(result) if torch.is_tensor(each)], set()
+        while waiting:
+            node = waiting.pop()
+            if node is None or node in seen or node._sequence_nr() < first:
+                continue
+            seen.add(node)
+            waiting += [each for each, _ in node.next_functions]
+            if node not in self._nodes:
+                self._nodes.add(node)
+                self.hooks.enter_context(node.register_prehook(self.enter))
+                self.hooks.enter_context(node.register_hook(functools.partial(self.leave, self.backward, key)))
+
+    def timed(self, name: str, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self._wait()
+        entered, earlier = time.perf_counter(), self._inner[-1]
+        key, first, result = (name, shapes_in([*args, *kwargs.values()])), torch.autograd._get_sequence_nr(), None
+        self.enter()
         try:
-            return forward(*args, **kwargs)
+            result = forward(*args, **kwargs)
         finally:
-            wait()
-            seconds[key] += time.perf_counter() - start - inner.pop()
-            calls[key] += 1
-            inner[-1] += time.perf_counter() - entered  # With this function's own time, which is no layer's.
+            self.leave(self.seconds, key)
+            self.calls[key] += 1
+            if name != OUTSIDE and torch.is_grad_enabled():
+                self._claim_nodes(result, first, key)
+            # With this function's own time, which is no layer's.
+            self._inner[-1] = earlier + time.perf_counter() - entered
+        return result
 
-    with forwards_wrapped(modules, timed):
-        timed(OUTSIDE, call)
-    return seconds, calls
+
+def _timed(modules: dict[str, Any], call: Call, wait: Callable[[], None], before: Call = lambda: None) -> _Watch:
+    watch = _Watch(wait)
+
+    def after_update(*_: Any) -> None:
+        watch.leave(watch.seconds, (OPTIMIZER, ()))
+        watch.calls[OPTIMIZER, ()] += 1
+
+    with watch.hooks, forwards_wrapped(modules, watch.timed):
+        watch.hooks.enter_context(register_optimizer_step_pre_hook(watch.enter))
+        watch.hooks.enter_context(register_optimizer_step_post_hook(after_update))
+        before()  # Where only the backward pass is timed, this is the forward pass.
+        watch.seconds.clear()
+        watch.timed(OUTSIDE, call)
+    return watch
 
 
 def _whole(call: Call, before: Call, wait: Callable[[], None]) -> float:
@@ -92,7 +139,7 @@ def _repeats(seconds: float) -> range:
 
 def share_outside(entries: dict[str, Any], fresh_call: Callable[[], Call], wait: Callable[[], None]) -> float:
     """Of a call's time, what is spent in none of these modules."""
-    runs = (_timed(entries, fresh_call(), wait)[0] for _ in _repeats(_whole(fresh_call(), lambda: None, wait)))
+    runs = (_timed(entries, fresh_call(), wait).seconds for _ in _repeats(_whole(fresh_call(), lambda: None, wait)))
     return median(min(1, max(0, run[OUTSIDE, ()] / sum(run.values()))) for run in runs)
 
 
@@ -101,19 +148,20 @@ def layers(model: Any, call: Call, before: Call, wait: Callable[[], None], with_
     modules, wholes, runs = dict(model.named_modules()), [], []
     for _ in _repeats(_whole(call, before, wait)):
         wholes.append(_whole(call, before, wait))
-        before()
-        seconds, calls = _timed(modules, call, wait)
-        runs.append(seconds)
-    found = [
-        {
+        watch = _timed(modules, call, wait, before)
+        runs.append((watch.seconds, watch.backward))
+    found = []
+    for key, count in watch.calls.items():
+        name, shapes = key
+        forward_s, backward_s = (max(0.0, median(run[part][key] for run in runs)) for part in (0, 1))
+        layer = {
             "name": name,
             "kind": type(modules[name]).__name__ if name in modules else name,
             "shapes": shapes,
             "calls": count,
-            "seconds": max(0.0, median(run[name, shapes] for run in runs)),
+            "seconds": forward_s + backward_s,
+            "backward_s": backward_s,
             "definition": _definition(modules[name]) if name in modules else "",
         }
-        for (name, shapes), count in calls.items()
-        if with_outside or name in modules
-    ]
+        found.append(layer if with_outside or name != OUTSIDE else layer | {"name": ""})
     return {"layers": found, "whole_s": median(wholes)}

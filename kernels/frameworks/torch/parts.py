@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from ...experiment import Call, Tensor
-from ..interface.library import Autograd, CompilerUse, Library, Sparse
-from . import compiler_use, sending
+from ..interface.library import Autograd, CompilerUse, Library, LoggedStop, Sparse
+from . import compiler_log, compiler_use, sending
 
 # Each is read by its path from torch, and called if it is a function. One that this version lacks is left out.
 _SETTINGS = {
@@ -268,6 +268,9 @@ class TorchLibrary(Library):
         except Exception:
             self.forget_compiled()  # Or a function that it gave up on would run eagerly for the next variant too.
             raise
+
+    def logging_compiler(self, found: list[LoggedStop]) -> contextlib.AbstractContextManager:
+        return compiler_log.logging_stops(found)
 
     def is_compiled(self, value: Any) -> bool:
         return compiler_use.is_compiled(value)

@@ -1,16 +1,13 @@
-"""What torch did during one call, from its profiler."""
+"""What one call allocates, copies and waits for, from torch's profiler."""
 
 import contextlib
 import itertools
 import math
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from statistics import median
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.autograd import DeviceType
 
 from ...experiment import Call
 from ..interface.framework import Profile, traced_peak
@@ -28,13 +25,7 @@ _JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack"}
 _OPEN_COPIES = {"contiguous", "clone", "copy_", "to", "type_as", "repeat", "tile", *_JOINS}
 # Operators whose result the host must see before it can go on.
 _WAITING = {"nonzero", "masked_select", "item", "_local_scalar_dense"}
-_PROFILED_GPUS = ("cuda", "xpu")
-_MOST_STEPS = 8
-_MARK = "kernel race: one call"
-# One call's shares can be far off, so each is a median over several: as many as fit this time, within these counts.
-_PROFILED_SECONDS = 0.02
-_LEAST_CALLS, _MOST_CALLS = 5, 25
-_SLOW_CALL_SECONDS = 0.2
+PROFILED_GPUS = ("cuda", "xpu")
 # Below this, what Python traces is the call's own objects rather than NumPy's arrays.
 _PYTHONS_OWN_BYTES = 2**16
 
@@ -75,14 +66,8 @@ def _copies(calls: list[Any]) -> list[dict[str, Any]]:
     return [{"inside": name, "broadcast": wide, "bytes": size} for (name, wide), size in copied.items() if size]
 
 
-def _shares(of_calls: list[Counter[str]]) -> list[dict[str, Any]]:
-    medians = {name: median(times[name] for times in of_calls) for name in set().union(*of_calls)}
-    total, steps = sum(medians.values()), Counter(medians).most_common(_MOST_STEPS)
-    return [{"name": name[:200], "share": spent / total} for name, spent in steps if spent > 0]
-
-
 def peak_bytes(call: Call, device: str) -> int | None:
-    if device in _PROFILED_GPUS:
+    if device in PROFILED_GPUS:
         gpu = torch.get_device_module(device)
         gpu.reset_peak_memory_stats()
         before = gpu.memory_allocated()
@@ -101,70 +86,39 @@ def peak_bytes(call: Call, device: str) -> int | None:
 
 
 @contextlib.contextmanager
-def _profiling(device: str) -> Iterator[Any]:
+def profiling(device: str, **options: bool) -> Iterator[Any]:
     """Gives autograd's profiler. Only a GPU needs torch.profiler around it."""
-    if device in _PROFILED_GPUS:
+    if device in PROFILED_GPUS:
         activities = [torch.profiler.ProfilerActivity.CPU, getattr(torch.profiler.ProfilerActivity, device.upper())]
-        with torch.profiler.profile(activities=activities, record_shapes=True, profile_memory=True) as wrapper:
+        with torch.profiler.profile(activities=activities, **options) as wrapper:
             yield wrapper.profiler
     else:
-        with torch.autograd.profiler.profile(use_kineto=True, record_shapes=True, profile_memory=True) as profiler:
+        with torch.autograd.profiler.profile(use_kineto=True, **options) as profiler:
             yield profiler
 
 
-def _events_of_calls(call: Call, before: Call, wait: Callable[[], None], device: str, count: int) -> list[list[Any]]:
-    with _profiling(device) as profiler:
-        for _ in range(count + 1):  # The first pays for the profiler's own start.
-            before()
-            wait()
-            with torch.profiler.record_function(_MARK):
-                call()
-                wait()
-    events = profiler.function_events
+def _events(call: Call, device: str) -> list[Any]:
+    with profiling(device, record_shapes=True, profile_memory=True) as profiler:
+        call()
+    events: list[Any] = profiler.function_events
     # Before torch 2.12, only the raw events have their dtypes.
     raw = profiler.kineto_results.events()
     dtypes = {event.correlation_id(): event.dtypes() for event in raw if event.name() == "aten::copy_"}
     for event in events:
         if event.name == "aten::copy_":
             event.input_dtypes = dtypes[event.id]
-    # By time, since a backward pass and a GPU's kernels run on other threads than their call.
-    spans = [event.time_range for event in events if event.name == _MARK and event.device_type == DeviceType.CPU]
-    return [
-        [event for event in events if span.start <= event.time_range.start <= span.end and event.name != _MARK]
-        for span in spans[1:]
-    ]
+    return events
 
 
 def _is_operator(event: Any) -> bool:
     return event is not None and event.name.startswith("aten::")
 
 
-def _times(events: list[Any], device: str) -> tuple[Counter[str], Counter[str]]:
-    """In each operator, and in each GPU kernel."""
-    operators: Counter[str] = Counter()
-    kernels: Counter[str] = Counter()
-    for event in events:
-        if _is_operator(event):
-            operators[_name(event)] += (
-                event.self_device_time_total if device in _PROFILED_GPUS else event.self_cpu_time_total
-            )
-        if event.device_type in (DeviceType.CUDA, DeviceType.XPU):
-            kernels[event.name] += event.time_range.elapsed_us()
-    return operators, kernels
-
-
-def profile_call(call: Call, before: Call, wait: Callable[[], None], device: str) -> Profile:
+def profile_call(call: Call, before: Call, device: str) -> Profile:
     before()
     peak = peak_bytes(call, device)
     before()
-    start = time.perf_counter()
-    call()
-    wait()
-    seconds = time.perf_counter() - start
-    count = min(_MOST_CALLS, max(_LEAST_CALLS, int(_PROFILED_SECONDS / seconds))) if seconds < _SLOW_CALL_SECONDS else 1
-    of_calls = _events_of_calls(call, before, wait, device, count)
-    operator_times, kernel_times = zip(*(_times(events, device) for events in of_calls), strict=True)
-    calls = [event for event in of_calls[-1] if _is_operator(event) and not _is_operator(event.cpu_parent)]
+    calls = [event for event in _events(call, device) if _is_operator(event) and not _is_operator(event.cpu_parent)]
     copies = _copies(calls)
     waits = {
         _name(call)
@@ -175,27 +129,7 @@ def profile_call(call: Call, before: Call, wait: Callable[[], None], device: str
     return {
         "peak_bytes": peak,
         "calls": len(calls),
-        "operators": _shares(list(operator_times)),
-        "gpu_kernels": _shares(list(kernel_times)),
         "hidden_copies": [copy for copy in copies if copy["inside"] not in _OPEN_COPIES],
         "asked_copies": [copy for copy in copies if copy["inside"] in _OPEN_COPIES],
         "host_waits": [] if device == "cpu" else sorted(waits),
     }
-
-
-def count_flops(call: Call) -> float | None:
-    """Of its products, convolutions and attention."""
-    from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
-
-    def attention(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> Any:
-        return sdpa_flop_count(query, key, value)
-
-    on_a_cpu = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention}
-    with contextlib.suppress(Exception):  # Not all code runs under a dispatch mode.
-        with (
-            torch.compiler.set_stance("force_eager"),
-            FlopCounterMode(display=False, custom_mapping=on_a_cpu) as counter,
-        ):
-            call()
-        return float(counter.get_total_flops()) or None
-    return None

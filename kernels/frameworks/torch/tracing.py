@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+from ...common import work
 from ...common.model_facts import Parts
 from ...experiment import Call
 from . import holders
@@ -15,20 +16,25 @@ from .calls import forwards_wrapped, shapes_in
 from .decoding import generating
 
 _BEFORE_A_NORM = (torch.nn.modules.conv._ConvNd, torch.nn.Linear)
+_ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 _PLAIN = (torch.Tensor, bool, int, float, str, type(None))
 # A call whose modules meet more shapes than this would set a static recipe up again and again.
 _FEW_SHAPES = 4
 
 
 class _Functions(torch.overrides.TorchFunctionMode):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, stack: list[str]) -> None:
         super().__init__()
         self.names: set[str] = set()
+        self.attending, self._stack = set[str](), stack
+        """The modules that call one of torch's functions for attention."""
         self.reads_weights, self._weights = False, set(map(id, model.parameters()))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
         self.names.add(name)
+        if name in _ATTENTION:
+            self.attending.update(self._stack[-1:])
         self.reads_weights |= name != "__get__" and not self._weights.isdisjoint(map(id, args))
         return function(*args, **(kwargs or {}))
 
@@ -45,10 +51,10 @@ class Trace:
 
     def __init__(self, model: Any) -> None:
         self._model, self._modules = model, dict(model.named_modules())
-        self._functions = _Functions(model)
+        self._stack: list[str] = []
+        self._functions = _Functions(model, self._stack)
         self._inner: dict[str | None, dict[str, None]] = defaultdict(dict)
         """The modules that each one calls, in order. Under None are those that the user's code calls."""
-        self._stack: list[str] = []
         self._around_generate: set[str] = set()
         self._met: list[tuple[str | None, str, tuple]] = []
         """In the last call: each module's caller, its name and the shapes of its inputs."""
@@ -123,7 +129,7 @@ class Trace:
         ran = {type(self._modules[name]) for names in self._inner.values() for name in names}
         tops = [self._modules[name] for name in holders.tops(model)]
         found = {
-            "attention": called & {"scaled_dot_product_attention", "multi_head_attention_forward"},
+            "attention": called & _ATTENTION,
             "eager attention": all(
                 getattr(getattr(each, "config", None), "_attn_implementation", "") == "eager"
                 and getattr(each, "_supports_sdpa", False)
@@ -143,6 +149,18 @@ class Trace:
         kinds = {kind.__name__ for kind in bases if kind.__module__.startswith("torch")}
         kinds |= {word for name in self.entries for word in self._words[name]}
         return sorted(kinds | self._found | {word for word, holds in found.items() if holds})
+
+    def layers(self) -> dict[str, str | None]:
+        """The modules that ran and call no other, and those that compute attention, each with its kind of work."""
+        found: dict[str, str | None] = {}
+        for name in dict.fromkeys(name for names in self._inner.values() for name in names):
+            classes = [each.__name__ for each in type(self._modules[name]).__mro__]
+            kind = next(filter(None, map(work.kind_of_layer, reversed(classes))), None)
+            if name in self._functions.attending or (kind == work.ATTENTION and not self._functions.attending):
+                found[name] = work.ATTENTION
+            elif not self._inner.get(name):
+                found[name] = kind
+        return found
 
     def _weights(self, names: Iterable[str]) -> int:
         return sum(each.numel() for name in names for each in self._modules[name].parameters())

@@ -28,6 +28,8 @@ def _entrant(steps: list[SpeedUp], backend: Backend, model: ModelFacts) -> Entra
         own_process=any(step.changes_process for step in steps),
         is_static=any(step.is_static for step in steps),
         expected_setup_s=max(step.seconds for step in steps),
+        aims_at=[] if steps[1:] else list(steps[0].aims_at),
+        shows_in_layers=any(step.changes_weights or step.wraps for step in steps),
     )
 
 

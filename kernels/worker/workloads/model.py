@@ -16,13 +16,13 @@ import numpy as np
 
 from ... import frameworks
 from ...common import model_source
-from ...common.findings import CallFacts
+from ...common.findings import CallFacts, Touched
 from ...common.messages import AS_WRITTEN, PASS, STEP, Job, runs_backward
 from ...common.method import EXAMPLES_OF_ONE_SHAPE
 from ...common.model_facts import ModelFacts
 from ...experiment import Call, Inputs
 from ...frameworks.interface.framework import Adapter
-from ...frameworks.torch import calls, compiler_use, decoding, holders, models, training, weights
+from ...frameworks.torch import calls, compiler_use, decoding, holders, models, touching, training, weights
 from ..timing.clocks import Built, looped
 from ..values import answers, trees
 from ..values.answers import Answer, Called
@@ -37,7 +37,7 @@ from .surveying import Survey
 from .workload import OTHER_RUNTIMES, TIMED, WEIGHTS, CannotRun, Workload
 
 _MODULE = "__model__"
-_ENTRIES = "entries"
+_ENTRIES, _LAYERS = "entries", "layers"
 _SET_UP = "set_up_for"
 """See subjects/recipe_helpers.py."""
 
@@ -146,6 +146,7 @@ class ModelWorkload(Workload):
         if self._program.is_step:
             kinds += training.about_optimizer(self._program.optimizer(model))
         self._shared.put(_ENTRIES, survey.trace.entries)
+        self._shared.put(_LAYERS, survey.trace.layers())
         self._shared.put(guiding.PLAN, None if self._is_training else survey.plan(may_tap=self.keeps_its_modules))
         return ModelFacts(
             device=device,
@@ -337,8 +338,9 @@ class ModelWorkload(Workload):
         wide = trees.map_leaves(lambda leaf: self.adapter.widen(leaf, []), inputs)
         yield self.passes.wrap("", self._built(variant, Prepared(model), lambda: wide, label), wide), wide
 
-    def counts_flops(self, variant: str) -> bool:
-        return variant == AS_WRITTEN
+    def touched(self, variant: str, aims_at: list[str], shows_in_layers: bool) -> Touched:
+        made = self._prepared_for(variant, "").model if shows_in_layers else None
+        return touching.touched(self._model, made, self._shared.get(_LAYERS), aims_at)
 
     def profile(self, variant: str, built: Built) -> dict[str, Any]:
         if variant != AS_WRITTEN:

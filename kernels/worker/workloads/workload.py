@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from ...common.findings import CallFacts
+from ...common.findings import CallFacts, Touched
 from ...common.messages import PASS, Enter, Job
 from ...common.model_facts import ModelFacts
 from ...experiment import Inputs
@@ -177,6 +177,9 @@ class Workload(ABC):
     def inspect(self, variant: str) -> CallFacts:
         raise NotImplementedError
 
+    def touched(self, variant: str, aims_at: list[str], shows_in_layers: bool) -> Touched:
+        raise NotImplementedError
+
     def means_to_compile(self, variant: str, built: Built, inputs: Inputs) -> bool | None:
         """Whether a user would take it for compiled. None where only running its setup can tell."""
         return False
@@ -206,9 +209,6 @@ class Workload(ABC):
 
     def starts_on_the_host(self, variant: str) -> bool:
         return False
-
-    def counts_flops(self, variant: str) -> bool:
-        return self.own_code
 
     def profile(self, variant: str, built: Built) -> dict[str, Any]:
         """What it adds to its framework's profile."""
