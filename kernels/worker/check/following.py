@@ -174,8 +174,11 @@ def new_values(trying: Trying) -> Observing:
         if number >= least_rounds and time.perf_counter() > end:
             break
     if trying.is_first_stay and not staged.built.before and staged.can_be_written():
-        is_slower_on_new = first_seconds > reuse.FAR_FASTER * trying.call_seconds
-        yield NewValues(
-            reuses=reuse.hands_back_a_stored_result(staged, workload.adapter)
-            or (is_slower_on_new and reuse.is_faster_on_seen_values(staged, workload.job.dtype))
+        is_stored, set_ups = (
+            reuse.hands_back_a_stored_result(staged, workload.adapter),
+            workload.set_ups(trying.variant),
         )
+        is_suspect = not is_stored and first_seconds > reuse.FAR_FASTER * trying.call_seconds
+        is_slower_on_new = is_suspect and reuse.is_faster_on_seen_values(staged, workload.job.dtype)
+        compiles = is_slower_on_new and workload.set_ups(trying.variant) > set_ups
+        yield NewValues(reuses=is_stored or (is_slower_on_new and not compiles), compiles_again=compiles)

@@ -37,6 +37,10 @@ _OLD_ANSWER = "It gave an old answer after new values were written to its inputs
 _KEEPS_A_PART = "Compute all that depends on the inputs in every call."
 _LATER = "Its first call was right, and a later one was not."
 _REMEMBERS = "It keeps what it computed for inputs that it has seen, so its time leaves out the work. Remove the cache."
+_COMPILES_AGAIN = (
+    "It is compiled again for each new value of its inputs, which its time would leave out. "
+    "Keep the values that it reads from tensors as tensors."
+)
 _READ_ALL = "Read all of the inputs."
 
 
@@ -235,6 +239,8 @@ def _new_values(found: Found, seen: NewValues, terms: Terms) -> Found | Refusal:
         return Refusal(f"{_LATER} Two calls on the same values gave far different results.")
     if seen.leaves_state:
         return Refusal("Its first calls changed its state as expected, and a later one changed none.")
+    if seen.compiles_again:
+        return Refusal(_COMPILES_AGAIN, is_wrong=False)
     if terms.drop_in_inputs and (seen.skips_code or (seen.reuses and found.facts.follows_inputs)):
         return Refusal(_REMEMBERS)
     return _with_facts(found, reuses_answer=True) if seen.reuses else found

@@ -82,6 +82,8 @@ class NewValues:
     """On values that it has just seen, it runs less of its code."""
     reuses: bool = False
     """It hands back a stored result, or is far faster on values that it has just seen."""
+    compiles_again: bool = False
+    """Every call on new values is slow because it compiles."""
 
 
 @dataclass(frozen=True)
