@@ -59,13 +59,24 @@ def _go_through_examples(crew: Crew, entry: Entry, examples: list[Example], mode
     entry.point.any_shape = False if entry.entrant.is_static or keeps_on else bool(free) or None
 
 
-def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:
-    """Time a recipe's set-up over the examples in use. One that is far slower than the model is dropped unchecked."""
+def _require_near_the_model(crew: Crew, model: Entry, example: Example, seconds: float, usual: float) -> None:
+    """The model's first call may have been made when the machine was quieter, so a suspect meets fresh ones."""
+    for is_last in [False] * _MOST_LATER_CALLS + [True]:
+        if seconds <= max(method.HEAT_DROPS_AT * usual, method.LONG_CALL_SECONDS):
+            return
+        if not is_last:
+            crew.load(model.line)
+            usual = max(usual, _call(crew, model, example).seconds)
+    raise Failed("skipped", f"Dropped after three calls, as {units.change(seconds / usual)} or more.")
+
+
+def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts, has_raced: bool) -> None:
+    """Time a recipe's set-up over the examples in use. A new one that is far slower than the model is dropped."""
     entrant, by_number = entry.entrant, {each.number: each for each in model.examples}
     examples = [by_number[number] for number in case.examples]
-    written = case.entries[case.lines[0]].point
+    written = case.entries[case.lines[0]]
     # Beside a model that is over the memory limit, a slow recipe may still be the answer.
-    usual = (written.first_call_s if case.request.fits(written.peak_bytes) else None) or math.inf
+    usual = (written.point.first_call_s if case.request.fits(written.point.peak_bytes) else None) or math.inf
     with crew.attempt(entry):
         crew.load(entry.line, with_buffers=True)
         start = time.perf_counter()
@@ -74,8 +85,8 @@ def set_up(crew: Crew, case: Case, entry: Entry, model: ModelFacts) -> None:
         entry.set_up_seconds = max(0, time.perf_counter() - start - first_seconds)
         crew.place_afresh(entry.line)  # It may have changed its inputs.
         later = _settle(crew, entry, examples[0], first_seconds, enough=0 if entrant.is_static else usual)
-        if later > method.HEAT_DROPS_AT * usual and later > method.LONG_CALL_SECONDS:
-            raise Failed("skipped", f"Dropped after three calls, as {units.change(later / usual)} or more.")
+        if not has_raced:
+            _require_near_the_model(crew, written, examples[0], later, usual)
         _go_through_examples(crew, entry, examples, model)
     crew.note_compiler_stops(entry)
     if len(entrant.steps) == 1 and not entry.failure:

@@ -198,7 +198,7 @@ class Tournament:
         crew.start(entry.line for entry in case.standing(case.lines))
         for entry in case.standing(lines):
             if entry.entrant.steps and self._model:
-                set_up(crew, case, entry, self._model)
+                set_up(crew, case, entry, self._model, has_raced=entry.line in self.board.placings)
         self._scheduler.checking.check(case)
         if case.standing(lines) or not case.stays:  # Otherwise the baseline would be timed again for nothing.
             self._scheduler.stay(case)

@@ -23,9 +23,8 @@ from .check.checker import Checker
 from .check.references import FirstVariant
 from .check.staging import Staged, stage
 from .check.trying import Steps
-from .timing import cores, fresh_memory
+from .timing import clocks, cores, fresh_memory
 from .timing.ceilings import raise_clocks
-from .timing.clocks import no_garbage_collection
 from .timing.faults import FaultCount
 from .timing.heap import glibc, heap
 from .timing.lead_in import LeadIns
@@ -131,10 +130,10 @@ class Bench:
         staged = stage(self.workload, variant, trials.example(number), self.workload.example(number), ResultFacts())
         with compiler_stops.collected(self.compiler_stops.setdefault(variant, []), self._folder):
             self._adapter.wait()
-            start = perf_counter()
+            start = clocks.perf_counter()
             staged.call()
             self._adapter.wait()
-            seconds = perf_counter() - start
+            seconds = clocks.perf_counter() - start
         return OneCall(seconds, self.workload.set_ups(variant))
 
     def _note_memory(self, variant: str, result: Any, facts: ResultFacts) -> None:
@@ -308,7 +307,7 @@ class Bench:
     def profile(self, variant: str) -> dict[str, Any]:
         builts = [builds.ready[variant].built for builds in self._examples]
         turn = [(built.before or (lambda: None), built.once) for built in builts]
-        with no_garbage_collection():
+        with clocks.no_garbage_collection():
             found = self._adapter.split_calls(turn)
         before, once = turn[0]
         found |= self._adapter.profile(once, before)
