@@ -8,10 +8,11 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-from benchmarks import real_calls
+from benchmarks import explanations, real_calls
 from benchmarks.common import family, import_torch_seconds, race, report, scratch_store
 from kernels.analysis import recipes
 from kernels.analysis.result import Result
@@ -149,11 +150,23 @@ def _beyond_imports(import_bytes: int) -> int:
     return total
 
 
-def _watched(request: Request, import_bytes: int) -> tuple[Result, float, float, int]:
-    """With the seconds until a ranked answer and until the end, and the most memory that it held."""
+class Searched(NamedTuple):
+    result: Result
+    first_answer_s: float
+    seconds: float
+    peak_bytes: int
+    explaining_s: float
+    """Beyond `seconds`."""
+
+
+def _watched(request: Request, import_bytes: int) -> Searched:
     start, answered, peak, ended = time.perf_counter(), list[float](), [0], threading.Event()
 
-    def look(_: State) -> None:
+    searched: list[float] = []
+
+    def look(state: State) -> None:
+        if state.status == "done" or state.message.startswith("Measuring the limits"):
+            searched.append(time.perf_counter() - start)
         if not answered and len(Result(store.named("latest").read()).timed) > 1:
             answered.append(time.perf_counter() - start)
 
@@ -164,7 +177,7 @@ def _watched(request: Request, import_bytes: int) -> tuple[Result, float, float,
     threading.Thread(target=weigh, daemon=True).start()
     result = race(request, on_progress=look)
     ended.set()
-    return result, answered[0], time.perf_counter() - start, max(peak)
+    return Searched(result, answered[0], searched[0], max(peak), time.perf_counter() - start - searched[0])
 
 
 def _last_line(script: str, folder: Path, given: object = None) -> str:
@@ -176,20 +189,20 @@ def _last_line(script: str, folder: Path, given: object = None) -> str:
     return done.stdout.splitlines()[-1]
 
 
-def _searched(name: str, source: str, folder: Path, which: str = "forward") -> tuple[Result, float, float, int]:
+def _searched(name: str, source: str, folder: Path, which: str = "forward") -> Searched:
     # torch keeps compiled code on disk, and a first run finds none.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / f"compiled-{len(store.run_ids())}")
     (folder / "model.py").write_text(source, encoding="utf-8")
-    request = Request(model=ModelFile(name=name, source=source), fixed={"pass": which})
-    result, first, seconds, peak = _watched(request, int(_last_line(_IMPORTS, folder)))
-    print(f"{name}: {seconds:.0f} s", flush=True)
-    for point in result.points:
+    request = Request(model=ModelFile(name="model", source=source), fixed={"pass": which}, explain=name not in MODELS)
+    searched = _watched(request, int(_last_line(_IMPORTS, folder)))
+    print(f"{name}: {searched.seconds:.0f} s", flush=True)
+    for point in searched.result.points:
         if point.outcome != "unsupported":
             told = f"{point.ratio.value:.2f}" if point.ratio else (point.reason or "")[:200]
             print(
                 f"    {point.line.variant}: {point.outcome}, {told}{', in a final' * point.is_confirmed}", *point.doubts
             )
-    return result, first, seconds, peak
+    return searched
 
 
 def _beside_rivals(ours: float, rivals: dict[str, float]) -> None:
@@ -199,7 +212,8 @@ def _beside_rivals(ours: float, rivals: dict[str, float]) -> None:
 
 def measure_program(name: str, folder: Path) -> None:
     source, by_hand = real_calls.PROGRAMS[name]
-    result, _, seconds, _ = _searched(name, source, folder, "step" if name.startswith("step") else "forward")
+    result, _, seconds, _, explaining_s = _searched(name, source, folder, "step" if "step:" in name else "forward")
+    explanations.of_a_search(result, folder, seconds, explaining_s)
     lines = len(source.strip().splitlines())
     report("  lines of the user's", str(lines), "at most 15", lines <= 15)
     report("  the search", f"{seconds:.0f} s", "at most 360 s", seconds <= 360)
@@ -215,7 +229,7 @@ def measure_program(name: str, folder: Path) -> None:
 
 
 def measure(name: str, folder: Path, an_import: float) -> None:
-    result, first, _, peak = _searched(name, MODELS[name], folder)
+    result, first, _, peak, _ = _searched(name, MODELS[name], folder)
     report(
         "  first ranked answer", f"{first / an_import:.1f} imports ({first:.0f} s)", "at most 5", first <= 5 * an_import
     )
@@ -240,3 +254,5 @@ if __name__ == "__main__":
                 measure(model, scratch, import_seconds)
             elif is_asked_for:
                 measure_program(model, scratch)
+        if "planted" in (sys.argv[1:] or ["planted"]):
+            explanations.planted()

@@ -40,6 +40,8 @@ def _take_all(page: Page, folder: Path) -> None:
     page.goto("/model")
     browser.run_to_the_end(page)
     take("model")
+    page.get_by_role("radio", name="Why").click()
+    take("why")
     browser.click(page, "Start from")
     browser.click(page, "A block, with candidates")
     page.get_by_text("Run checks").wait_for()

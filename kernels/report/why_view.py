@@ -6,6 +6,7 @@ from ..analysis import compiler_stops, gains, recipes
 from ..analysis.before_after import Kinds, Pair, Split, pairs
 from ..analysis.result import Result
 from ..common import units, work
+from ..common.findings import CompilerStop
 from . import plotting, text
 from .naming import at_case, captions, chart_title
 from .plotting import Chart
@@ -13,6 +14,7 @@ from .tables import Row, without_empty_columns
 
 NAME = "Why"
 _ROW_PIXELS, _NAME_WIDTH, _LEAST_SHARE = 34, 28, 0.003
+_STOPS_IN_BRIEF = 2
 _LAYERS = {
     work.PRODUCTS: "linear",
     work.CONVOLUTIONS: "convolution",
@@ -130,10 +132,14 @@ def touched(result: Result, pair: Pair) -> list[str]:
     return told
 
 
+def _place(stop: CompilerStop) -> str:
+    return f"{stop.kind.capitalize()} at {stop.file}, line {stop.line}"
+
+
 def stops(result: Result, case: int | None = None) -> list[Row]:
     rows = [
         {
-            "What stops the compiler": f"{stop.kind.capitalize()} at {stop.file}, line {stop.line}",
+            "What stops the compiler": _place(stop),
             "Code": units.quoted(stop.code) if stop.code else "",
             "Cause": stop.reason + f" It is met inside {stop.inside}." * bool(stop.inside),
             "Remedy": stop.remedy,
@@ -146,6 +152,13 @@ def stops(result: Result, case: int | None = None) -> list[Row]:
 
 def about_the_compiler(result: Result, case: int) -> str:
     return "Nothing breaks the graph for `torch.compile`." * compiler_stops.compiled_whole(result, case)
+
+
+def stops_in_brief(result: Result, case: int) -> list[str]:
+    found = [each.stop for each in compiler_stops.stops(result, case)]
+    told = [f"{_place(stop)}: {stop.reason.partition('. ')[0].rstrip('.')}." for stop in found[:_STOPS_IN_BRIEF]]
+    rest = f"The table below has {len(found[_STOPS_IN_BRIEF:])} more, and the remedies." * bool(found[_STOPS_IN_BRIEF:])
+    return list(filter(None, [about_the_compiler(result, case), *told, rest]))
 
 
 def parts(result: Result, case: int) -> list[str | list[Row]]:

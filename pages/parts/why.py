@@ -6,15 +6,13 @@ import streamlit as st
 
 from kernels.analysis import before_after, gains, recipes
 from kernels.analysis.before_after import Pair
-from kernels.common import work
+from kernels.common import units, work
 from kernels.common.messages import OUTSIDE
 from kernels.report import why_view
 from kernels.schema.records import Layer
 from pages.parts import fields, model_result, result_details, widgets
 from pages.parts.chart import chart
 from pages.parts.view import Seen
-
-_STOPS_IN_SIGHT = 3
 
 
 def _layer_behind(seen: Seen, kind: str) -> Layer | None:
@@ -37,8 +35,8 @@ def _beside_the_chart(seen: Seen, pair: Pair) -> None:
     if layer:
         with widgets.row(gap="xsmall"):
             model_result.race_button(seen, lambda: layer)
-            st.caption(widgets.prose(f"`{layer.name}`, a {layer.kind}"), width="content")
-    _heading("What stops the compiler", list(filter(None, [why_view.about_the_compiler(result, seen.case)])))
+            st.caption(widgets.prose(f"{units.quoted(layer.name)} ({layer.kind})"), width="content")
+    _heading("What stops the compiler", why_view.stops_in_brief(result, seen.case))
 
 
 def _menu(seen: Seen, pair: Pair) -> None:
@@ -60,11 +58,7 @@ def show_chart(seen: Seen) -> None:
     with words, st.container(gap="xsmall"):
         if pair:
             _beside_the_chart(seen, pair)
-    rows = why_view.stops(seen.result, seen.case)
-    widgets.table(rows[:_STOPS_IN_SIGHT])
-    if rows[_STOPS_IN_SIGHT:]:
-        with st.expander(f"{len(rows) - _STOPS_IN_SIGHT} more"):
-            widgets.table(rows[_STOPS_IN_SIGHT:])
+    widgets.table(why_view.stops(seen.result, seen.case))
 
 
 def show_details(seen: Seen) -> None:
