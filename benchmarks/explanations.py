@@ -84,8 +84,8 @@ def _sum(what: str, parts: float, timed: float) -> None:
 
 
 def _logged_breaks(result: Result, folder: Path) -> set[str]:
-    """What a plain script prints for each recipe of one compiler that was tried, as file names and lines."""
-    tried = [point.entrant for point in result.points if point.entrant and len(point.entrant.steps) == 1]
+    """What a plain script prints for each compiling recipe that was tried, as file names and lines."""
+    tried = [point.entrant for point in result.points if point.entrant]
     codes = [each.source for each in tried if "compile" in each.line.variant]
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     command, variables["TORCH_LOGS"] = [sys.executable, "-c", _LOGGING_SCRIPT], "graph_breaks"

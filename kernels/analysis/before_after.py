@@ -13,6 +13,7 @@ from .result import Result
 
 # A profile and a plain call differ by this much by chance. Beyond it, the profile has missed something.
 SUMS_WITHIN = 0.15
+BECAME = " → "
 _CANDIDATES_AT_ONCE = 3
 _MOST_OPERATORS = 6
 _PHASES = ("forward", "backward", "optimizer")
@@ -90,20 +91,20 @@ class Pair:
         groups = (next((group for group in together if kind in group), {kind}) for kind in self.kinds)
         return list(dict.fromkeys(tuple(kind for kind in self.kinds if kind in group) for group in groups))
 
-    def _differences_in(self, kind: str) -> list[Difference]:
+    def differences_in(self, kind: str) -> list[Difference]:
         before, after = self.before.by_name(kind), self.last.by_name(kind)
         gone, new = [name for name in before if name not in after], [name for name in after if name not in before]
         if not (kind in work.HEAVY and gone and new):
             return [Difference(name, kind, before[name], after[name]) for name in before | after]
         # A compiler or another runtime has other names for the same products.
-        renamed = f"{', '.join(gone)} → {', '.join(new)}"
+        renamed = BECAME.join(", ".join(names) for names in (gone, new))
         kept = [Difference(name, kind, before[name], after[name]) for name in before if name in after]
         return [*kept, Difference(renamed, kind, sum(before[n] for n in gone), sum(after[n] for n in new))]
 
     @property
     def differences(self) -> list[Difference]:
         """The operators whose time changed most."""
-        found = (each for kind in self.kinds for each in self._differences_in(kind))
+        found = (each for kind in self.kinds for each in self.differences_in(kind))
         return sorted(found, key=lambda each: -abs(each.after_s - each.before_s))[:_MOST_OPERATORS]
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..common import units, work
-from .before_after import SUMS_WITHIN, Kinds, Pair, Split
+from .before_after import BECAME, SUMS_WITHIN, Kinds, Pair, Split
 from .limits import copy_rate, flop_rate
 from .result import Result
 from .roofline import LIMITS, device_ceilings
@@ -71,10 +71,12 @@ def _operator(name: str) -> str:
 
 def _mostly(pair: Pair, change: Change) -> str:
     """The one operator that accounts for a change, if there is one."""
-    before, after = pair.before.by_name(*change.kinds), pair.last.by_name(*change.kinds)
-    name = max(before | after, key=lambda each: (after[each] - before[each]) / change.added_s)
-    if not name or not 0.5 <= (after[name] - before[name]) / change.added_s <= 1.5:
+    differences = (each for kind in change.kinds for each in pair.differences_in(kind))
+    name, _, before_s, after_s = max(differences, key=lambda each: (each.after_s - each.before_s) / change.added_s)
+    if not name or not 0.5 <= (after_s - before_s) / change.added_s <= 1.5:
         return ""
+    if BECAME in name:
+        return ", mostly where `{}` became `{}`".format(*name.split(BECAME, 1))
     if change.kinds == (work.BETWEEN,):
         first, _, rest = name.partition("after ")
         return f", mostly in one stretch of Python or of code that it calls, {first or f'after {_operator(rest)}'}"

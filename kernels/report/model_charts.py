@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from ..analysis import memory_limit, recipes
+from ..analysis import leaderboard, memory_limit, recipes
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..common import units
@@ -83,6 +83,7 @@ def ranked(result: Result, case: int) -> Chart:
         "★ marks a recommended recipe, which was timed again in a new process." * bool(chosen),
     ]
     told += ["Striped bars change the results a little, by that relative error." * any(p.is_approximate for p in names)]
+    told += [leaderboard.behind(result, case).replace("`", "") if result.candidates else ""]
     told += [f"Left out as slower: {len(timed) - len(shown)} more." * (len(timed) > len(shown))]
     failed = Counter(point.outcome_in_words for point in result.at(case) if result.candidates and not point.latency)
     told += [f"Not ranked: {', '.join(f'{outcome} ({count})' for outcome, count in failed.items())}." * bool(failed)]

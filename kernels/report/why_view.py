@@ -143,7 +143,7 @@ def stops(result: Result, case: int | None = None) -> list[Row]:
             "Code": units.quoted(stop.code) if stop.code else "",
             "Cause": stop.reason + f" It is met inside {stop.inside}." * bool(stop.inside),
             "Remedy": stop.remedy,
-            "In": "" if result.request.model else "; ".join(variants),
+            "In": "; ".join(variants),
         }
         for stop, variants in compiler_stops.stops(result, case)
     ]
