@@ -9,7 +9,7 @@ import streamlit as st
 from kernels.commands.links import Query
 from kernels.common import model_source, units
 from kernels.common.errors import Refused
-from kernels.common.messages import PASS
+from kernels.common.messages import MODE, PASS, TRAIN
 from kernels.experiment import FLOATS
 from kernels.report import text
 from kernels.runner.planning import plan
@@ -58,6 +58,8 @@ class ModelPage:
         axes, usual = subject.axes(), subject.held([])
         sweep = {name: values for name, values in asked.sweep.items() if name in axes}
         fixed = {name: asked.fixed.get(name, value) for name, value in usual.items() if name not in sweep}
+        if self.file.candidates and asked.fixed.get(MODE) == TRAIN:
+            fixed[MODE] = TRAIN
         drop = asked.max_score_drop if subject.has_score() else None
         return asked.changed(sweep=sweep, fixed=fixed, max_score_drop=drop)
 
@@ -66,6 +68,10 @@ class ModelPage:
         request, usual = self.request.changed(**changes), self.subject().held([])
         fixed = {name: value for name, value in request.fixed.items() if usual.get(name) != value}
         self.draft.request = request.changed(fixed=fixed)
+
+    def set_train_mode(self, is_on: bool) -> None:
+        others = {name: value for name, value in self.request.fixed.items() if name != MODE}
+        self.change(fixed=others | ({MODE: TRAIN} if is_on else {}))
 
     def type_source(self, source: str) -> None:
         before, asked = self.subject().held([]), self.draft.request
@@ -160,6 +166,12 @@ def _sidebar(tab: Tab, page: ModelPage) -> None:
     axis_controls.show(subject.axes(), subject, page, key)
     if PASS in page.request.fixed and page.prompt is None:
         axis_controls.show_held(subject.axes()[PASS], page, f"{key}-pass")
+    if page.file.candidates and MODE not in subject.held([]):
+        is_on, about = (
+            page.request.fixed.get(MODE) == TRAIN,
+            "Batch norms then use the batch's statistics, as in KernelBench.",
+        )
+        fields.field(st.toggle, "Train mode", f"{key}-mode", is_on, page.set_train_mode, help=about)
     controls.backend_control(page, ["torch"], key)
     controls.card_control(tab)
     controls.dtype_control(page, FLOATS, key)

@@ -126,7 +126,9 @@ def outcome(model, rewrite):
         (MODEL, layers(a=linear, b=norm), lambda self, x: 2 * self.a(x), "wrong once moved"),
         (TWO_NORMS, layers(a=norm, b=norm), lambda self, x: self.a(self.a(x)), "wrong once moved"),
         (MODEL, layers(w=lambda: nn.Parameter(torch.randn(4, 4))), lambda self, x: 2 * x @ self.w, "unsure"),
-        (TWO_LAYERS, layers(second=linear, first=linear), lambda self, x: self.second(self.first(x)), "unsure"),
+        (TWO_LAYERS, layers(second=linear, first=linear), lambda self, x: self.second(self.first(x)), "right"),
+        (TWO_LAYERS, layers(first=linear, second=linear), lambda self, x: self.second(self.first(x)) + 1, "wrong"),
+        (TWO_LAYERS, layers(first=linear, second=linear), lambda self, x: self.first(self.first(x)), "wrong"),
         (MODEL, own_statistics, by_own_statistics, "unsure once moved"),
     ],
 )

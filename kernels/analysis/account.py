@@ -258,6 +258,7 @@ def finding(result: Result) -> str:
             or list(_every_lead(result))
             or [without_an_answer(result)]
         ),
+        leaderboard.behind(result, result.timed[-1].case) if result.candidates and result.timed else "",
         _on_average(result),
         memory_growth(result),
         *(doubt.full for doubt in doubts(result, result.name, warnings(result))),

@@ -31,6 +31,8 @@ _GISTS = {
     "unchecked_part": "part of a result is unchecked",
     "nothing_compiled": "a variant compiles nothing",
     "reused_answer": "a variant reuses an answer",
+    "reused_buffer": "a variant reuses a buffer",
+    "constant_output": "the output is constant, so nothing was checked",
     "no_reference": "configurations disagree",
     "more_cores": "a variant uses more cores",
     "weak_check": "these inputs make a weak check",
@@ -48,7 +50,7 @@ _GISTS = {
 }
 PASSING = {"busy", "gpu_shared", "throttled", "drift", "two_clusters"}
 """The kinds that show an unsteady machine, which another run may not meet."""
-_OF_A_MODEL = {"busy", "gpu_shared", "throttled", "recast", "answer_changes", "nothing_compiled"}
+_OF_A_MODEL = {"busy", "gpu_shared", "throttled", "recast", "answer_changes", "nothing_compiled", "constant_output"}
 _THREADS = "CPU threads (More options, or --threads)"
 
 Parts = tuple[Sequence[Sample], ...]

@@ -16,6 +16,7 @@ _ON = {
     "scaled down": "inputs scaled down",
     "first value": "inputs whose first value is large",
     "last value": "inputs whose last value is large",
+    "labels": "other labels",
     "weights": "weights other than ones and zeros",
 }
 _UNCHECKED = {
@@ -151,8 +152,29 @@ def _idle_compilers(result: Result) -> Iterator[Caution]:
         yield Caution("nothing_compiled", message, remedy, True, gist, _lines(points))
 
 
+def _reused_buffers(result: Result) -> Iterator[Caution]:
+    points = [point for point in result.timed if "reused_buffer" in point.doubts]
+    if points:
+        message = f"{named(result, points)} returns the same memory every time, so a call overwrites the last result."
+        remedy = "Return a new array. If you mean to reuse one, make it in the setup."
+        yield Caution(
+            "reused_buffer", message, remedy, True, _gist(points, "reuses", "reuse") + " a buffer", _lines(points)
+        )
+
+
+def _constant_output(result: Result) -> Iterator[Caution]:
+    points = [point for point in result.timed if point.has_constant_reference]
+    if points:
+        who = "The model" if result.request.model else "The first variant"
+        message = f"{who} gives the same output for every input, so code that skips all the work would pass the check."
+        remedy = "Mend that code, or the shapes or values of its inputs."
+        yield Caution("constant_output", message, remedy, True, "", _lines(points))
+
+
 def about_the_check(result: Result, leads: dict[int, Standing]) -> Iterator[Caution]:
+    yield from _constant_output(result)
     yield from _other_inputs(result)
+    yield from _reused_buffers(result)
     yield from _work_in_the_setup(result, leads)
     yield from _unchecked_parts(result)
     if result.reference and tuning.disagrees_with_itself(result):

@@ -139,6 +139,8 @@ def _not_checked(result: Result) -> Iterator[str]:
     elif checks == {"reference"} and all(point.outcome in ("ok", "unsupported") for point in result.points):
         yield "Only the first variant ran, so no result was compared. Add a variant or an environment."
     yield from _without_a_reference(result)
+    if any(point.has_constant_reference for point in result.timed):
+        yield "The reference gives the same output for every input, so nothing can be checked against it."
     for point in result.timed:
         if parts := point.measured.facts.unchecked:
             where = _at(result, point.line, point.case)

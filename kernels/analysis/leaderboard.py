@@ -11,7 +11,7 @@ from .point import Point
 from .result import Result
 from .standing import lead_over
 
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_CLOSE = 3, 6
 
 
 def _gain(result: Result, point: Point, other: Point | None) -> float | None:
@@ -20,13 +20,34 @@ def _gain(result: Result, point: Point, other: Point | None) -> float | None:
     return 1 / ratio.value if ratio and stats.verdict(ratio, result.request.margin) == "faster" else None
 
 
+def _lost_a_final(result: Result, point: Point, rival: Point) -> bool:
+    """A point keeps only the samples of its last final, so this asks the board."""
+    board = result.boards.get((None, point.measured.case))
+    ratio = board.ratio_in_a_final(point.line, rival.line) if board and point is not rival else None
+    return stats.verdict(ratio, result.request.margin) == "slower"
+
+
 def front(result: Result, case: int) -> list[Point]:
-    """The fastest finalist that surely beats the model, and then all candidates that it is not known to beat."""
+    """The fastest finalist that surely beats the model, and then all candidates that may be as fast."""
     right = [each for each in result.contenders(case) if each.line.variant in result.candidates]
     first = next((each for each in right if each.is_confirmed and _gain(result, each, result.model_for(each))), None)
-    return (
-        [first, *(each for each in right if each is not first and not lead_over(result, first, each))] if first else []
-    )
+    if not first:
+        return []
+    close = [each for each in right if each is not first and not lead_over(result, first, each)]
+    rivals = [first, *close]
+    # Level leaders take turns in the finals, so the first need not be the one that a candidate lost to.
+    return [first, *(each for each in close if not any(_lost_a_final(result, each, rival) for rival in rivals))]
+
+
+def behind(result: Result, case: int) -> str:
+    """Who is surely not the fastest. Empty among a few, where the table says it."""
+    ahead = front(result, case)
+    right = [each for each in result.contenders(case) if each.line.variant in result.candidates]
+    if not ahead or len(right) <= max(_MOST_NAMED, len(ahead)):
+        return ""
+    named = units.joined([result.name(each.line) for each in ahead])
+    but = f", all but {named}" if len(ahead) <= _MOST_CLOSE else ""
+    return f"Surely behind: {len(right) - len(ahead)} of the {len(right)} right candidates{but}."
 
 
 def leaders(result: Result) -> set[Line]:
@@ -122,6 +143,8 @@ def answers(result: Result) -> list[str]:
     """The fullest first. Empty unless this run has candidates, and its model could be timed."""
     if not (result.candidates and result.timed):
         return []
+    if all(point.measured.facts.is_constant or point.has_constant_reference for point in result.timed):
+        return ["This problem cannot be judged: the model gives the same output for every input."]
     fronts = {case: found for case in result.measured_cases if (found := front(result, case))}
     groups: dict[Line, list[list[Point]]] = defaultdict(list)
     for points in fronts.values():

@@ -34,6 +34,8 @@ class Point:
     """False for an entrant that was in no final, whose samples may flatter it."""
     fits: bool = True
     """Its peak memory is known to be within the run's limit, if there is one."""
+    has_constant_reference: bool = False
+    """What it was checked against gives the same answer on every input."""
     ratios: dict[Line, stats.Estimate | None] = field(default_factory=dict, repr=False)
     """Those to other lines that have been asked for, since a page asks for each many times."""
 
@@ -59,7 +61,7 @@ class Point:
 
     @property
     def can_win(self) -> bool:
-        return self.fits and not self.is_approximate
+        return self.fits and not self.is_approximate and not (self.has_constant_reference and self.entrant)
 
     @property
     def was_only_checked(self) -> bool:
@@ -70,7 +72,11 @@ class Point:
     def check(self) -> str:
         """A result with a part that could not be compared has not passed."""
         facts = self.measured.facts
-        return "properties" if facts.unchecked and facts.check == "passed" else facts.check
+        return (
+            "properties"
+            if (facts.unchecked or self.has_constant_reference) and facts.check == "passed"
+            else facts.check
+        )
 
     @property
     def doubts(self) -> list[str]:
@@ -80,6 +86,8 @@ class Point:
             "other_inputs": facts.fails_on,
             "unchecked_part": facts.unchecked,
             "reused_answer": facts.reuses_answer,
+            "reused_buffer": facts.reuses_buffer and not facts.reuses_answer,
+            "constant_output": self.has_constant_reference,
             "nothing_compiled": facts.compiles_nothing,
         }
         return [kind for kind, holds in found.items() if holds]

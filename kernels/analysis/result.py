@@ -97,7 +97,7 @@ class Result:
             for each in records
             if isinstance(each, NoCeilings) and each.backend not in self.ceilings
         }
-        held = boards(records, self.request)
+        self.boards = held = boards(records, self.request)
         tuned = {(line, case): Tuned(board) for (line, case), board in held.items() if line}
         self.examples = {record.case: record for record in records if isinstance(record, Examples)}
         """By the stored number of their case."""
@@ -115,8 +115,9 @@ class Result:
             for record in (_discreet(each, self.request.variables()) for each in _points(run, tuned))
             if record.case in places
         ]
-        recipes = {}
+        recipes, constant = {}, {point.case for point in self.points if point.measured.facts.is_constant}
         for point in self.points:
+            point.has_constant_reference = point.case in constant and not point.measured.facts.is_constant
             line, board = point.line, held.get((None, point.measured.case))
             point.fits = not point.latency or self.request.fits(point.measured.peak_bytes)
             point.tuned = tuned.get((line, point.measured.case))

@@ -38,6 +38,7 @@ class Board:
         """Each line's highest, where it is known."""
         self.scores: dict[Line, float] = {}
         self.races: list[Race] = []
+        self._finals: list[Race] = []
         self.rematch: Race = {}
         self.confirmed: set[Line] = set()
         """The entrants that have been in a final. No other may be named best."""
@@ -63,6 +64,8 @@ class Board:
         if race:
             self._add_times(race)
             self.races.append(race)
+        if heat.stage == "final":
+            self._finals.append(race)
         if heat.stage == "rematch":
             self.rematch = race
 
@@ -90,6 +93,25 @@ class Board:
             if ratio and ratio.low * self.seconds[rival] / self.seconds[best] > 1 + self.margin:
                 return True
         return False
+
+    def ratio_in_a_final(self, line: Line, other: Line) -> stats.Estimate | None:
+        """From the last in which they met."""
+        race = next((each for each in reversed(self._finals) if line in each and other in each), None)
+        return stats.paired_ratio(race[line], race[other]) if race else None
+
+    def _seems_behind_unproven(self, line: Line, best: Line) -> bool:
+        """Whether a final would show what the leaderboard cannot yet say: that it is slower than `best`."""
+        if self.seconds[line] < self.seconds[best] * (1 + method.MARGINS_WORTH_A_FINAL * self.margin):
+            return False
+        own, leaders = (next(race for race in reversed(self.races) if each in race) for each in (line, best))
+        baseline = self._baseline(own)
+        if not baseline or baseline not in leaders:
+            return False
+        mine, theirs = (
+            stats.paired_ratio(own[line], own[baseline]),
+            stats.paired_ratio(leaders[best], leaders[baseline]),
+        )
+        return bool(mine and theirs and mine.low / theirs.high <= 1 + self.margin)
 
     def fits(self, line: Line) -> bool:
         return self._request.fits(self.peaks.get(line))
@@ -149,6 +171,8 @@ class Board:
             is_affordable = len(finalists) < 2 or setup_seconds < method.FINALISTS_SETUP_SECONDS
             if len(finalists) < method.MOST_FINALISTS and is_affordable:
                 finalists.append(line)
+        if self._request.candidates and leader in self.confirmed:
+            finalists += [line for line in rest if line not in finalists and self._seems_behind_unproven(line, leader)]
         return [line for line in [leader, *ahead, *rest] if line in finalists or line in ahead]
 
     def next_final(self, at_once: int) -> list[Line]:

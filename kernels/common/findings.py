@@ -45,6 +45,10 @@ class ResultFacts:
     """An input that was made in half precision, and cast to the run's dtype like the rest."""
     answer_changes: bool = False
     reuses_answer: bool = False
+    reuses_buffer: bool = False
+    """It returns the same memory from every call, which its setup does not show and the reference does not do."""
+    is_constant: bool = False
+    """Of the reference: its answer does not follow its inputs, so nothing can be checked against it."""
     compiles_nothing: bool = False
     """It asks for torch.compile, and its call runs nothing that was compiled."""
     follows_inputs: bool = False

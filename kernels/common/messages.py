@@ -25,6 +25,8 @@ PASS_MEANINGS = {
     "both": "forward and backward",
     STEP: "training step",
 }
+MODE, TRAIN = "mode", "train"
+"""An axis of a model with candidates. KernelBench judges a forward pass in train mode."""
 OUTSIDE = "outside the modules"
 """Stands among a model's layers for what its call does around them, such as tokenising."""
 LENT_PATH = "KERNELRACE_LENT_PATH"
@@ -89,6 +91,8 @@ class Job:
     """A folder that all the workers of this case share."""
     key: int = 0
     """Unless it is 0, the reference's answers lie there sealed with it. A candidate's worker is not given it."""
+    free_bytes: int = 0
+    """On its device, where a problem is to be refused if it needs more. Otherwise 0."""
     is_profiled: bool = False
     """Nothing is timed, so runtimes may record their own profiles."""
 

@@ -78,6 +78,8 @@ FIRST_HEAT, LATER_HEATS = 4, 16
 PROCESSES_AT_ONCE = 4
 """The most entrants in a heat if each has a process of its own."""
 MOST_FINALISTS = 7
+MARGINS_WORTH_A_FINAL = 1.5
+"""A further candidate that seems this many margins behind the leader meets it in a final, unless that is sure."""
 FINALISTS_SETUP_SECONDS = 30
 """Beyond the first two, finalists are admitted only while setting them all up again takes less than this."""
 BUDGETS_IN_A_HEAT, BUDGETS_IN_A_FINAL = 1 / 7, 1 / 2

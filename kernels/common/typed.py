@@ -109,3 +109,10 @@ def read_values(axis: Axis, text: str) -> list[Value]:
     if not values:
         raise Refused(f"The sweep of {axis.name} has no values. List some, as in {axis.name}=1,2,4.")
     return values
+
+
+def assignment(flag: str, given: str) -> tuple[str, str]:
+    axis, equals, value = given.partition("=")
+    if not (equals and axis.strip() and value.strip()):
+        raise Refused(f"{flag} cannot read {given!r}. Write it as AXIS=VALUE.")
+    return axis.strip(), value

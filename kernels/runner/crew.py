@@ -25,7 +25,7 @@ from ..schema.request import Line, Request
 from ..subjects import subject_of
 from ..worker.timing.heap import PAGE, STEP
 from .case import Case, Entry
-from .planning import plan
+from .planning import cost, plan
 from .processes.handle import Failed, Worker
 from .processes.pool import Pool, in_scratch
 from .sampling import Series
@@ -237,6 +237,8 @@ class Crew:
             cache=request.cache,
             scratch=str(self._scratch),
             key=0 if self.is_candidate(line) else self._key,
+            # Later, the workers that have loaded the case would count against it.
+            free_bytes=0 if self.checked or not subject.hides_answers else cost.free_bytes(line.backend),
             is_profiled=self._case.is_profiled,
         )
 

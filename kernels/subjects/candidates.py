@@ -5,8 +5,9 @@ import contextlib
 from typing import Any
 
 from ..common import model_source
+from ..common.axes import Axis, Choice
 from ..common.errors import Refused
-from ..common.messages import AS_WRITTEN, runs_backward
+from ..common.messages import AS_WRITTEN, MODE, TRAIN, runs_backward
 from ..schema.records import Entrant, Header, Measured, Source
 from ..schema.request import Line, ModelFile, Request
 from .interface import ScriptParts, Written, shortened
@@ -27,7 +28,8 @@ shapes = {name: each.shape for name, each in modules_of(fast).state_dict().items
 weights = {name: t for name, t in modules_of(model).state_dict().items() if shapes.get(name) == t.shape}
 modules_of(fast).load_state_dict(weights, strict=False)
 """
-_PLACING = 'place(modules_of(fast)).train(globals()["pass"] != "forward")'
+_MODES = {"eval": "eval mode", TRAIN: "train mode"}
+_PLACING = "place(modules_of(fast)).train(globals()['pass'] != 'forward' or globals().get('mode') == 'train')"
 _YARDSTICK = """import copy
 import torch
 
@@ -61,6 +63,9 @@ class CandidatesSubject(ModelSubject):
             if name in (AS_WRITTEN, YARDSTICK) or names.count(name) > 1:
                 raise Refused(f"The name {name} is taken. Give that candidate another.")
 
+    def axes(self) -> dict[str, Axis]:
+        return {MODE: Choice(MODE, tuple(_MODES), "", _MODES)} | super().axes()
+
     def _given_axes(self) -> list[str]:
         """Only these reach a candidate's file, where a name that the model's has too may mean something else."""
         fixed, sweep = self._request.fixed, self._request.sweep
@@ -85,8 +90,8 @@ class CandidatesSubject(ModelSubject):
 
     def _yardstick(self) -> str:
         # In training it must drop what eager mode drops, or its result could not be checked.
-        options = ', options={"fallback_random": True}' * any(map(runs_backward, self._request.grid().cases))
-        return _YARDSTICK.format(options=options)
+        trains = any(runs_backward(case) or case.get(MODE) == TRAIN for case in self._request.grid().cases)
+        return _YARDSTICK.format(options=', options={"fallback_random": True}' * trains)
 
     def entrant(self, line: Line) -> Entrant:
         source = self._yardstick() if line.variant == YARDSTICK else ""

@@ -39,7 +39,7 @@ def modules_of(model):
     return torch.nn.ModuleList(each for each in held if isinstance(each, torch.nn.Module))
 
 
-place(modules_of(model)).train(globals()["pass"] != "forward")
+place(modules_of(model)).train(globals()["pass"] != "forward" or globals().get("mode") == "train")
 if run_it or not isinstance(model, torch.nn.Module):  # NumPy's arrays stay what they are.
     args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, place, as_drawn())
 {making}

@@ -1,5 +1,6 @@
 """Where a model file or a candidate comes from: a path, an upload, an example, or the name of a public model."""
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import os
@@ -66,19 +67,39 @@ def require_few_enough(count: int) -> None:
         raise Refused(f"That is {count:,} candidates, and a run takes at most {MAX_CANDIDATES}. Judge them in parts.")
 
 
-def _candidates_in(folder: Path, model: Path) -> list[Path]:
-    """In the order of their numbers. A file that lacks ModelNew is kept, to be named, unless it is no candidate."""
-    paths = [each for each in folder.glob("*.[pP][yY]") if each.name[0] not in "._" and each.is_file()]
-    texts = {path: _content(path).decode(errors="replace").replace("\0", "") for path in paths}
+def by_number(name: str) -> str:
+    """Sorts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _roughly(path: Path) -> str:
+    """Enough of its text to find names in. A file that cannot be read is named when it is opened."""
+    with contextlib.suppress(Refused):
+        return _content(path).decode(errors="replace").replace("\0", "")
+    return ""
+
+
+def defines(path: Path, name: str) -> bool:
+    return name in _roughly(path)
+
+
+def without_helpers(paths: Sequence[Path], needed: str) -> list[Path]:
+    """The Python files among these. One that lacks the needed name is kept, to be named, unless others import it."""
+    texts = {path: _roughly(path) for path in paths if path.suffix.lower() == ".py" and path.name[0] not in "._"}
     imported = {name for text in texts.values() for name in re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", text)}
-    found = [
-        path
-        for path, text in texts.items()
-        if "ModelNew" in text or not (path.stem in imported or path.resolve() == model.resolve())
-    ]
+
+    def is_imported(path: Path) -> bool:
+        return path.stem in imported or (path.parent.name in imported and (path.parent / "__init__.py").exists())
+
+    return [path for path, text in texts.items() if needed in text or not is_imported(path)]
+
+
+def _candidates_in(folder: Path, model: Path) -> list[Path]:
+    paths = without_helpers([each for each in folder.glob("*") if each.is_file()], "ModelNew")
+    found = [path for path in paths if path.resolve() != model.resolve() or defines(path, "ModelNew")]
     if not found:
         raise Refused(f"{folder} holds no candidate. Put files there that end in .py and define ModelNew.")
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name))
+    return sorted(found, key=lambda path: by_number(path.name))
 
 
 def read_candidate_files(given: Sequence[str], model: Path) -> list[Candidate]:

@@ -142,6 +142,8 @@ class TorchAdapter(Adapter):
         """A failed build starts with the compiler's long command."""
         if not str(error).startswith("Error building extension"):
             return lines
+        if re.search(r"nvcc fatal.*c\+\+\d+", str(error)):
+            return ["This nvcc is too old for the C++ that torch's headers need. Install CUDA 12 or later."]
         found = [re.sub(r"^\S*[\\/]", "", line) for line in lines if re.search(r"\berror( \w+)?:", line)]
         return ["Its extension does not compile.", *found] if found else lines
 

@@ -14,6 +14,7 @@ from ...experiment import Call
 from . import holders
 from .calls import forwards_wrapped, shapes_in
 from .decoding import generating
+from .renaming import FirstUses
 
 _BEFORE_A_NORM = (torch.nn.modules.conv._ConvNd, torch.nn.Linear)
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
@@ -22,21 +23,19 @@ _PLAIN = (torch.Tensor, bool, int, float, str, type(None))
 _FEW_SHAPES = 4
 
 
-class _Functions(torch.overrides.TorchFunctionMode):
+class _Functions(FirstUses):
     def __init__(self, model: Any, stack: list[str]) -> None:
-        super().__init__()
+        super().__init__(model)
         self.names: set[str] = set()
         self.attending, self._stack = set[str](), stack
         """The modules that call one of torch's functions for attention."""
-        self.reads_weights, self._weights = False, set(map(id, model.parameters()))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
         self.names.add(name)
         if name in _ATTENTION:
             self.attending.update(self._stack[-1:])
-        self.reads_weights |= name != "__get__" and not self._weights.isdisjoint(map(id, args))
-        return function(*args, **(kwargs or {}))
+        return super().__torch_function__(function, types, args, kwargs)
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -121,7 +120,7 @@ class Trace:
     def uses_the_model(self) -> bool:
         """What TorchScript runs cannot be followed."""
         is_scripted = any(isinstance(each, torch.jit.ScriptModule) for each in self._modules.values())
-        return bool(self._inner or self._functions.reads_weights or is_scripted)
+        return bool(self._inner or self._functions.used or is_scripted)
 
     def kinds(self) -> list[str]:
         """torch's classes of the model's layers, and words for what else it has or does."""
@@ -149,6 +148,9 @@ class Trace:
         kinds = {kind.__name__ for kind in bases if kind.__module__.startswith("torch")}
         kinds |= {word for name in self.entries for word in self._words[name]}
         return sorted(kinds | self._found | {word for word, holds in found.items() if holds})
+
+    def weights_by_use(self) -> list[str]:
+        return list(self._functions.used)
 
     def layers(self) -> dict[str, str | None]:
         """The modules that ran and call no other, and those that compute attention, each with its kind of work."""

@@ -18,12 +18,14 @@ from torch.utils._pytree import tree_leaves
 
 from ...common import units
 from ...experiment import Call, Tensor
+from . import renaming
 from .parts import moved
 
 BY_NAME = "by name"
 """As each layer is made, and again when the whole is built."""
 AS_MADE = "only as each layer is made"
 BY_SEED = "by seed"
+_RENAMED = "to layers of other names, in order "
 _MOST_NAMED = 4
 _OF_TORCH = {*vars(torch.nn.Module()), "_flat_weights"}
 
@@ -227,7 +229,7 @@ def _named(weights: Iterable[Weight]) -> str:
 class Matching:
     """Between a model's weights and those of a rewrite."""
 
-    def __init__(self, weights: list[Weight], make: Call) -> None:
+    def __init__(self, weights: list[Weight], make: Call, use: renaming.Use | None = None) -> None:
         self._make, self._theirs = make, {each.name: each for each in weights if each.values is not None}
         self._plain, self._mine = built(make)
         self._by_name = {
@@ -238,6 +240,20 @@ class Matching:
         self._differing = {name: place for name, place in self._by_name.items() if not self._is_equal(name, place)}
         self._initial, self._guessed = self._pair_initial()
         self._late: list[Weight] = []
+        self._renamings, self._renamed = self._pair_renamed(use)
+        self._renaming: dict[str, int] = {}
+        """The one of those that the last model with unmoved weights was built with."""
+
+    def _pair_renamed(self, use: renaming.Use | None) -> tuple[list[dict[str, int]], dict[str, int]]:
+        """The ways to give drawn weights to layers of other names, and the weights whose places are thereby certain."""
+        taken, places = set(self._by_name.values()), {each.name: place for place, each in enumerate(self._mine)}
+        drawn = (each for each in self._theirs.values() if each.is_learned and each.is_drawn)
+        own = (each for place, each in enumerate(self._mine) if place not in taken and each.values is not None)
+        theirs = [each for each in drawn if each.name not in self._by_name]
+        found, is_sure = renaming.pairings(theirs, [e for e in own if e.is_learned and e.is_drawn], use, self._make)
+        ways = [{name: places[mine] for name, mine in pairing.items()} for pairing in found]
+        # The seed may have given it one of these already.
+        return [way for way in ways if not all(map(self._is_equal, way, way.values()))], ways[0] if is_sure else {}
 
     def _values(self, name: str) -> Tensor:
         return self._theirs[name].values
@@ -267,12 +283,15 @@ class Matching:
         return pairs, guessed
 
     def ways(self, is_moved: bool) -> list[str]:
-        return [BY_NAME, AS_MADE, BY_SEED] if self._differing else [BY_NAME, AS_MADE] if is_moved else [BY_NAME]
+        usual = [BY_NAME, AS_MADE, BY_SEED] if self._differing else [BY_NAME, AS_MADE] if is_moved else [BY_NAME]
+        return usual + [f"{_RENAMED}{number}" for number in range(0 if is_moved else len(self._renamings))]
 
     def model(self, way: str, is_moved: bool) -> Any:
         """With `is_moved`, each weight that starts as one value has others, as after training."""
         state = {name: self._values(name) for name in self._theirs}
-        places = {} if way == BY_SEED else dict(self._differing)
+        if not is_moved:
+            self._renaming = self._renamings[int(way.removeprefix(_RENAMED))] if way.startswith(_RENAMED) else {}
+        places = ({} if way == BY_SEED else self._differing) | self._renaming
         if is_moved:
             state |= {name: _trained(name, each.values) for name, each in self._theirs.items() if each.is_initial}
             places |= self._initial
@@ -292,7 +311,10 @@ class Matching:
 
     def _spare(self) -> list[Weight]:
         """Those that stand for none of the model's, as far as can be seen."""
-        taken, known = {*self._by_name.values(), *self._initial.values()}, self._samples(self._theirs.values())
+        taken, known = (
+            {*self._by_name.values(), *self._initial.values(), *self._renamed.values()},
+            self._samples(self._theirs.values()),
+        )
         others = (each for place, each in enumerate(self._mine) if place not in taken)
         return [each for each in others if not (each.is_drawn and each.samples & known)]
 
@@ -303,7 +325,8 @@ class Matching:
     def _unnamed(self) -> tuple[list[Weight], list[Weight]]:
         """The model's drawn weights that the rewrite has under another name, by the seed, and those that it lacks."""
         drawn = [each for each in self._theirs.values() if each.is_learned and each.is_drawn]
-        unnamed, mine = [each for each in drawn if each.name not in self._by_name], self._samples(self._mine)
+        unnamed = [each for each in drawn if each.name not in self._by_name and each.name not in self._renamed]
+        mine = self._samples(self._mine)
         seeded = [each for each in unnamed if _sample(each.values) in mine]
         return seeded, [each for each in unnamed if each not in seeded]
 

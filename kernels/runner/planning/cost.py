@@ -87,20 +87,23 @@ def estimate(request: Request) -> Cost:
     return Cost(host_peak, card_peaks, seconds)
 
 
+def free_bytes(backend: Backend) -> int:
+    """Of the host or the backend's card, whichever has less. The host holds the inputs too."""
+    card = nvidia.visible_card(backend.card) if backend.device == "cuda" else None
+    free = resources.free_memory()
+    return min(free, card.memory_free_bytes) if card and card.memory_free_bytes is not None else free
+
+
 def fit_at_once(backend: Backend, weight_bytes: int, data_bytes: int, is_training: bool, own_process: bool) -> int:
     """How many entrants memory can hold together. `data_bytes` are those of one call's inputs and result."""
     # Copies of the weights: an entrant's own with room for activations, and in training gradients and the check's.
     # A process of its own also holds the model, what compiling or exporting makes, and the check's draws.
     weights, data = (10, 8) if own_process else (6 if is_training else 2, 3)
     size = weights * weight_bytes + data * data_bytes + _WORKER_BYTES * own_process
-    card = nvidia.visible_card(backend.card) if backend.device == "cuda" else None
-    free = resources.free_memory()
-    if card and card.memory_free_bytes is not None:
-        free = min(free, card.memory_free_bytes)
     most = method.PROCESSES_AT_ONCE if own_process else method.LATER_HEATS
     if weight_bytes > _HEAVY_WEIGHT_BYTES:  # Each entrant may hold copies of them.
         most = min(most, 2 if own_process else 4)
-    return max(1, min(most, int(_SHARE_FOR_A_HEAT * free / max(1, size))))
+    return max(1, min(most, int(_SHARE_FOR_A_HEAT * free_bytes(backend) / max(1, size))))
 
 
 def require_room(request: Request) -> None:

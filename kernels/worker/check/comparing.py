@@ -342,6 +342,16 @@ def resembles(one: Answer, other: Answer, tolerance: float = 0) -> bool:
     return all(_agree(mine[label], theirs[label], tolerance) for label in first)
 
 
+def distance_and_size(got: Answer, native: Answer) -> tuple[float, float]:
+    """The relative error of the first result's floats where it is largest, and the mean size of the values there."""
+    mine, theirs = _results(got, native), _results(native, native)
+    floats = (label for label, part in theirs.items() if label in mine and _values(part).dtype.kind == "f")
+    sizes = {label: np.abs(_values(theirs[label])) for label in floats}
+    return max(
+        ((_distance(mine[n], theirs[n]), float(each.mean())) for n, each in sizes.items() if each.size), default=(0, 0)
+    )
+
+
 @np.errstate(all="ignore")
 def stays_behind(
     mine: tuple[Answer, Answer], theirs: tuple[Answer, Answer], share: float, skipped: Collection[str]

@@ -41,6 +41,7 @@ _COMPILES_AGAIN = (
     "It is compiled again for each new value of its inputs, which its time would leave out. "
     "Keep the values that it reads from tensors as tensors."
 )
+_OVERWRITES = "Its next call writes over the result that it returned. Return a new tensor every time."
 _READ_ALL = "Read all of the inputs."
 
 
@@ -93,7 +94,7 @@ def judge(found: Found, seen: Observation, terms: Terms) -> Found | Refusal:
         case LateWrite():
             return Refusal("Its result changed after the call had returned. Wait for its thread in the code.")
         case Overwritten():
-            return Refusal("Its next call writes over the result that it returned. Return a new tensor every time.")
+            return Refusal(_OVERWRITES) if terms.drop_in_inputs else _with_facts(found, reuses_buffer=True)
 
 
 def rough_error(found: Found, terms: Terms) -> float:
@@ -216,15 +217,18 @@ def _further_inputs(found: Found, seen: FurtherInputs, terms: Terms) -> Found | 
     trial, match, is_rough = seen.trial, seen.match, bool(rough_error(found, terms))
     differs = match is not None and _differs(match, trial, is_rough, terms)
     if not terms.drop_in_inputs:  # Code that refuses such values deceives no one.
-        if seen.ignores_spike and found.facts.least_tolerance:
+        if seen.ignores_change and found.facts.least_tolerance:
             return Refusal(f"It is a little off because it ignores the {trial} of an input, which counts.", found.error)
-        return _with_facts(found, fails_on=[*found.facts.fails_on, trial]) if differs or seen.ignores_spike else found
+        return _with_facts(found, fails_on=[*found.facts.fails_on, trial]) if differs or seen.ignores_change else found
     opening = f"It {'is close' if is_rough else 'agrees'} on the inputs as drawn, but not {trials.FURTHER[trial].when}."
     if seen.raised:
         return Refusal(f"{opening} {seen.raised}")
-    if seen.ignores_spike:
+    if seen.ignores_change:
         problem = "The model's result changes, and its own does not."
         return _wrong(Match(Grade.WRONG, problem=problem), terms, opening, _READ_ALL)
+    if seen.far_off:
+        told = f"There it is off by {units.error(seen.far_off)} of the norm, which no lower precision explains."
+        return Refusal(f"{opening} {told} Use the model's formula, with all of its terms.", seen.far_off)
     if differs and seen.has_unmatched_weights:
         return _with_facts(found, unchecked=found.facts.unchecked | {"its use of trained weights": "unmatched"})
     if match and differs:

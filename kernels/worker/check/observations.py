@@ -54,8 +54,10 @@ class FurtherInputs:
 
     trial: str
     match: Match | None = None
-    ignores_spike: bool = False
-    """A few large values changed the reference's result, and left its own as it was."""
+    ignores_change: bool = False
+    """A few large values, or other labels, changed the reference's result and left its own as it was."""
+    far_off: float | None = None
+    """The relative error of what seemed an approximation, where no lower precision could account for that."""
     raised: str = ""
     advice: str = ""
     has_unmatched_weights: bool = False

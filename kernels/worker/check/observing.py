@@ -15,7 +15,7 @@ from ..workloads.workload import CannotRun, Rewrite
 from . import following, rulings, trials
 from .comparing import Match, Rules, resembles
 from .observations import FirstDraw, FurtherInputs, IdleCompiler, OnExample, Overwritten, SeveralSteps
-from .staging import Script, Staged, overwrites_its_result
+from .staging import Script, Staged, overwrites_its_result, returns_a_buffer_again
 from .trying import Observing, Steps, Trying
 from .values import Grade
 
@@ -45,7 +45,7 @@ def table() -> list[Trial]:
         # Does code that asks for a compiler run anything that was compiled?
         Trial("before", lambda trying: trying.workload.own_code, _idle_compiler),
         # Does a result survive the next call?
-        Trial("before", lambda trying: trying.is_drop_in and not trying.about.overwrites, _kept_result),
+        Trial("before", _owes_a_new_result, _kept_result),
         # An experiment is our own code, so its second draw is tried only at some sizes.
         Trial("further", lambda trying: not trying.workload.own_code, following.second_draw),
         # Is it right on inputs that the user did not ask for? trials.FURTHER lists them.
@@ -76,10 +76,20 @@ def _trains(trying: Trying) -> bool:
     return trying.is_drop_in and trying.is_first_stay and trying.workload.job.params.get(PASS) == STEP
 
 
+def _owes_a_new_result(trying: Trying) -> bool:
+    """Not where the reference reuses a buffer too, or where a variant's setup shows the buffer that it writes to."""
+    facts, workload = trying.found.facts, trying.workload
+    is_open = facts.preallocated or facts.shares_input or trying.about.script.remembers or workload.adapter.immutable
+    is_rival = workload.own_code and trying.variant != trying.about.name and trying.is_first_stay and not is_open
+    return not trying.about.overwrites and (trying.is_drop_in or (is_rival and not workload.is_model))
+
+
 def _suits(trial: str, trying: Trying) -> bool:
     further, workload = trials.FURTHER[trial], trying.workload
-    # A wider range makes every approximation worse, and would overflow half precision.
-    is_too_wide = (further.factor and trying.rough_error) or (trial == trials.FAR_UP and "16" in workload.job.dtype)
+    # A wider range makes every approximation worse, and would overflow half precision. But among candidates, what
+    # seems an approximation may be another formula.
+    is_rough = trying.rough_error and (trial == trials.FAR_UP or not workload.candidate)
+    is_too_wide = (further.factor and is_rough) or (trial == trials.FAR_UP and "16" in workload.job.dtype)
     return workload.own_code and not is_too_wide and (trying.is_drop_in or not further.only_for_drop_ins)
 
 
@@ -172,7 +182,13 @@ def _idle_compiler(trying: Trying) -> Observing:
 
 
 def _kept_result(trying: Trying) -> Observing:
-    if overwrites_its_result(trying.workload, trying.variant, trying.found.facts):
+    if trying.is_drop_in:
+        is_overwritten = overwrites_its_result(trying.workload, trying.variant, trying.found.facts)
+    else:  # Its setup runs anew for every build, so only calls of one build can share a buffer.
+        staged = trying.stage(trials.FIRST)
+        staged.call()
+        is_overwritten = returns_a_buffer_again(staged, trying.workload.adapter)
+    if is_overwritten:
         yield Overwritten()
 
 
@@ -195,6 +211,15 @@ def _ignores_a_spike(trying: Trying, spiked: Answer, trial: str) -> Steps[bool]:
     return (yield from trying.ask(rulings.stays_behind, (trying.checked, spiked), trial, share, rules.skipped))
 
 
+def _ignores_the_labels(trying: Trying, answer: Answer) -> Steps[bool]:
+    """A mean over many rows hardly moves with their labels. But code that reads them changes at least a last bit."""
+    checked, tolerance = trying.checked, trying.rules.precision.tolerance
+    if not (checked and trying.rules.mode == "values" and resembles(answer, checked)) or checked.could_be_halves():
+        return False
+    share = tolerance / 10 if trying.rough_error else tolerance
+    return (yield from trying.ask(rulings.moves, trials.LABELS, share))
+
+
 def _further_inputs(trial: str, trying: Trying) -> Observing:
     if not (yield from trying.has_answer(trial)):
         return
@@ -213,8 +238,14 @@ def _further_inputs(trial: str, trying: Trying) -> Observing:
             raise
         yield FurtherInputs(trial, raised=reason)
         return
+    if trial == trials.LABELS:
+        yield FurtherInputs(trial, ignores_change=(yield from _ignores_the_labels(trying, answer)))
+        return
+    if further.factor and trying.rough_error:
+        yield FurtherInputs(trial, far_off=(yield from trying.ask(rulings.beyond_low_precision, answer, trial)))
+        return
     if further.is_spike:
-        yield FurtherInputs(trial, ignores_spike=(yield from _ignores_a_spike(trying, answer, trial)))
+        yield FurtherInputs(trial, ignores_change=(yield from _ignores_a_spike(trying, answer, trial)))
         # A mean over a sample of the values moves too, but by another amount, so a lone number is also compared.
         if trial != trials.SCATTERED or any(part.shape not in ((), (1,)) for part in answer.results[0].values()):
             return

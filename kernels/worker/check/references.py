@@ -26,6 +26,8 @@ _CALLS_WITH_STATE = 3
 IN_OTHER_BUFFERS = "the first draw in the buffers of the second"
 QUESTION, RULING = "question", "ruling"
 """A candidate's worker leaves the first, and has it studied as it would a trial. It then finds the second."""
+# A mean over many values is all but equal on two draws, and follows these.
+_OTHER_SCALES, _SAMPLED = ("negated", "scaled up"), 2**12
 _NUDGES, _RESEEDINGS = 6, 3
 # A larger nudge, which flips every ReLU that another order of rounding could.
 _SHAKE, _MOST_SHAKE = 32, 2**-9
@@ -79,22 +81,28 @@ class Reference(ABC):
         example = trials.example_in(trial)
         if example is not None:
             return self.workload.example(example)
+        originals = self.workload.originals
+        if trial == trials.LABELS:
+            has_integers = any(each.dtype.kind in "biu" for each in placement.arrays_in(originals))
+            return trials.with_other_integers(originals, self.values(trials.SECOND)) if has_integers else originals
         if trial != trials.SECOND:
-            return trials.probe(trial, self.workload.originals, self.workload.job.dtype)
-        if self._second is None:
-            self._second = self.workload.draw_again()
-        return self._second
+            return trials.probe(trial, originals, self.workload.job.dtype)
+        second = self._second or self.workload.draw_again()
+        self._second = None if placement.is_large(second) else second
+        return second
 
     def stand_in(self) -> Inputs:
         """Other values that fit the buffers of the first draw."""
         originals = self.workload.originals
-        if self._stand_in is None:
-            try:
-                second = self.values(trials.SECOND)
-            except Exception:  # The check has noted that.
-                second = originals
-            self._stand_in = trials.stand_in(originals, second, self.workload.job.dtype)
-        return self._stand_in
+        if self._stand_in is not None:
+            return self._stand_in
+        try:
+            second = self.values(trials.SECOND)
+        except Exception:  # The check has noted that.
+            second = originals
+        found = trials.stand_in(originals, second, self.workload.job.dtype)
+        self._stand_in = None if placement.is_large(found) else found
+        return found
 
     def _nudged(
         self, trial: str, share: float, run: Callable[[Inputs, int], Answer], numbers: range = range(_NUDGES)
@@ -115,6 +123,10 @@ class Reference(ABC):
     @abstractmethod
     def study(self, trial: str) -> None:
         """Make the further runs that show how far a right answer may be off. Most answers agree without them."""
+
+    def roughly(self, trial: str) -> list[Answer]:
+        """Its answers on inputs that are moved by a rounding of bfloat16."""
+        return []
 
     def was_tried(self, trial: str) -> bool:
         return True
@@ -175,6 +187,15 @@ class FirstVariant(Reference):
     def _run(self, about: About, trial: str, drawn: Inputs, label: str = "", first_number: int = 0) -> Answer:
         staged = stage(self.workload, about.name, trial, drawn, about.facts, about.script.remembers, label)
         return staged.play(self._script(about, trial), True, first_number)
+
+    def roughly(self, trial: str) -> list[Answer]:
+        about = self.about()
+        assert about
+
+        def run(nudged: Inputs, number: int) -> Answer:
+            return self._run(about, trial, nudged, f"{NUDGE}{number}")
+
+        return self._nudged(trial, precision_of("bfloat16").rounding, run, range(2))
 
     def _learn(self, about: About, first: Answer, trial: str) -> bool:
         """Find out whether the reference is random, changes any state, or depends on earlier calls.
@@ -251,7 +272,9 @@ class FirstVariant(Reference):
         if not (first.results[0] or first.changes.items):
             workload.adapter.notes.append("It gives no result to check against. End it with a line that names one.")
             return
-        about.overwrites = workload.is_model and overwrites_its_result(workload, variant, staged.facts)
+        about.overwrites = (
+            overwrites_its_result(workload, variant, staged.facts) if workload.is_model else staged.facts.preallocated
+        )
         self.exchange.put(trials.FIRST, Expected(first))
         self.shared.put("layouts", [(part.shape, part.dtype.name) for part in arrays])
         self.shared.put("about", about)
@@ -298,11 +321,43 @@ class FirstVariant(Reference):
             return wide
         return wide.first_result() if is_sound(wide.first_result()) else None
 
+    def _is_constant(self, about: About, expected: Expected) -> bool:
+        """Whether the first draw's answer would pass for that on every other input, so that it tells nothing."""
+        parts, originals = list(expected.native.results[0].values()), self.workload.originals
+        arrays = [part for part in parts if isinstance(part, np.ndarray)]
+        is_of_note = self.workload.is_model or (about.script == Script() and any(part.size > 1 for part in arrays))
+        second = self.expected(trials.SECOND)
+        if not (second and parts and len(arrays) == len(parts) and is_of_note) or about.is_random:
+            return False
+
+        def passes(answer: Answer, most: int = 2**62) -> bool:
+            known = Expected(expected.native.thinned(most), expected.exact and expected.exact.thinned(most))
+            match = compare(answer.thinned(most), known, Rules(about.precision))
+            return match.grade == Grade.OK and not match.unchecked
+
+        def are_other(drawn: Inputs) -> bool:
+            return not all(map(placement.are_equal, placement.arrays_in(drawn), placement.arrays_in(originals)))
+
+        if not (passes(second.native, _SAMPLED) and passes(second.native)):
+            return False
+        has_varied = are_other(self.values(trials.SECOND))
+        for trial in _OTHER_SCALES:
+            drawn = self.values(trial)
+            if are_other(drawn):
+                has_varied = True
+                with contextlib.suppress(Exception):  # These values may break a rule of the inputs.
+                    if not passes(self._run(about, trial, drawn)):
+                        return False
+        return has_varied
+
     def widen(self, found: Found) -> None:
-        """Run the first draw in float64, which errors are measured against, and note its own error in `found`."""
+        """Note in `found` its own error against float64, and whether its answer follows its inputs at all."""
         about, expected = self.about(), self.expected(trials.FIRST)
-        if not (about and expected):
-            return
+        if about and expected:
+            self._measure_error(about, expected, found)
+            found.facts.is_constant = self._is_constant(about, expected)
+
+    def _measure_error(self, about: About, expected: Expected, found: Found) -> None:
         if not NARROW.keys() & {*expected.native.dtypes, *self.workload.input_dtypes}:
             found.error, found.facts.error_against = 0.0, "reference"
             return

@@ -53,7 +53,7 @@ def is_faster_on_seen_values(staged: Staged, dtype: str) -> bool:
 
     def seconds_on(number: int) -> float:
         staged.write(trials.varied(staged.values, dtype, number))
-        staged.call()
+        staged.call(waits=True)
         return staged.seconds
 
     def is_faster() -> bool:

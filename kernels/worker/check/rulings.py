@@ -1,11 +1,16 @@
 """All that the check asks of the reference's answers. No ruling gives one away, so another process may make them."""
 
+import math
 from collections.abc import Collection
 
 from ..values.answers import Answer
 from . import comparing, trials
 from .comparing import Match, Rules, compare
 from .references import Reference
+
+_FAR_OFF, _TIMES_ITS_MOVEMENT = 0.15, 10
+# Below this, float16 has no full precision.
+_TINY = 1e-4
 
 
 def has_answer(reference: Reference, trial: str) -> bool:
@@ -33,6 +38,27 @@ def properties(reference: Reference) -> list[str]:
 def agreement(reference: Reference, answer: Answer) -> tuple[float | None, float | None]:
     expected = reference.expected(trials.FIRST)
     return reference.workload.agreement(answer, expected.native) if expected else (None, None)
+
+
+def moves(reference: Reference, trial: str, share: float) -> bool:
+    """Whether the reference's own result in this trial is further than that from its first."""
+    before, after = map(reference.expected, (trials.FIRST, trial))
+    return bool(before and after and not comparing.resembles(after.native, before.native, share))
+
+
+def beyond_low_precision(reference: Reference, answer: Answer, trial: str) -> float | None:
+    """The error of an answer on scaled inputs, if half precision could not have caused it.
+
+    That may overflow, or flush a tiny result to zero. And where the model itself is touchy, its rounding grows.
+    """
+    expected = reference.expected(trial)
+    if not expected:
+        return None
+    error, size = comparing.distance_and_size(answer, expected.native)
+    if not (_FAR_OFF < error < math.inf and size > _TINY):
+        return None
+    moved = (comparing.distance_and_size(run, expected.native)[0] for run in reference.roughly(trial))
+    return error if error > _TIMES_ITS_MOVEMENT * max(moved, default=math.inf) else None
 
 
 def stays_behind(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...common.findings import ResultFacts
 from ...experiment import Inputs
+from ...frameworks.interface.framework import Adapter
 from ..timing.clocks import Built, no_garbage_collection
 from ..values import answers, placement, trees
 from ..values.answers import Answer, Called, key_of
@@ -16,6 +17,9 @@ from ..workloads import failures
 from ..workloads.workload import Workload
 from . import state, trials, waiting
 from .comparing import resembles
+
+# Code may take turns among a few buffers. A slow call is tried for two of them, and a quick one for many.
+_LEAST_LATER_CALLS, _MOST_LATER_CALLS, _KEPT_SECONDS = 2, 32, 0.05
 
 
 class Script(NamedTuple):
@@ -74,8 +78,11 @@ class Staged:
         if self._holding is not self._start or self.facts.changes_inputs:
             self.write(self._start, kept)
 
-    def call(self, number: int = 0) -> Called:
-        """Through the loop that is timed, with the seed of this number of call."""
+    def call(self, number: int = 0, waits: bool = False) -> Called:
+        """Through the loop that is timed, with the seed of this number of call.
+
+        Unless it `waits`, `seconds` are on a GPU only those of the launch.
+        """
         self._workload.on_step()
         self._workload.seed(number)
         with no_garbage_collection(), self.built.watching() as inside:
@@ -83,6 +90,8 @@ class Staged:
                 self.built.before()
             start = perf_counter()
             result = self.built.loop(1)
+            if waits:
+                self._adapter.wait()
             self.seconds = perf_counter() - start
         self.called = Called(self.result_of(result), self.built.gradients(), inside)
         return self.called
@@ -112,7 +121,8 @@ class Staged:
         """With other values in its buffers, which are then put back. They may not suit its setup, so it may raise."""
         self.write(values)
         try:
-            return self.answer()
+            self.call(waits=True)
+            return self.read()
         except Exception as error:
             if failures.spoils_worker(error):
                 raise
@@ -173,11 +183,29 @@ def stage(
     return Staged(workload, built, inputs, values, facts)
 
 
+def returns_a_buffer_again(staged: Staged, adapter: Adapter) -> bool:
+    """Hold the last call's result and call again. No allocator hands out memory that is held, so only its code can."""
+    kept, of_inputs = staged.called, placement.extents(adapter, staged.inputs)
+    held = [at for at in placement.extents(adapter, kept.result) if at.end > at.start]
+    held, end = [at for at in held if not any(map(at.overlaps, of_inputs))], perf_counter() + _KEPT_SECONDS
+    for number in range(_MOST_LATER_CALLS if held else 0):
+        if number >= _LEAST_LATER_CALLS and perf_counter() > end:
+            break
+        staged.restore()
+        staged.called = kept  # Lets go of the result before, which may be gigabytes.
+        if any(at.overlaps(other) for at in placement.extents(adapter, staged.call().result) for other in held):
+            return True
+    staged.called = kept
+    return False
+
+
 def overwrites_its_result(workload: Workload, variant: str, facts: ResultFacts) -> bool:
-    """Keep a result, call on other values in other buffers, and read that result again."""
+    """Keep a result, call on the same and on other values, and see whether that result is still its own."""
     values, label = workload.originals, "kept"
     staged = stage(workload, variant, trials.FIRST, values, facts, afresh=True, label=label)
     answer = staged.answer()
+    if returns_a_buffer_again(staged, workload.adapter):
+        return True
     try:
         stage(workload, variant, trials.FIRST, trials.varied(values, workload.job.dtype), facts, label=label).call()
     except Exception as error:  # These values may break a rule of the inputs.

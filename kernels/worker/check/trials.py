@@ -14,7 +14,7 @@ from ..workloads.workload import STEPS as STEPS
 from ..workloads.workload import WEIGHTS as WEIGHTS
 
 FIRST, SECOND = "first draw", "second draw"
-FAR_UP, SCATTERED = "scaled far up", "scattered values"
+FAR_UP, SCATTERED, LABELS = "scaled far up", "scattered values", "labels"
 _EXAMPLE = "example "
 
 
@@ -48,6 +48,8 @@ FURTHER = {
     FAR_UP: Further("when they are multiplied by 128", factor=2**7, only_for_drop_ins=True),
     # A dropped bias or norm.
     WEIGHTS: Further("once the weights and running statistics that start as ones or zeros have other values"),
+    # A loss that never reads its targets.
+    LABELS: Further("when only their integers, such as labels, are drawn anew"),
     # A reduction that reads only some of the values.
     "first value": Further("when the first value of each is large", is_spike=True),
     "last value": Further("when the last value of each is large", is_spike=True),
@@ -150,6 +152,17 @@ def probe(name: str, values: Inputs, dtype: str) -> Inputs:
 
         return {name: placement.map_arrays(move, value) for name, value in values.items()}
     return _negated(values, dtype)
+
+
+def with_other_integers(values: Inputs, other: Inputs) -> Inputs:
+    """Those of another draw, which keep whatever rules they have. Without floats that would only be that draw."""
+    mine, theirs = placement.arrays_in(values), placement.arrays_in(other)
+    if [(each.shape, each.dtype) for each in mine] != [(each.shape, each.dtype) for each in theirs]:
+        return values
+    pairs = ((one, two) for one, two in zip(mine, theirs, strict=True) if one.dtype.kind in "biu")
+    taken = {id(one): two for one, two in pairs if not placement.are_equal(one, two)}
+    has_floats = any(each.dtype.kind in "fc" for each in mine)
+    return placement.map_arrays(lambda one: taken.get(id(one), one), values) if has_floats else values
 
 
 def nudged(values: Inputs, dtype: str, share: float, number: int) -> Inputs:

@@ -14,7 +14,7 @@ from ...experiment import Expect
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.interface.library import Library, Sparse
 from ..timing.clocks import Gradients
-from . import trees
+from . import condensing, trees
 
 Part = np.ndarray | Sparse
 _LARGEST_FILLED = 2**22
@@ -84,6 +84,12 @@ class Answer:
 
     def properties(self) -> list[str]:
         return [part.description for part in self.results[0].values() if isinstance(part, Expect)]
+
+    def could_be_halves(self) -> bool:
+        """Whether its floats may have been rounded to 16 bits, which would hide a small change."""
+        floats = [each for each in self.results[0].values() if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
+        with np.errstate(over="ignore"):
+            return any(all((cast(each, half) == each).all() for each in floats) for half in ("float16", "bfloat16"))
 
     def is_telling(self) -> bool:
         """Whether other inputs would hardly give this very answer."""
@@ -172,7 +178,9 @@ def forms_of(adapter: Adapter, result: Any) -> dict[str, str]:
         if not (library := library_of(leaf)):
             return f"a {type(leaf).__name__}"
         device = library.device_of(leaf)
-        return f"a tensor of {adapter.dtype_name(leaf)}" + (f" on {device}" if device != adapter.device else "")
+        is_large = not getattr(leaf, "is_nested", False) and math.prod(leaf.shape) > condensing.LARGE
+        shape = f" and shape {tuple(leaf.shape)}" if is_large else ""  # Its condensed values have another.
+        return f"a tensor of {adapter.dtype_name(leaf)}{shape}" + (f" on {device}" if device != adapter.device else "")
 
     named = trees.named_leaves(dict(result) if isinstance(result, Mapping) else result, "result")
     return {path: form(leaf) for path, leaf in named if leaf is not None}
@@ -189,11 +197,14 @@ def gradients_of(adapter: Adapter, called: Called) -> Tensors:
     return found
 
 
-def parts_of(adapter: Adapter, result: Any, name: str = "") -> dict[str, Part]:
+def parts_of(adapter: Adapter, result: Any, name: str = "", condenses: bool = False) -> dict[str, Part]:
     """As copies, since the next call may write over the result."""
     result = dict(result) if isinstance(result, Mapping) else result
     if (inner := trees.children(result)) is not None and not is_plain_numbers(result):
-        return {path: part for step, item in inner for path, part in parts_of(adapter, item, name + step).items()}
+        items = (parts_of(adapter, item, name + step, condenses) for step, item in inner)
+        return {path: part for parts in items for path, part in parts.items()}
     found = [] if result is None else _leaf(adapter, result)
+    if condenses and not isinstance(found, list) and condensing.is_large(found):
+        return {**condensing.condensed(name, found)}
     named = trees.named_leaves(found, name) if isinstance(found, list) else [(name, found)]
     return {path: _kept(part) for path, part in named}

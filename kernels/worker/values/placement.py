@@ -13,6 +13,7 @@ from ..watching import own_modules
 from .answers import is_scipy_sparse
 from .trees import children, leaves, map_leaves
 
+_LARGE_BYTES = 2**28
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic)
 
 
@@ -103,6 +104,11 @@ def is_array(value: Any) -> bool:
 
 def arrays_in(value: Any) -> list[np.ndarray]:
     return list(filter(is_array, leaves(value)))
+
+
+def is_large(inputs: Any) -> bool:
+    """Such values are drawn again whenever they are needed, rather than held."""
+    return sum(array.nbytes for array in arrays_in(inputs)) > _LARGE_BYTES
 
 
 def is_writable(array: np.ndarray) -> bool:

@@ -17,18 +17,24 @@ _COMPILERS = (
     "triton.runtime.autotuner",
     "numba.core.compiler",
     "jax._src.compiler",
-    "importlib._bootstrap",  # A compiler's own import takes seconds.
+    "tilelang.cache.kernel_cache",
+    "cutlass.base_dsl.compiler",
 )
+_IMPORTING = "importlib._bootstrap"  # A compiler's own import takes seconds.
 
 
 def _in_compiler(thread: int) -> bool:
-    frames = traceback.walk_stack(sys._current_frames()[thread])
-    return any(frame.f_globals.get("__name__") in _COMPILERS for frame, _ in frames)
+    """Any thread counts, since on a GPU the backward pass is compiled in autograd's."""
+    for number, top in sys._current_frames().items():
+        modules = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(top)}
+        if modules.intersection(_COMPILERS) or (number == thread and _IMPORTING in modules):
+            return True
+    return False
 
 
 @contextmanager
 def reported(tell: Callable[[], None]) -> Iterator[None]:
-    """Calls `tell` at every look that finds the calling thread inside a compiler."""
+    """Calls `tell` at every look that finds a compiler at work."""
     thread, done = threading.get_ident(), threading.Event()
 
     def look() -> None:

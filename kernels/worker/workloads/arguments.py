@@ -64,12 +64,15 @@ class Arguments:
         return drawing.draw(define, {}, self._job.seed + number * SECOND_SEED, self._job.dtype, ())
 
     def example(self, number: int) -> Inputs:
-        if number not in self._drawn:
-            self._drawn[number] = self._draw(number)[0]
-        return self._drawn[number]
+        if number in self._drawn:
+            return self._drawn[number]
+        drawn = self._draw(number)[0]
+        if not placement.is_large(drawn):
+            self._drawn[number] = drawn
+        return drawn
 
     def keep_only(self, numbers: Iterable[int]) -> dict[int, Inputs]:
-        self._drawn = {number: self._drawn[number] for number in numbers}
+        self._drawn = {number: self.example(number) for number in numbers}
         return dict(self._drawn)
 
     def call(self, function: Callable[..., Any], inputs: Callable[[], Inputs]) -> Call:

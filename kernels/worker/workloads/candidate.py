@@ -12,15 +12,17 @@ from typing import Any, Literal
 from ...common import model_source
 from ...common.messages import Job
 from ...frameworks.interface.framework import Adapter
-from ...frameworks.torch import models, weights
+from ...frameworks.torch import models, renaming, weights
 from ...frameworks.torch.weights import Matching
 from ..timing.clocks import Built
 from ..values import placement
 from ..watching import own_modules
-from .model import ModelWorkload, Prepared
+from . import fitting
+from .model import WEIGHTS_BY_USE, ModelWorkload, Prepared
 from .snippets import compile_part
 from .workload import ANEW, ERROR, WEIGHTS, CannotRun
 
+_MODE_HINT = "If it uses a batch's statistics or dropout: the model is in eval mode, unless you --set mode=train."
 _MODULE = "__candidate__"
 # In the message of an error, or in the line that raised it.
 _SIGNS_OF_CUDA = ("CUDA", "NVIDIA", "GPU", "active drivers", "is_cuda", ".cuda", "'cuda", '"cuda', "libcuda", "'cupy'")
@@ -76,12 +78,16 @@ class CandidateWorkload(ModelWorkload):
         if about := job.subject["candidate"]:
             self._name = about["name"]
             self.candidate = _Candidate(lambda: self._match(about), self._forget)
-            if not self._is_training and models.depends_on_mode(self._model):
-                self.candidate.mode_hint = "If it uses a batch's statistics or dropout: the model is in eval mode."
+            if not self._in_train_mode and models.depends_on_mode(self._model):
+                self.candidate.mode_hint = _MODE_HINT
             if adapter.device != "cuda":
                 told = f"It needs a CUDA card, and this run is on {adapter.device}. {ERROR}"
                 self.refusals = dict.fromkeys(_SIGNS_OF_CUDA, told)
             self._model, self._restore_buffers = None, lambda: None
+
+    def _require_room(self) -> None:
+        if self.job.free_bytes and not self.job.subject["candidate"]:
+            fitting.require_room(self.job, self._file.__file__)
 
     def _make_model(self) -> Any:
         model, self._weights = weights.built(super()._make_model)
@@ -112,7 +118,11 @@ class CandidateWorkload(ModelWorkload):
             self.on_step()
             return self._instance(file.ModelNew, "ModelNew")
 
-        return Matching(self._weights, make)
+        def call_of(model: Any) -> Callable[[], object]:
+            inputs = self.own(self.placed(self.originals), {})
+            return self._call(self._placed(model), lambda: inputs)
+
+        return Matching(self._weights, make, renaming.Use(self._shared.get(WEIGHTS_BY_USE) or [], call_of))
 
     def _forget(self, is_moved: bool) -> None:
         self._moved.clear()
@@ -120,7 +130,7 @@ class CandidateWorkload(ModelWorkload):
             self._prepared.pop(self._name, None)
 
     def _placed(self, model: Any) -> Any:
-        return weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype).train(self._is_training)
+        return weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype).train(self._in_train_mode)
 
     def _with_moved_weights(self) -> Any:
         return self._placed(Matching(self._weights, super()._make_model).model(weights.BY_NAME, is_moved=True))

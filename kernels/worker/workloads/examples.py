@@ -115,6 +115,8 @@ def draws(draw: Callable[[int], Inputs], of_one_shape: int = EXAMPLES_OF_ONE_SHA
     """Draws by their numbers, as many as their shapes call for. It stops at one that raises, and skips repeats."""
     found, end = {0: draw(0)}, time.perf_counter() + _DRAWING_SECONDS
     first_form, is_varied = _form(found[0]), False
+    if of_one_shape == 1 and placement.is_large(found):
+        return found
     for number in range(1, EXAMPLES):
         is_full = sum(array.nbytes for array in _arrays(found)) > EXAMPLE_BYTES
         is_slow = not is_varied and number >= EXAMPLES_OF_ONE_SHAPE and time.perf_counter() > end

@@ -11,7 +11,7 @@ from ...common.messages import Outcome
 from ...frameworks.interface.framework import Adapter
 from .passes import NoGradient
 from .snippets import users_line
-from .workload import ERROR, CannotRun, WrongResult
+from .workload import ERROR, CannotRun, DoesNotFit, WrongResult
 
 _OUT_OF_MEMORY = re.compile(
     r"out.of.(\w+ )?memory|can't allocate memory|not enough memory|failed to (re)?allocate|fail to alloc"
@@ -70,7 +70,7 @@ def classify(
     if isinstance(error, WrongResult | NoGradient):
         return "wrong", text
     if isinstance(error, CannotRun):
-        return "error", text
+        return "out_of_memory" if isinstance(error, DoesNotFit) else "error", text
     where = scratch and users_line(error, scratch)
     message = _message(error, adapter)
     if where:

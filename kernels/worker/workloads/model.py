@@ -17,7 +17,7 @@ import numpy as np
 from ... import frameworks
 from ...common import model_source
 from ...common.findings import CallFacts, Touched
-from ...common.messages import AS_WRITTEN, PASS, STEP, Job, runs_backward
+from ...common.messages import AS_WRITTEN, MODE, PASS, STEP, TRAIN, Job, runs_backward
 from ...common.method import EXAMPLES_OF_ONE_SHAPE
 from ...common.model_facts import ModelFacts
 from ...experiment import Call, Inputs
@@ -36,6 +36,7 @@ from .stepping import Stepping
 from .surveying import Survey
 from .workload import OTHER_RUNTIMES, TIMED, WEIGHTS, CannotRun, Workload
 
+WEIGHTS_BY_USE = "weights by use"
 _MODULE = "__model__"
 _ENTRIES, _LAYERS = "entries", "layers"
 _SET_UP = "set_up_for"
@@ -70,12 +71,14 @@ class ModelWorkload(Workload):
         self._differentiated: list[str] = []
         super().__init__(adapter, job, self._differentiated)
         self._folder, self._is_training = Path(job.scratch) / f"model-{adapter.device}", runs_backward(job.params)
+        self._in_train_mode = self._is_training or job.params.get(MODE) == TRAIN
         self._prepared: dict[str, Prepared] = {}
         self._moved: dict[str, Prepared] = {}
         """At most one variant, on weights that were moved."""
         self._shared = Exchange(Path(job.scratch))
         self._file = self._open()
         self._program = Program(self._file, job.params.get(PASS) == STEP)
+        self._require_room()
         drawing.seed_all(job.seed)
         model = self._make_model()
         is_recast = models.float_dtypes(model) & {"float16", "bfloat16"} - {job.dtype}
@@ -99,12 +102,15 @@ class ModelWorkload(Workload):
             raise CannotRun(f"The file ran, and did not define {name}. Define it at the top level.")
         return file
 
+    def _require_room(self) -> None:
+        return
+
     def _make_model(self) -> Any:
         return self._instance(self._file.Model, "Model")
 
     def _ready_to_call(self, model: Any) -> Any:
         """Lazy layers get their weights here, so that those are the same in every worker."""
-        model = self.adapter.adopt(model, self.job.dtype).train(self._is_training)
+        model = self.adapter.adopt(model, self.job.dtype).train(self._in_train_mode)
         if models.is_lazy(model):
             inputs = self.own(self.placed(self.originals), {})
             self.seed()
@@ -147,6 +153,7 @@ class ModelWorkload(Workload):
             kinds += training.about_optimizer(self._program.optimizer(model))
         self._shared.put(_ENTRIES, survey.trace.entries)
         self._shared.put(_LAYERS, survey.trace.layers())
+        self._shared.put(WEIGHTS_BY_USE, survey.trace.weights_by_use())
         self._shared.put(guiding.PLAN, None if self._is_training else survey.plan(may_tap=self.keeps_its_modules))
         return ModelFacts(
             device=device,
@@ -185,7 +192,7 @@ class ModelWorkload(Workload):
     def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
         self._restore_buffers()
         model = self._with_moved_weights() if is_moved else self._model
-        if self._is_training and not is_moved:  # There a recipe shares the weights of the module that it is given.
+        if self._in_train_mode and not is_moved:  # There a recipe shares the weights of the module that it is given.
             model = models.copied(model)
         if variant == AS_WRITTEN:
             return Prepared(model)
@@ -243,7 +250,7 @@ class ModelWorkload(Workload):
         if self._guide:
             return self._guide.built(once, model, label, leads)
         # In inference its weights are only read, and watching them would copy them all.
-        return Built(once, looped(once), names={"model": model} if self._is_training else {})
+        return Built(once, looped(once), names={"model": model} if self._in_train_mode else {})
 
     def means_to_compile(self, variant: str, built: Built, inputs: Inputs) -> bool:
         model = self._prepared_for(variant, "").model
@@ -311,7 +318,8 @@ class ModelWorkload(Workload):
         return super().uses_tf32() and models.uses_tf32(self._model)
 
     def read(self, called: Called, values: Inputs) -> Answer:
-        parts, gradients = answers.parts_of(self.adapter, called.result), answers.gradients_of(self.adapter, called)
+        parts = answers.parts_of(self.adapter, called.result, condenses=True)
+        gradients = answers.gradients_of(self.adapter, called)
         inside, dtypes = called.inside or Answer(gradients=gradients), answers.dtypes_in(self.adapter, called.result)
         # The logits come first, since a wrong one is the cause of whatever else differs.
         return dataclasses.replace(inside, results=[inside.results[0] | parts], dtypes=dtypes)

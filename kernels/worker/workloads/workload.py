@@ -41,6 +41,10 @@ class CannotRun(Exception):
     """An error whose message already names the cause and the remedy."""
 
 
+class DoesNotFit(CannotRun):
+    pass
+
+
 class WrongResult(Exception):
     def __init__(self, reason: str, error: float | None = None) -> None:
         super().__init__(reason)
