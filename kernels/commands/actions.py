@@ -17,7 +17,7 @@ from ..diagnostics import selfcheck
 from ..diagnostics.gpu_check.running import gpu_check
 from ..experiment import Choice
 from ..hardware import nvidia
-from ..report import exports, tables, terminal, text
+from ..report import exports, suite_view, tables, terminal, text
 from ..report import machine as machine_tables
 from ..report.summary import summary
 from ..runner import racing
@@ -26,8 +26,10 @@ from ..runner.processes import probes
 from ..runner.processes.pool import Pool
 from ..runner.runner import carry_out
 from ..schema.request import Failure, Request
-from ..storage import archive, cache, history, store
+from ..schema.suite import Asked
+from ..storage import archive, cache, history, store, suites
 from ..storage.machine import describe_machine
+from ..suites.judging import Judging
 
 STOPPED, GATE_FAILED = 130, 3
 
@@ -135,6 +137,17 @@ def run(request: Request, label: str, as_json: bool) -> int:
     return _gate_status(gate.of_a_run(result).failures) or int(not (status == "done" and result.timed))
 
 
+def judge(asked: Asked, ray_address: str, label: str, as_json: bool) -> int:
+    with terminal.progress_bar() as bar:
+        label = os.fsencode(label).decode(errors="replace")
+        suite = Judging(asked, label, lambda each: bar.log(each.state)).carry_out(ray_address)
+    if as_json:
+        _print_json(suite_view.as_json(suite))
+    else:
+        terminal.show_suite(suite)
+    return STOPPED if suite.state.status == "stopped" else int(not any(each.is_judged for each in suite.problems))
+
+
 def runs(search: str, as_json: bool) -> None:
     entries = [asdict(history.entry(run_id)) for run_id in history.search(store.run_ids(), search)]
     if as_json:
@@ -163,7 +176,10 @@ def compare(first: str, second: str, conditions: list[Failure], as_json: bool) -
 
 
 def export(run: str, format_name: str, output: Path, baseline: str) -> None:
-    content = exports.export(store.named(run).read(), format_name, baseline)
+    if suites.is_id(run):
+        content = suite_view.export(suites.named(run), format_name)
+    else:
+        content = exports.export(store.named(run).read(), format_name, baseline)
     if str(output) == "-":
         sys.stdout.buffer.write(content)
     else:

@@ -14,6 +14,7 @@ from ..common.errors import Refused
 from ..report import exports
 from ..schema.backend import installed
 from ..schema.request import Request
+from ..suites.finding import asked_for
 from . import actions, flags
 
 app = typer.Typer(
@@ -119,6 +120,28 @@ def run(
 
 
 @app.command()
+def judge(
+    problems: Annotated[str, typer.Argument(metavar="PROBLEMS", help="A folder of model files, as KernelBench has.")],
+    candidates: Annotated[str, typer.Option(metavar="FOLDER", help="Their rewrites.")],
+    fixed: Annotated[
+        list[str] | None, typer.Option("--set", metavar="AXIS=VALUE", help="For the problems that have that axis.")
+    ] = None,
+    backend: Annotated[str, typer.Option(help="Such as torch:cpu. The best device unless given.")] = "",
+    threads: Annotated[int | None, typer.Option(help="CPU threads. One per core unless given.")] = None,
+    budget: Annotated[float | None, typer.Option(help=f"Sampling time per candidate, {_USUAL.budget} s.")] = None,
+    timeout: Annotated[float | None, typer.Option(help=f"The longest call, {_USUAL.timeout} s.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Seeds the inputs and the order of timing.")] = None,
+    ray: Annotated[str, typer.Option(metavar="ADDRESS", help="A Ray cluster to judge on. local starts one here.")] = "",
+    label: Annotated[str, typer.Option(help="A name for the suite.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Judge the candidates of many problems, and report fast_p. The same command again resumes."""
+    given = {"backends": [backend] if backend else None, "threads": threads, "budget": budget, "timeout": timeout}
+    settings = {name: value for name, value in (given | {"seed": seed}).items() if value is not None}
+    raise typer.Exit(actions.judge(asked_for(problems, candidates, fixed or [], settings), ray, label, as_json))
+
+
+@app.command()
 def runs(search: Annotated[str, typer.Argument(help="Words to look for.")] = "", as_json: AsJson = False) -> None:
     """List stored runs, newest first."""
     actions.runs(search, as_json)
@@ -143,7 +166,7 @@ def export(
     output: Annotated[Path, typer.Option(metavar="FILE", help="- for stdout.")],
     baseline: Baseline = "",
 ) -> None:
-    """Write a run as a report, a table, data or a script."""
+    """Write a run as a report, a table, data, a script or a trace, or a suite as CSV or Markdown."""
     actions.export(run, format_name, output, baseline)
 
 

@@ -32,22 +32,15 @@ def named_subject(given: str, candidates: Sequence[str] = ()) -> Request:
     return request.changed(pythons=located, dtype="", threads=None)
 
 
-def _assignment(flag: str, given: str) -> tuple[str, str]:
-    axis, equals, value = given.partition("=")
-    if not (equals and axis.strip() and value.strip()):
-        raise Refused(f"{flag} cannot read {given!r}. Write it as AXIS=VALUE.")
-    return axis.strip(), value
-
-
 def with_axes(request: Request, sets: list[str], sweeps: list[str]) -> Request:
     subject = subject_of(request)
-    assignments = [_assignment("--set", given) for given in sets]
+    assignments = [typed.assignment("--set", given) for given in sets]
     if request.dtype:
         assignments.insert(0, ("dtype", request.dtype))
     fixed = {name: typed.read_value(subject.axis(name), value) for name, value in assignments}
     sweep: Sweep = {}
     for given in sweeps:
-        name, values = _assignment("--sweep", given) if "=" in given else (given.strip(), None)
+        name, values = typed.assignment("--sweep", given) if "=" in given else (given.strip(), None)
         if name in sweep:
             raise Refused(f"--sweep names {name} twice. List all its values in one, as in {name}=1,2,4.")
         sweep[name] = typed.read_values(subject.axis(name), values) if values else []

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..analysis import gate, tuned_code, tuning
+from ..analysis import suite as suites
 from ..analysis.account import finding
 from ..analysis.cautions import warnings
 from ..analysis.headline import headline
@@ -17,7 +18,8 @@ from ..analysis.recipes import recipes
 from ..analysis.result import Result
 from ..analysis.why import why
 from ..schema.records import State
-from . import real_calls, recipe_captions, tables, text, tuning_view, why_view
+from ..schema.suite import Suite
+from . import real_calls, recipe_captions, suite_view, tables, text, tuning_view, why_view
 from .naming import captions
 
 # Below this a table loses its least needed columns rather than folding every cell.
@@ -101,6 +103,16 @@ def show_result(result: Result) -> None:
     say(f"Run {result.header.run}: {result.run.state.status}. {result.run.state.message}".strip(), "dim")
 
 
+def show_suite(suite: Suite) -> None:
+    show_table(suite_view.problems(suite))
+    show_table(suite_view.scores([suite]))
+    if suite.without_a_problem:
+        say(suite_view.strays(suite), "yellow")
+    say(suites.headline(suite), "bold")
+    resuming = " The same command resumes it." * (suite.state.status != "done")
+    say(f"Suite {suite.id}: {suite.state.status}.{resuming}", "dim")
+
+
 @contextmanager
 def progress_bar() -> Iterator["ProgressBar"]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
@@ -121,6 +133,12 @@ class ProgressBar:
         self._progress.update(self._task, description=text.terminal(message), completed=share, refresh=True)
         if share is None and not self._progress.console.is_terminal:
             self._progress.console.print(message)
+
+    def log(self, state: State) -> None:
+        """For work that takes hours, whose steps a log should have too."""
+        self.show(state.message, state.progress)
+        if state.message and not self._progress.console.is_terminal:
+            self._progress.console.print(Text(text.terminal(state.message)), soft_wrap=True)
 
     def follow(self, state: State) -> None:
         self.show(state.message, None if state.status == "waiting" else state.progress)

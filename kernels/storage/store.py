@@ -40,7 +40,7 @@ def identity(pid: int) -> tuple[int, float]:
     return pid, psutil.Process(pid).create_time()
 
 
-def _alive(owner: tuple[int, float] | None) -> bool:
+def is_alive(owner: tuple[int, float] | None) -> bool:
     try:
         process = psutil.Process(owner[0]) if owner else None
         # The start time shifts a little when the system clock is corrected.
@@ -145,7 +145,7 @@ class RunFolder:
         state = self._stored_state(task)
         if state.status == "waiting" and self.stop_asked():  # Its runner may be busy with an earlier run.
             return State(status="stopped")
-        if state.active and not _alive(state.owner):
+        if state.active and not is_alive(state.owner):
             state = self._stored_state(task)  # The runner may have finished since the first read.
             if state.active:
                 return State(status="interrupted", message="Its runner ended before the run did.")

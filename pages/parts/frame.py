@@ -17,6 +17,7 @@ from pages.parts import browser, tab
 _ICONS = {
     "explore": ":material/speed:",
     "model": ":material/rocket_launch:",
+    "suites": ":material/leaderboard:",
     "playground": ":material/code:",
     "claims": ":material/fact_check:",
     "history": ":material/history:",

@@ -1,7 +1,8 @@
 """Small widgets. Whatever they show as text is escaped here."""
 
+import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import streamlit as st
@@ -35,20 +36,24 @@ def prose_html(words: str) -> str:
     return text.prose_html(_unbroken(words))
 
 
-def _cells(tag: str, cells: Iterable[str]) -> str:
-    return (
-        "<tr>"
-        + "".join(f"<{tag}{' class=short' * (len(cell) <= _SHORT_CELL)}>{prose_html(cell)}</{tag}>" for cell in cells)
-        + "</tr>"
-    )
+def _cells(tag: str, cells: Iterable[str], link: str = "") -> str:
+    written: list[str] = []
+    for cell in cells:
+        content = f'<a href="{html.escape(link)}">{prose_html(cell)}</a>' if link and not written else prose_html(cell)
+        written.append(f"<{tag}{' class=short' * (len(cell) <= _SHORT_CELL)}>{content}</{tag}>")
+    return f"<tr>{''.join(written)}</tr>"
 
 
-def table(rows: list[Row]) -> None:
-    """Plain HTML, since st.table makes the browser load Arrow and parse every cell as Markdown at every draw."""
+def table(rows: list[Row], links: Sequence[str] = ()) -> None:
+    """Plain HTML, since st.table makes the browser load Arrow and parse every cell as Markdown at every draw.
+
+    `links` are where the rows' first cells lead.
+    """
     if rows:
         names = list(dict.fromkeys(name for row in rows for name in row))
         head = "" if names == ["Fact", "Value"] else _cells("th", names)
-        body = "".join(_cells("td", (row.get(name, "") for name in names)) for row in rows)
+        linked = zip(rows, links or [""] * len(rows), strict=True)
+        body = "".join(_cells("td", (row.get(name, "") for name in names), link) for row, link in linked)
         grid = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
         st.html(f'<div class="race-table"><style>{_TABLE_STYLE}</style>{grid}</div>')
 

@@ -36,7 +36,7 @@ def home(folder, monkeypatch):
     for run in filter(None, map(store.find, store.run_ids())):
         run.ask_to_stop()
         wait_for(lambda run=run: not run.active_task())
-    for name in ("runs", "drafts"):
+    for name in ("runs", "drafts", "suites"):
         shutil.rmtree(folder / "store" / name, ignore_errors=True)
 
 
