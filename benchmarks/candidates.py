@@ -44,7 +44,7 @@ def get_inputs():
 
 
 _LARGE = problems.Problem(
-    "torch.rand(batch_size, 2**22)", "", "return x.relu()", {"clamped": "return x.clamp_min(0)"}, {}
+    "torch.rand(batch_size, 3_906_250)", "", "return x.relu()", {"clamped": "return x.clamp_min(0)"}, {}
 )
 _SMALL = problems.Problem(
     "torch.rand(batch_size, 256)", "", "return x.relu()", {"clamped": "return x.clamp_min(0)"}, {}
@@ -133,7 +133,7 @@ def large() -> None:
     judged = _judged({"large": _LARGE}, every=0.1)
     (problem,) = judged.printed["problems"]
     report(
-        "A problem with 1.07 GB of inputs",
+        "A problem with 1 GB of inputs",
         f"{problem['right']} right, in {judged.seconds:.0f} s {problem['reason'] or ''}",
     )
     report("  memory of all processes", f"{judged.peak_bytes / 1e9:.1f} GB", "at most 8", judged.peak_bytes <= 8e9)

@@ -114,11 +114,12 @@ def curve(suites: Sequence[Suite]) -> Chart:
         steps = {"mode": "lines", "line": look["line"] | {"shape": "hv"}, "hoverinfo": "text", "hovertext": hover}
         traces.append({"type": "scatter", **look, "x": xs, "y": ys, **steps})
     as_fast = {"type": "line", "x0": 1, "x1": 1, "yref": "paper", "y0": 0, "y1": 1}
+    p_axis = {"title": {"text": "p: speed-up over the model", "standoff": 6}, "range": [0, end], "ticksuffix": "×"}
     return plotting.chart(
         f"fast_p over {units.counted(len(compared[0]), 'judged problem')}",
         [_MEANING, *_captions(suites)],
         traces,
-        xaxis={"title": {"text": "p: speed-up over the model", "standoff": 6}, "range": [0, end], "ticksuffix": "×"},
+        xaxis=p_axis | {"ticklabelstandoff": 8},
         yaxis={"title": {"text": "fast_p (higher is better)"}, "range": [0, 1.03], "tickformat": ".0%"},
         shapes=[as_fast | {"line": {"color": plotting.GUIDE, "width": 1}}],
         showlegend=bool(suites[1:]),

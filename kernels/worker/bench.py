@@ -166,7 +166,8 @@ class Bench:
         found.notes, self._adapter.notes = self._adapter.notes + found.notes, []
         return Step(found)
 
-    def check(self, variant: str, found: Found, is_reference: bool, is_thorough: bool) -> Step:
+    def _after_first_call(self, variant: str, found: Found) -> Staged:
+        """Notes in `found` what that call showed."""
         assert self._first
         (first, before), self._first = self._first, None
         workload, facts, changed = self.workload, found.facts, self._changed(variant, before)
@@ -183,6 +184,10 @@ class Bench:
         found.notes += workload.input_notes()
         staged = self._staged(variant, facts)
         staged.called = first
+        return staged
+
+    def check(self, variant: str, found: Found, is_reference: bool, is_thorough: bool) -> Step:
+        staged = self._after_first_call(variant, found)
         return self._begin(self._checker.check(variant, found, staged, is_reference, is_thorough))
 
     def widen(self, found: Found) -> Step:

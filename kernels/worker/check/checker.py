@@ -46,6 +46,7 @@ class Checker:
             found.facts.check = "off"
             return found
         first = staged.read()
+        staged.let_go()
         found.facts.output_bytes = sum(part.nbytes for part in first.results[0].values())
         if is_reference and isinstance(self.reference, FirstVariant):
             self.reference.record(variant, first, staged)

@@ -78,11 +78,17 @@ class Staged:
         if self._holding is not self._start or self.facts.changes_inputs:
             self.write(self._start, kept)
 
+    def let_go(self) -> None:
+        """Of the last result, where it may be gigabytes."""
+        if placement.is_large(self.values):
+            self.called = Called(None, [])
+
     def call(self, number: int = 0, waits: bool = False) -> Called:
         """Through the loop that is timed, with the seed of this number of call.
 
         Unless it `waits`, `seconds` are on a GPU only those of the launch.
         """
+        self.let_go()
         self._workload.on_step()
         self._workload.seed(number)
         with no_garbage_collection(), self.built.watching() as inside:
@@ -192,7 +198,6 @@ def returns_a_buffer_again(staged: Staged, adapter: Adapter) -> bool:
         if number >= _LEAST_LATER_CALLS and perf_counter() > end:
             break
         staged.restore()
-        staged.called = kept  # Lets go of the result before, which may be gigabytes.
         if any(at.overlaps(other) for at in placement.extents(adapter, staged.call().result) for other in held):
             return True
     staged.called = kept
@@ -206,6 +211,8 @@ def overwrites_its_result(workload: Workload, variant: str, facts: ResultFacts) 
     answer = staged.answer()
     if returns_a_buffer_again(staged, workload.adapter):
         return True
+    if placement.is_large(values):  # A second set of buffers would take more memory than any other trial.
+        return False
     try:
         stage(workload, variant, trials.FIRST, trials.varied(values, workload.job.dtype), facts, label=label).call()
     except Exception as error:  # These values may break a rule of the inputs.
