@@ -8,20 +8,32 @@ from pathlib import Path
 
 from playwright.sync_api import Page
 
-from benchmarks import browser
+from benchmarks import browser, problems
 from benchmarks.common import ROOT
 
 _MAP = "/?op=filter&sweep=n:1024,16384,262144,4194304&sweep=keep:0.01,0.5,0.99"
 
 
 def take_generate(page: Page, take: Callable[[str], None]) -> None:
-    browser.click(page, "Start from")
+    page.goto("/model")
     page.get_by_placeholder("distilbert/distilgpt2").fill("distilbert/distilgpt2")
     page.keyboard.press("Enter")
     page.get_by_role("radio", name="Generate").click()
     page.get_by_role("textbox", name="Prompt", exact=True).wait_for()
     browser.run_to_the_end(page)
     take("generate")
+
+
+def take_suite(page: Page, take: Callable[[str], None]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        page.goto("/suites")
+        folders = problems.write(problems.PROBLEMS, Path(folder))
+        for label, path in zip(("Folder of problems", "Folder of candidates"), folders, strict=True):
+            page.get_by_role("textbox", name=label).fill(str(path))
+            page.keyboard.press("Enter")
+        browser.click(page, "Judge")
+        page.get_by_role("heading", name=f"Of {len(problems.PROBLEMS)} judged").wait_for(timeout=600_000)
+        take("suite")
 
 
 def _take_all(page: Page, folder: Path) -> None:
@@ -48,6 +60,7 @@ def _take_all(page: Page, folder: Path) -> None:
     browser.run_to_the_end(page)
     take("candidates")
     take_generate(page, take)
+    take_suite(page, take)
     for name in ("playground", "history"):
         page.goto(f"/{name}")
         take(name)

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from kernels.commands.links import Query
 from kernels.common import model_source, units
@@ -130,29 +131,54 @@ class ModelPage:
         self.run_pressed = True
 
 
-def _start_menu(tab: Tab, page: ModelPage) -> None:
+def _hub_form(tab: Tab, page: ModelPage) -> None:
+    with st.form("hub", border=False), widgets.row(vertical_alignment="bottom"):  # A form, so that Enter opens it.
+        name = functools.partial(setattr, page, "hub_name")
+        about = "It is downloaded when you press Run. Code from its repository is never run."
+        look: dict[str, Any] = {"placeholder": "distilbert/distilgpt2", "help": about, "autocomplete": "off"}
+        fields.field(st.text_input, "Name a Hugging Face or timm model", "hub-name", page.hub_name, name, **look)
+        st.form_submit_button(
+            "Open", on_click=tab.clicks.append, args=[lambda: page.open(model_files.from_hub(page.hub_name))]
+        )
+
+
+def _examples(page: ModelPage) -> None:
     def open_example(title: str) -> None:
         page.open(model_files.example(title))
 
-    menu = st.popover("Start from", icon=":material/folder_open:", key=f"menu-{page.draft.id}")
-    with menu, st.container(gap="xsmall"):
+    with widgets.row(gap="xsmall"):
+        st.caption("Or take an example:", width="content")
         for title in model_files.EXAMPLES:
-            fields.button(f"Example: {title}", functools.partial(open_example, title), type="tertiary")
-        with st.form("hub", border=False), widgets.row(vertical_alignment="bottom"):  # A form, so that Enter opens it.
-            name = functools.partial(setattr, page, "hub_name")
-            about = "It is downloaded when you press Run. Code from its repository is never run."
-            look: dict[str, Any] = {"placeholder": "distilbert/distilgpt2", "help": about, "autocomplete": "off"}
-            fields.field(st.text_input, "A Hugging Face or timm model", "hub-name", page.hub_name, name, **look)
-            st.form_submit_button(
-                "Open", on_click=tab.clicks.append, args=[lambda: page.open(model_files.from_hub(page.hub_name))]
-            )
-        fields.upload(
-            "A model file",
-            "upload",
-            "py",
-            page.upload,
-            MAX_FILE_BYTES // 2**20,
-        )
+            fields.button(title, functools.partial(open_example, title), size="small")
+
+
+def _sources(tab: Tab, page: ModelPage, named: DeltaGenerator, uploaded: DeltaGenerator) -> None:
+    with named, st.container(gap="xsmall"):
+        _hub_form(tab, page)
+        _examples(page)
+    with uploaded:
+        fields.upload("Or upload a model file", "upload", "py", page.upload, MAX_FILE_BYTES // 2**20)
+
+
+def _start(tab: Tab, page: ModelPage, has_a_run: bool) -> None:
+    """The choice of a model, and Run. The choice folds into a menu once there is a run to look at."""
+    with st.container():
+        if not has_a_run:
+            st.subheader("Find what makes a PyTorch model faster", anchor=False)
+            _sources(tab, page, *st.container(border=True).columns([2, 1]))
+    name, count = text.markdown(page.file.name), len(page.file.candidates)
+    does = "tries each speed-up that applies, checks it, and gives you the lines to paste. It takes minutes."
+    if count:
+        does = f"checks {units.counted(count, 'candidate')} against the model, and ranks those that are right."
+    with widgets.row():
+        if has_a_run:
+            menu = st.popover("Start from", icon=":material/folder_open:", key=f"menu-{page.draft.id}")
+            _sources(tab, page, menu, menu)
+            st.caption(name, width="stretch")
+        else:
+            st.markdown(f"**{name}** is open. Run {does}", width="stretch")
+        is_off = bool(runs.why_code_is_off())
+        fields.button("Run", page.press_run, type="primary", icon=":material/play_arrow:", disabled=is_off)
 
 
 def _sidebar(tab: Tab, page: ModelPage) -> None:
@@ -244,27 +270,24 @@ def render(tab: Tab) -> None:
     frame.write_url({"draft": [page.draft.id], **page.shown.query()})
 
     seen = Seen(folder, page.shown.view) if folder else None
-    with widgets.row():
-        _start_menu(tab, page)
-        about = "Run tries each speed-up that applies, checks it, and gives you the lines to paste. It takes minutes."
-        if count := len(page.file.candidates):
-            about = f"Run checks {units.counted(count, 'candidate')} against the model, and ranks those that are right."
-        st.caption(text.markdown(page.file.name) if seen else about, width="stretch")
-        is_off = bool(runs.why_code_is_off())
-        fields.button("Run", page.press_run, type="primary", icon=":material/play_arrow:", disabled=is_off)
+    _start(tab, page, has_a_run=bool(seen))
+    is_blocked = page.refused or runs.why_code_is_off()
     with st.container():
         frame.show_notices()
-        if refusal and (page.refused or is_off):
+        if refusal and is_blocked:
             frame.show_refusal(refusal)
         page.shown.follow_unseen()
         if seen and not seen.result.timed:  # The open code would push the cause off the screen.
             result_view.show_failures(seen.result)
     _form(page, seen)
     with st.container():
-        if refusal and not (page.refused or is_off):
+        if refusal and not is_blocked:
             widgets.caption(f"Not ready to run. {refusal}")
     if seen:
-        result_view.show(seen, page.press_run, not result_view.same_race(request, seen.result.request))
+        ran = seen.result.request
+        # A run from the command line may have settings that this page has no control for.
+        is_as_opened = page.draft.request == model_drafts.ModelDraft.of_a_run(ran).request
+        result_view.show(seen, page.press_run, not (is_as_opened or result_view.same_race(request, ran)))
     else:
         chart(None, "result-chart")
     if request:

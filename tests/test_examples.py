@@ -84,6 +84,26 @@ def test_a_gain_in_the_heats_that_the_held_back_examples_undo_is_no_recipe(monke
     assert (recipes.recipes(result), headline(result)) == ([], "Nothing beats it as written.")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_run_too_noisy_to_tell_says_so_and_how_to_find_out(monkeypatch, seed):
+    pool = StandIns(monkeypatch, lambda _: 0.2, seed=seed, noise=0.5, placement=0.3)
+    result = pool.race(model=MODEL, variants=["inference mode", "channels last"], seed=seed)
+    assert headline(result).startswith("The run could not tell whether `")
+    assert "run again with a larger budget" in headline(result)
+
+
+def test_a_stall_of_the_machine_during_a_recipes_first_calls_does_not_drop_it(monkeypatch):
+    calls = []
+
+    def cost(call):
+        calls.append(call.name)
+        is_stalled = "inference mode" in calls and calls.count("inference mode") <= 5
+        return 0.3 * (30 if is_stalled else 1) * (1 if call.name == "as written" else 0.5)
+
+    result, _ = search(monkeypatch, cost, "inference mode")
+    assert by_variant(result)["inference mode"].outcome == "ok"
+
+
 def test_times_from_heats_are_on_the_scale_of_all_the_examples(monkeypatch):
     sizes = [1] * 11 + [1000]
     result, _ = search(monkeypatch, per_value(c=0.5), "torch.compile", "channels last", sizes=sizes)

@@ -194,7 +194,21 @@ def test_nothing_beats_it_is_an_answer_and_the_best_is_charted_against_a_swept_a
     assert "at batch_size = 8" in headline(result)
     lines = {trace.get("name"): trace for trace in charts.views(result)["Speed-up"](1)["data"]}
     assert lines["inference mode"]["y"] == pytest.approx([1, 1.25], rel=0.02)
+    lines = {trace.get("name"): trace for trace in charts.views(result)["Samples/s"](1)["data"]}
+    written = [point.params["batch_size"] / point.timing.value for point in result.timed if not point.entrant]
+    assert lines["as written"]["y"] == pytest.approx(written)
+    assert lines["inference mode"]["y"] == pytest.approx([written[0], 1.25 * written[1]], rel=0.02)
     assert headline(raced(pool, source, "inference mode")) == "Nothing beats it as written."
+
+
+def test_an_operator_that_onnx_lacks_is_named_at_the_users_line(pool):
+    source = (
+        f"{HEAD}\nclass Model(nn.Module):\n    def forward(self, x):\n        return torch.linalg.eigvalsh(x @ x.T)\n"
+    )
+    result = raced(pool, f"{source}def get_inputs():\n    return [torch.randn(8, 8)]", "ONNX Runtime")
+    reason = by_variant(result)["ONNX Runtime"].reason
+    assert "of model (return torch.linalg.eigvalsh(x @ x.T))" in reason
+    assert "It cannot be exported to ONNX. No ONNX function found for" in reason
 
 
 def test_a_speed_up_that_changes_the_answer_or_fails_is_no_recipe_and_stops_nothing(pool):

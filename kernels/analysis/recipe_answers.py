@@ -3,8 +3,11 @@
 from ..common import units
 from ..common.messages import AS_WRITTEN
 from . import memory_limit, places, stats
+from .point import Point
 from .recipes import Recipe, as_written, is_admitted, keeps_score, recipes_at
 from .result import Result
+
+_WORTH_ANOTHER_RUN = 1.1
 
 
 def only_for(recipe: Recipe) -> str:
@@ -57,6 +60,20 @@ def _so_far(result: Result) -> str:
     return f"So far {name} makes it {gain}. That is not confirmed."
 
 
+def _still_open(result: Result, tried: list[Point]) -> str:
+    """About the speed-up whose range leaves room for the largest gain."""
+    gains = {each: 1 / each.ratio.low for each in tried if each.ratio and is_admitted(result, each)}
+    best = max(gains, key=gains.__getitem__, default=None)
+    if not best or gains[best] <= 1 + result.request.margin:
+        return ""
+    name, gain = units.quoted(best.line.variant), units.factor(gains[best])
+    if gains[best] < _WORTH_ANOTHER_RUN:
+        return f"Nothing surely beats it as written. At best, {name} is {gain} faster."
+    return (
+        f"The run could not tell whether {name} helps. It may be up to {gain} faster: run again with a larger budget."
+    )
+
+
 def _without_a_recipe(result: Result) -> str:
     tried = [point for point in result.timed if point.line.variant != AS_WRITTEN]
     faster = [point for point in tried if point.verdict == "faster"]
@@ -72,9 +89,7 @@ def _without_a_recipe(result: Result) -> str:
         return "Nothing that keeps its score beats it as written."
     if any(point.doubts or point.check != "passed" for point in faster):
         return "Nothing that could be checked beats it as written."
-    if any(point.verdict == "unresolved" and point.ratio and point.ratio.value < 0.9 for point in tried):
-        return "Nothing surely beats it as written, but some are too close to call."
-    return "Nothing beats it as written."
+    return _still_open(result, tried) or "Nothing beats it as written."
 
 
 def answers(result: Result) -> list[str]:

@@ -355,6 +355,8 @@ class Result:
     def _setting(self, name: str, value: units.Value) -> str:
         """Empty for a choice that few need, while it is at its default."""
         axis = self.axes.get(name)
+        if name == PASS and any(each.measured.call and each.measured.call.unit == "tokens" for each in self.points):
+            return "generating"
         if isinstance(axis, Choice) and str(value) in axis.meanings:
             return "" if value == axis.default and name != PASS else axis.meanings[str(value)]
         is_told = axis and not isinstance(axis, Choice) and axis.label not in ("", name)

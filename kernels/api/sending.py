@@ -17,6 +17,7 @@ from typing import Any
 import cloudpickle
 
 from .. import frameworks
+from ..common import units
 from ..common.errors import Refused
 from ..worker.workloads.functions import ABOUT, COMPARE, FOLDER, INPUTS, SETUP
 
@@ -102,7 +103,7 @@ def send(
                 with (folder / f"{name}.pickle").open("wb") as file:
                     _Pickler(file).dump(part)
             except Exception as error:  # An object's own reduction may raise anything.
-                cause = " ".join(str(error).split())[:200].rstrip(".")
+                cause = units.clipped(" ".join(str(error).split()), 200).rstrip(".")
                 problems[name] = (
                     f"It cannot be sent to another process: {cause}. Make that object in a function under setup."
                 )

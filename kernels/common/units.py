@@ -100,6 +100,11 @@ def quoted(name: str) -> str:
     return f"“{name}”" if "`" in name else f"`{name}`"
 
 
+def clipped(text: str, most: int) -> str:
+    """Ends after a whole word, unless that would lose much more."""
+    return text if len(text) <= most else re.sub(r"\s+\S{0,40}$", "", text[:most]) + "…"
+
+
 def axis_value(value: Value) -> str:
     """Exact, so that two sizes never read alike."""
     if isinstance(value, str):

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..analysis import before_after, limits, recipes, roofline
+from ..analysis import before_after, limits, rates, recipes, roofline
 from ..analysis.point import Point
 from ..analysis.result import Result
 from ..analysis.stats import Estimate, per_call
@@ -99,6 +99,18 @@ def speed_up(result: Result, case: int | None = None) -> Chart:
     return _against_axis(
         result, heading, lines, scale, case, lambda _: "not timed beside the baseline", with_strip=True, guide=1
     )
+
+
+def per_second(result: Result, unit: str, case: int | None = None) -> Chart:
+    """A model's samples or tokens a second, by which people choose a batch size."""
+
+    def rate(point: Point) -> Estimate | None:
+        found, timing = rates.rate(result, point), point.timing
+        return Estimate(*(found.per_second * timing.value * each for each in timing.inverse())) if found else None
+
+    lines = plotted(result, rate, lambda value: f"{units.three_digits(value)} {unit} a second")
+    scale = Scale(f"{unit} a second (higher is faster)")
+    return _against_axis(result, f"{unit} a second, with the 95% range", lines, scale, case)
 
 
 def _why_no_rate(point: Point) -> str:
@@ -267,6 +279,8 @@ def _views_of_a_model(result: Result) -> dict[str, Callable[[int], Chart]]:
         lines = best | {recipe.point.line for recipe in recipes.recipes(result)} | {result.baseline}
         found["Speed-up"] = functools.partial(speed_up, result.only(lines))
         found["Latency"] = functools.partial(latency, result.only(lines))
+        if unit := next(filter(None, (rates.of_the_model(result, case).unit for case in result.measured_cases)), None):
+            found[f"{unit.capitalize()}/s"] = functools.partial(per_second, result.only(lines), unit)
     if any(example_charts.on_all_examples(result, case) for case in result.measured_cases):
         found["Examples"] = functools.partial(example_charts.by_size, result)
     if any(example_charts.scored(result, case)[1:] for case in result.measured_cases):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
+from ..common import units
 from ..common.errors import Refused
 from ..schema.backend import Backend, installed
 from ..schema.records import Run
@@ -62,7 +63,7 @@ def _connected(address: str) -> Iterator[Any]:
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
         except (ConnectionError, ValueError, RuntimeError) as error:
-            cause = str(error).strip().partition("\n")[0][:200]
+            cause = units.clipped(str(error).strip().partition("\n")[0], 200)
             raise Refused(
                 f"Cannot use the Ray cluster at {address}: {cause} Check the address and `ray status`."
             ) from None

@@ -35,7 +35,8 @@ def test_what_is_typed_is_checked_kept_and_run_and_stop_keeps_what_was_timed(pag
 
 def test_a_hub_model_is_opened_as_a_file_and_nothing_runs(page):
     page.goto("/model")
-    click(page, "Start from")
+    for first_screen in (page.get_by_placeholder("distilbert/distilgpt2"), button(page, "A small transformer")):
+        expect(first_screen).to_be_in_viewport(ratio=1)
     page.get_by_placeholder("distilbert/distilgpt2").fill("someone/tiny")
     page.keyboard.press("Enter")
     expect(page.get_by_text("tokens").first).to_be_visible()
@@ -73,6 +74,7 @@ def test_the_answer_fits_one_screen_and_a_layer_opens_where_it_can_be_raced(page
         page.goto(f"/model?run={run}")
         expect(page.get_by_role("heading", name="with the same results")).to_be_in_viewport(ratio=1)
         expect(page.get_by_test_id("stCode").first).to_contain_text("torch.channels_last")
+        expect(page.get_by_text("no longer match the controls")).to_have_count(0)
         expect(page.locator(".race-chart")).to_be_in_viewport(ratio=1)
         if width == 1440:  # In a narrow window it is under the bars.
             expect(page.get_by_test_id("stCode").first).to_be_in_viewport(ratio=1)

@@ -280,6 +280,10 @@ class Adapter(ABC):
         """The lines of an error's message that are worth showing."""
         return lines
 
+    def traced_from(self, error: BaseException) -> str:
+        """Where a recorded operation failed long after its line ran, the traceback of that line."""
+        return ""
+
     def require_intact(self) -> None:
         """Raise if a user's setup has pulled the backend from under the other variants."""
         return

@@ -2,6 +2,7 @@ import functools
 import importlib.util
 import re
 import runpy
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,14 @@ def _misses_card(driver: str | None) -> str | None:
         cuda.why_wrong_build("torch", built_for_cuda(), driver) if "cuda" in _build() and not is_for_rocm() else None
     )
     return cause and f"{cause} {cuda.torch_remedy()}"
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """The error, and then what it was raised from."""
+    found = [error]
+    while (cause := found[-1].__cause__) and cause not in found:
+        found.append(cause)
+    return found
 
 
 class TorchAdapter(Adapter):
@@ -139,13 +148,22 @@ class TorchAdapter(Adapter):
         return Extent.strided(tensor.is_cpu, address, *layout)
 
     def error_lines(self, error: BaseException, lines: list[str]) -> list[str]:
-        """A failed build starts with the compiler's long command."""
+        """A failed build starts with the compiler's long command, and a failed export with general advice."""
+        if type(error).__module__.startswith("torch.onnx") and error.__cause__:
+            return ["It cannot be exported to ONNX.", str(_causes(error)[-1]).strip().partition("\n")[0]]
         if not str(error).startswith("Error building extension"):
             return lines
         if re.search(r"nvcc fatal.*c\+\+\d+", str(error)):
             return ["This nvcc is too old for the C++ that torch's headers need. Install CUDA 12 or later."]
         found = [re.sub(r"^\S*[\\/]", "", line) for line in lines if re.search(r"\berror( \w+)?:", line)]
         return ["Its extension does not compile.", *found] if found else lines
+
+    def traced_from(self, error: BaseException) -> str:
+        """The exporter keeps the graph's node that it failed on only in its frames."""
+        frames = (frame for each in _causes(error) for frame, _ in traceback.walk_tb(each.__traceback__))
+        exporting = (frame for frame in frames if str(frame.f_globals.get("__name__")).startswith("torch.onnx"))
+        metas = (getattr(frame.f_locals.get("node"), "meta", {}) for frame in exporting)
+        return next(filter(None, (meta.get("stack_trace") for meta in metas)), "")
 
     def uses_tf32(self) -> bool:
         return self.device == "cuda" and _parts().allows_tf32()

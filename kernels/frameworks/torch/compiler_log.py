@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import torch
 
+from ...common import units
 from ..interface.library import LoggedStop
 
 _LOGS = ("symbolic_convert.__graph_breaks", "convert_frame.__graph_breaks", "guards.__recompiles")
@@ -91,7 +92,10 @@ def _graph_break(record: logging.LogRecord) -> LoggedStop | None:
     explained = re.search(r"(.*)\n\s*Explanation: (.*)", text)
     title, explanation = explained.groups() if explained else (text.strip().partition("\n")[0], "")
     first_sentence = re.split(r"(?<=[.`]) (?=[A-Z])", explanation)[0].replace("Dynamo", "The compiler")
-    unknown = (first_sentence or title)[:200], _FOR_FOREIGN_CODE * ("skipped" in title or "builtin" in title)
+    unknown = (
+        units.clipped(first_sentence or title, 200),
+        _FOR_FOREIGN_CODE * ("skipped" in title or "builtin" in title),
+    )
     known = (words for pattern, *words in _BREAKS if re.search(pattern, f"{title} {explanation}"))
     reason, remedy = next(known, unknown)
     loop = " It is in a loop, so the whole function around the loop runs eagerly." * ("break in loop" in text)

@@ -172,7 +172,7 @@ class Worker:
         if code == -9:
             cause += ", which often means that memory ran out"
         words = self._last_words.decode(errors="replace").strip().splitlines()
-        last = f" It last wrote: {words[-1][:200]}" if words else ""
+        last = f" It last wrote: {units.clipped(words[-1], 200)}" if words else ""
         return Failed("crashed", f"Its process died: {cause}.{last}", "\n".join(words))
 
     def _exhausts_memory(self) -> bool:

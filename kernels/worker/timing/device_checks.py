@@ -3,6 +3,7 @@
 from statistics import median
 from time import perf_counter
 
+from ...common import units
 from ...experiment import Call
 from ...frameworks.interface.framework import Adapter
 from .ceilings import raise_clocks
@@ -50,7 +51,7 @@ def _against_peers(adapter: Adapter, work: Call) -> dict[str, float | str]:
         try:
             theirs = peer.seconds(work)
         except Exception as error:  # Such as Triton without a C compiler, which says nothing against the backend.
-            found[peer.name] = f"It does not run here. {type(error).__name__}: {str(error)[:200]}"
+            found[peer.name] = f"It does not run here. {type(error).__name__}: {units.clipped(str(error), 200)}"
             continue
         calls, before = (1, [adapter.flush_cache]) if peer.cold else (4, [])
         ours = median(time_calls(adapter, built, calls, peer.clock, before) / calls for _ in range(_ROUNDS))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ... import frameworks
+from ...common import units
 from ...common.messages import Outcome
 from ...frameworks.interface.framework import Adapter
 from .passes import NoGradient
@@ -52,7 +53,7 @@ def _message(error: BaseException, adapter: Adapter | None) -> str:
     lines = [line.strip() for line in text.splitlines() if line.strip(" -^")]
     if adapter:
         lines = adapter.error_lines(error, lines)
-    return f"{type(error).__name__}: {' '.join(lines)[:400]}".removesuffix(": ")
+    return f"{type(error).__name__}: {units.clipped(' '.join(lines), 400)}".removesuffix(": ")
 
 
 def _from_framework(error: BaseException) -> bool:
@@ -71,7 +72,7 @@ def classify(
         return "wrong", text
     if isinstance(error, CannotRun):
         return "out_of_memory" if isinstance(error, DoesNotFit) else "error", text
-    where = scratch and users_line(error, scratch)
+    where = scratch and users_line(error, scratch, adapter.traced_from(error) if adapter else "")
     message = _message(error, adapter)
     if where:
         message = f"In {where}: {message}"

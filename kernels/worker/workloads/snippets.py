@@ -15,6 +15,7 @@ from time import perf_counter
 from types import CodeType, ModuleType
 from typing import Any
 
+from ...common import units
 from ..watching import own_modules
 
 Wait = Callable[[], None]
@@ -164,17 +165,19 @@ class CompiledSnippet(Snippet):
         return compile(ast.fix_missing_locations(module), self._file, "exec", dont_inherit=True)
 
 
-def users_line(error: BaseException, folder: Path) -> str | None:
-    """Where in the user's own code an error arose, such as "line 2 of setup (x = y)"."""
+def users_line(error: BaseException, folder: Path, traced_from: str = "") -> str | None:
+    """Where in the user's own code an error arose, such as "line 2 of setup (x = y)". See `Adapter.traced_from`."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
     # Taichi names a kernel's line only in its message.
-    places += [(name, int(number)) for name, number in re.findall(r'File "(.+)", line (\d+)', str(error))]
+    places += [
+        (name, int(number)) for name, number in re.findall(r'File "(.+)", line (\d+)', f"{error}\n{traced_from}")
+    ]
     for filename, number in reversed(places):
         path = Path(filename)
         if (folder in path.parents or filename in own_modules.hashes) and number:
             part = path.stem if folder in path.parents else path.name
             linecache.checkcache(filename)
-            return f"line {number} of {part} ({linecache.getline(filename, number).strip()[:120]})"
+            return f"line {number} of {part} ({units.clipped(linecache.getline(filename, number).strip(), 120)})"
     return None
