@@ -1,3 +1,3 @@
 """All of Kernel Race's measurement logic. This package is not a public API."""
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
