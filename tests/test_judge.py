@@ -61,7 +61,7 @@ def test_lower_precision_stays_approximate(pool, name):
 @pytest.mark.parametrize("name", CONSTANT)
 def test_a_problem_whose_output_is_constant_crowns_nobody(pool, name):
     result, points = outcomes(pool, CONSTANT[name], fail_if=["wrong"])
-    assert headline(result).startswith("This problem cannot be judged: the model gives the same output")
+    assert headline(result) == "This problem cannot be judged: the model gives the same output for every input."
     assert [each["doubts"] for each in summary(result)["points"][1:]] == [["constant_output"]] * (len(points) - 1)
     assert all(point.check != "passed" for point in points.values())
     assert any("same output for every input" in each for each in gate.of_a_run(result).failures)

@@ -71,8 +71,8 @@ def _of_candidates(result: Result, cautions: list[Caution]) -> Iterator[list[str
     """The leader is always named, and a doubt about it is the last to give way."""
     answers, leading = leaderboard.answers(result), leaderboard.leaders(result)
     theirs = [each for each in cautions if not each.lines or leading.intersection(each.lines)]
-    if len(result.cases) == 1:  # The answer itself says that.
-        theirs, cautions = ([each for each in own if each.kind != "constant_output"] for own in (theirs, cautions))
+    if leaderboard.cannot_be_judged(result):  # No warning could change that answer.
+        yield answers
     doubts = account.doubts(result, result.name, theirs)
     for said in (
         [each.full for each in doubts],

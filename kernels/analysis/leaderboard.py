@@ -139,11 +139,15 @@ def _against_the_yardstick(result: Result, fronts: dict[int, list[Point]]) -> st
     return f"It does not surely beat {name}." if gains and fronts else ""
 
 
+def cannot_be_judged(result: Result) -> bool:
+    return all(point.measured.facts.is_constant or point.has_constant_reference for point in result.timed)
+
+
 def answers(result: Result) -> list[str]:
     """The fullest first. Empty unless this run has candidates, and its model could be timed."""
     if not (result.candidates and result.timed):
         return []
-    if all(point.measured.facts.is_constant or point.has_constant_reference for point in result.timed):
+    if cannot_be_judged(result):
         return ["This problem cannot be judged: the model gives the same output for every input."]
     fronts = {case: found for case in result.measured_cases if (found := front(result, case))}
     groups: dict[Line, list[list[Point]]] = defaultdict(list)
