@@ -20,7 +20,7 @@ from ..frameworks.interface.framework import Adapter
 from .builds import Builds, Ready
 from .check import trials, waiting
 from .check.checker import Checker
-from .check.references import FirstVariant
+from .check.first_variant import FirstVariant
 from .check.staging import Staged, stage
 from .check.trying import Steps
 from .timing import clocks, cores, fresh_memory

@@ -6,9 +6,10 @@ from ...common.findings import Found
 from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Workload, WrongResult
 from . import observing, trials
+from .first_variant import FirstVariant
 from .judging import Refusal, judge
 from .observing import Moment, observe
-from .references import FirstVariant, Formula, Reference
+from .references import Formula, Reference
 from .staging import Staged
 from .trying import Steps, Trying
 

@@ -11,9 +11,9 @@ from ..values.answers import Answer
 from ..workloads.workload import ANEW
 from . import reuse, trials
 from .comparing import Expected, Match, compare, resembles
+from .first_variant import IN_OTHER_BUFFERS, FirstVariant
 from .judging import PLAINLY_OFF
 from .observations import LaterCall, LateWrite, NewValues, SecondDraw
-from .references import IN_OTHER_BUFFERS, FirstVariant
 from .staging import Staged
 from .trying import Observing, Steps, Trying
 from .values import Grade

@@ -9,9 +9,10 @@ from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Workload
 from . import rulings
 from .comparing import Match, Rules
+from .first_variant import FirstVariant
 from .judging import Terms, rough_error
 from .observations import Observation
-from .references import QUESTION, RULING, About, FirstVariant, Reference
+from .references import QUESTION, RULING, About, Reference
 from .staging import Staged, stage
 from .values import Grade
 
