@@ -14,6 +14,7 @@ import pytest
 
 from kernels.analysis import suite as analysis
 from kernels.common.errors import Refused
+from kernels.common.messages import JUDGE_ENDED
 from kernels.report import suite_view
 from kernels.schema.suite import Verdict
 from kernels.storage import store, suites
@@ -87,6 +88,24 @@ def test_what_cannot_start_is_refused_with_its_cause(tmp_path):
         Judging(asked(tmp_path, "row=4"))
     with suites.judged_alone(suites.id_of(asked(tmp_path))), pytest.raises(Refused, match="being judged already"):
         Judging(asked(tmp_path)).carry_out()
+
+
+def test_a_fault_of_the_judge_fails_no_candidate_and_is_tried_again(tmp_path, monkeypatch):
+    read = store.RunFolder.read
+
+    def with_the_fault(folder):
+        run = read(folder)
+        for record in (each for each in run.records if each.kind == "point" and each.line.variant == "k"):
+            record.outcome, record.reason, record.samples = "error", JUDGE_ENDED, []
+        return run
+
+    written(tmp_path, {"problems/a.py": PROBLEM, "rewrites/a/k.py": rewrite()})
+    with monkeypatch.context() as patched:
+        patched.setattr(store.RunFolder, "read", with_the_fault)
+        (first,) = Judging(asked(tmp_path)).carry_out().problems
+    assert (first.verdict.why_not_judged, first.verdict.rejections) == (JUDGE_ENDED, {})
+    (second,) = Judging(asked(tmp_path)).carry_out().problems
+    assert (second.is_judged, second.verdict.right) == (True, 1)
 
 
 def test_a_suite_survives_its_candidates_counts_apart_what_it_cannot_judge_and_resumes(tmp_path):

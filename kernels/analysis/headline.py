@@ -73,6 +73,8 @@ def _of_candidates(result: Result, cautions: list[Caution]) -> Iterator[list[str
     theirs = [each for each in cautions if not each.lines or leading.intersection(each.lines)]
     if leaderboard.cannot_be_judged(result):  # No warning could change that answer.
         yield answers
+    if not any(point.line.variant in result.candidates for point in result.timed):  # Noise made none wrong.
+        theirs, cautions = ([each for each in own if each.lines] for own in (theirs, cautions))
     doubts = account.doubts(result, result.name, theirs)
     for said in (
         [each.full for each in doubts],

@@ -110,7 +110,7 @@ def answers(result: Result) -> list[str]:
     told, losses = [], _losses(result, exact or rough)
     for is_brief in (False, True):
         parts = [
-            f"{_gain(result, exact, is_brief)}, with the same results." if exact else "Nothing exact surely beats it."
+            f"{_gain(result, exact, is_brief)}, with the same results." if exact else "No exact speed-up surely helps."
         ]
         parts += [
             losses * bool(exact),

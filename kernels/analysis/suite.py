@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..common import units
+from ..common.messages import JUDGE_ENDED
 from ..schema.suite import Problem, Suite, Verdict
 from . import stats
+from .cautions import warnings
 from .point import Point
 from .recipes import as_written
 from .result import Result
@@ -49,6 +51,8 @@ def _why_not_judged(result: Result, candidates: list[Point], has_a_right_one: bo
         return "The model gives the same output for every input, so any rewrite would pass."
     if result.run.state.status != "done":
         return f"Its run failed. {result.run.state.message}"
+    if any(point.reason == JUDGE_ENDED for point in candidates):
+        return JUDGE_ENDED
     # That candidate might have been right.
     unrun = next((point for point in candidates if point.outcome == "unsupported"), None)
     return f"{result.name(unrun.line)} cannot run here. {unrun.reason}" if unrun and not has_a_right_one else ""
@@ -62,6 +66,7 @@ def verdict(result: Result, unreadable: int = 0) -> Verdict:
     devices = [str(facts.device) for facts in result.backends.values() if facts.available] or [machine.cpu]
     found = Verdict(why_not_judged=_why_not_judged(result, points, bool(right)), machine=", ".join(devices))
     if found.why_not_judged:
+        found.was_cut_short = found.why_not_judged == JUDGE_ENDED or result.run.state.status != "done"
         return found
     found.right = len(right)
     found.rejections = dict(Counter(filter(None, map(rejection, points))) + Counter({UNREADABLE: unreadable}))
@@ -71,6 +76,7 @@ def verdict(result: Result, unreadable: int = 0) -> Verdict:
         is_sure = best.is_confirmed and stats.verdict(ratio, result.request.margin) == "faster"
         found.best, found.speed_up = best.line.variant, 1 / ratio.value
         found.sure_speed_up = 1 / ratio.high if is_sure else min(1, 1 / ratio.high)
+        found.warning = " ".join(each.message for each in warnings(result) if not each.lines)
     return found
 
 
@@ -111,7 +117,9 @@ def headline(suite: Suite) -> str:
     right, faster = passing(verdicts, 0), passing(verdicts, 1)
     told = f"Of {units.counted(len(verdicts), 'judged problem')}, {right} {'has' if right == 1 else 'have'}"
     told += f" a right candidate, and {faster} a right one that is surely faster than the model."
-    return f"{told} {left_out(suite)}".strip()
+    noisy = sum(bool(each.warning) for each in verdicts)
+    doubt = f"{units.counted(noisy, 'problem')} {'has' if noisy == 1 else 'have'} a warning." * bool(noisy)
+    return " ".join(filter(None, [told, left_out(suite), doubt]))
 
 
 def in_common(one: Suite, other: Suite) -> tuple[list[Verdict], list[Verdict]]:

@@ -15,6 +15,8 @@ Outcome = Literal[
 TIMED = ("ok", "approximate")
 AS_WRITTEN = "as written"
 """The variant that is a user's model, unchanged."""
+JUDGE_ENDED = "The model's own process ended while it judged this result. Run it again, or at a smaller size."
+"""A candidate's reason, for a fault that need not be its own."""
 PASS = "pass"
 PASSES = ("forward", "backward", "both")
 STEP = "step"

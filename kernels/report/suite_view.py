@@ -26,7 +26,7 @@ def _problem_json(problem: Problem) -> dict[str, Any]:
     verdict = problem.verdict or Verdict(why_not_judged="It has not been judged yet.")
     return (
         problem.model_dump(include={"name", "run", "candidates"})
-        | verdict.model_dump(exclude={"why_not_judged"})
+        | verdict.model_dump(exclude={"why_not_judged", "was_cut_short"})
         | {"judged": problem.is_judged, "reason": verdict.why_not_judged or None}
     )
 
@@ -77,6 +77,7 @@ def row(problem: Problem) -> Row:
         "Speed-up": units.factor(verdict.speed_up or 0) if verdict and has_speed else "",
         "Surely": units.factor(verdict.sure_speed_up or 0) if verdict and has_speed else "",
         "Rejected, or why not judged": _remark(verdict),
+        "Warning": verdict.warning if verdict else "",
     }
 
 

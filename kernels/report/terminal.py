@@ -104,13 +104,14 @@ def show_result(result: Result) -> None:
 
 
 def show_suite(suite: Suite) -> None:
-    show_table(suite_view.problems(suite))
+    rows = zip(suite_view.problems(suite), suite.problems, strict=True)
+    show_table([row | {"Run": problem.run or ""} for row, problem in rows])
     show_table(suite_view.scores([suite]))
     if suite.without_a_problem:
         say(suite_view.strays(suite), "yellow")
     say(suites.headline(suite), "bold")
     resuming = " The same command resumes it." * (suite.state.status != "done")
-    say(f"Suite {suite.id}: {suite.state.status}.{resuming}", "dim")
+    say(f"Suite {suite.id}: {suite.state.status}.{resuming} For each candidate's reason: show RUN", "dim")
 
 
 @contextmanager

@@ -33,7 +33,11 @@ class Verdict(BaseModel):
     """The low end of that one's range, and at most 1 unless it is surely faster."""
     rejections: dict[str, Count] = {}
     """How many candidates met each reason."""
+    warning: str = ""
+    """What the machine did that could change that speed-up."""
     machine: str = ""
+    was_cut_short: bool = False
+    """By a fault of the judging itself, so the next resume tries again."""
 
 
 class Problem(BaseModel):

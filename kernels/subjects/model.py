@@ -187,7 +187,7 @@ class ModelSubject(Subject):
         return (
             step.does
             if step
-            else "All of those together"
+            else "The steps in its name, together"
             if " + " in source.variant
             else "Only for that part of the model"
         )

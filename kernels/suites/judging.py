@@ -21,8 +21,8 @@ from . import cluster, finding
 from .cluster import Sent
 
 
-def _has_its_run(problem: Problem) -> bool:
-    return bool(problem.verdict and problem.run and store.find(problem.run))
+def _stands(problem: Problem) -> bool:
+    return bool(problem.verdict and not problem.verdict.was_cut_short and problem.run and store.find(problem.run))
 
 
 def _forget_unfinished(earlier: Suite | None) -> None:
@@ -50,12 +50,14 @@ class Judging:
     def _resume(self) -> None:
         earlier, suite = suites.find(self.suite.id), self.suite
         _forget_unfinished(earlier)
-        kept = {(each.name, each.digest): each for each in earlier.problems if _has_its_run(each)} if earlier else {}
+        kept = {(each.name, each.digest): each for each in earlier.problems if _stands(each)} if earlier else {}
         for name, found in self._found.items():
             new = Problem(name=name, digest=found.digest(), candidates=len(found.candidates))
             suite.problems.append(kept.get((name, new.digest), new))
         if earlier:
             suite.created, suite.title = earlier.created, self._label or earlier.title
+            count = sum(bool(each.verdict) for each in suite.problems)
+            self._report("running", f"Keeping the earlier verdicts on {units.counted(count, 'unchanged problem')}")
 
     def _report(self, status: Status, message: str = "") -> None:
         problems = self.suite.problems

@@ -170,6 +170,8 @@ def _second_draw(found: Found, seen: SecondDraw, terms: Terms) -> Found | Refusa
     if seen.depends_on_earlier_values:
         return Refusal(f"Its answer depends on the inputs of an earlier call. {_KEEPS_A_PART}", match.error)
     if match.grade == Grade.WRONG:
+        if rough_error(found, terms):  # Its error lies at the limit of an approximation, and not in one draw.
+            return _wrong(match, terms, "It is off on every draw of the inputs.")
         return _wrong(match, terms, "It was right on the first draw of the inputs, and not on a second.")
     has_grown = error > _GROWTH_OF_A_KEPT_PART * max(first_error, terms.precision.rounding)
     if seen.is_off and has_grown and seen.is_wrong_when_scaled:

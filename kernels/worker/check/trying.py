@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
 from ...common.findings import Found
+from ...common.messages import JUDGE_ENDED
 from ..values.answers import Answer
 from ..workloads.workload import CannotRun, Workload
 from . import rulings
@@ -80,7 +81,7 @@ class Trying:
         yield QUESTION
         made: list[_Given] | None = self.reference.shared.take(RULING)
         if not made:
-            raise CannotRun("The model's own process ended while it judged this result. Use a smaller size.")
+            raise CannotRun(JUDGE_ENDED)
         return made[0]
 
     def has_answer(self, trial: str) -> Steps[bool]:
