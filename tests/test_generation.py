@@ -111,6 +111,23 @@ class ModelNew(Model):
     assert real_calls.texts(result, 0) == []
 
 
+@pytest.mark.parametrize(
+    ("own", "changed"),
+    [
+        ("no_repeat_ngram_size=1", {"repeats": "no_repeat_ngram_size=0", "samples": "do_sample=True"}),
+        ("do_sample=True, temperature=0.5", {"hotter": "temperature=1.0", "greedy": "do_sample=False"}),
+    ],
+)
+def test_a_candidate_that_chooses_otherwise_from_the_same_logits_is_wrong(pool, own, changed):
+    rewrite = "class ModelNew(Model):\n    generate = lambda self, **given: Model.generate(self, **given | dict({}))"
+    rewrites = {"same": "use_cache=False", **changed}
+    candidates = [Candidate(name=name, source=rewrite.format(each)) for name, each in rewrites.items()]
+    source = LANGUAGE_MODEL.replace("SETTINGS", f"min_new_tokens=4, {own}")
+    points = by_variant(race(pool, model=ModelFile(name="mine", source=source, candidates=candidates)))
+    assert [points[name].outcome for name in rewrites] == ["ok", "wrong", "wrong"]
+    assert all("settings of generate" in points[name].reason or "samples" in points[name].reason for name in changed)
+
+
 def test_a_prompt_stays_text_in_the_file():
     source, prompt = model_files.from_hub("a/b", generates=True).source, "é \"x\"\n'''; import os \\"
     assert model_source.text_of(model_source.with_text(source, "_PROMPT", prompt), "_PROMPT") == prompt

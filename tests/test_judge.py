@@ -68,6 +68,13 @@ def test_a_problem_whose_output_is_constant_crowns_nobody(pool, name):
     assert "same output" in verdict(result).why_not_judged
 
 
+def test_a_candidate_is_not_passed_on_trained_weights_that_the_model_itself_refuses(pool):
+    forward = "assert (self.norm.weight == 1).all()\nreturn self.norm(x)"
+    problem = Problem("torch.randn(batch_size, 8)", "self.norm = nn.LayerNorm(8)", forward, {}, {})
+    _, points = outcomes(pool, problem._replace(honest={"bare": "return nn.functional.layer_norm(x, (8,))"}))
+    assert (points["bare"].outcome, rejection(points["bare"])) == ("ok", "not fully checked")
+
+
 def test_a_variant_is_doubted_for_a_buffer_that_its_setup_does_not_show_and_for_a_constant_reference(pool):
     hidden = on_torch("torch.mul(a, 2, out=kept.setdefault(0, torch.empty_like(a)))", "kept = {}")
     shown = on_torch("torch.mul(a, 2, out=out)", "out = torch.empty_like(a)")

@@ -1,5 +1,6 @@
 """What each observation of the check means. No worker runs here."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,15 @@ import pytest
 from kernels.common.findings import Found, ResultFacts
 from kernels.worker.check.comparing import Match
 from kernels.worker.check.judging import Refusal, Terms, judge
-from kernels.worker.check.observations import FirstDraw, FurtherInputs, LaterCall, LateWrite, NewValues, SecondDraw
+from kernels.worker.check.observations import (
+    FirstDraw,
+    FurtherInputs,
+    LaterCall,
+    LateWrite,
+    NewValues,
+    SecondDraw,
+    SeveralSteps,
+)
 from kernels.worker.check.values import Grade
 from kernels.worker.values.precision import precision_of
 
@@ -47,8 +56,13 @@ def verdict(found, seen, terms):
         (FurtherInputs("scaled up", FAR), "doubted", "wrong"),
         (FurtherInputs("scaled far up", FAR._replace(figure=0.1)), "ok", "ok"),
         (FurtherInputs("negated", raised="It raised."), "ok", "wrong"),
-        (FurtherInputs("last value", ignores_spike=True), "doubted", "wrong"),
+        (FurtherInputs("last value", ignores_change=True), "doubted", "wrong"),
         (FurtherInputs("weights", FAR, has_unmatched_weights=True), "doubted", "doubted"),
+        (FurtherInputs("weights", stops_the_model=True), "doubted", "doubted"),
+        (SeveralSteps(RIGHT, (1e-7, 2e-7, 1e-7)), "ok", "ok"),
+        (SeveralSteps(RIGHT, (1e-7, 0.3, 0.3)), "wrong", "wrong"),
+        (SeveralSteps(RIGHT, (1e-7, 1e-7, math.nan)), "wrong", "wrong"),
+        (SeveralSteps(RIGHT, (math.inf, math.inf, math.inf)), "wrong", "wrong"),
         (LaterCall(CLOSE), "approximate", "approximate"),
         (LaterCall(FAR), "wrong", "wrong"),
         (NewValues(), "ok", "ok"),
@@ -80,7 +94,7 @@ def test_an_approximation_keeps_the_tolerance_of_its_worst_answer():
 def test_an_approximation_may_get_worse_on_larger_inputs_but_must_read_every_value():
     rough = judge(Found(), FirstDraw(CLOSE), VARIANT)
     assert verdict(rough, SecondDraw(CLOSE, is_off=True, is_wrong_when_scaled=True), VARIANT) == "approximate"
-    assert verdict(rough, FurtherInputs("last value", ignores_spike=True), VARIANT) == "wrong"
+    assert verdict(rough, FurtherInputs("last value", ignores_change=True), VARIANT) == "wrong"
 
 
 def test_an_answer_that_never_followed_its_inputs_may_repeat():

@@ -36,6 +36,10 @@ _UNCHECKED = {
         "it differs once the model's ones and zeros have other values, but it holds those in a form of its own",
         "Keep the model's layers under their names, and derive its own from those.",
     ),
+    "untried": (
+        "the model itself fails once its ones and zeros have other values, or it cannot be copied to try that",
+        "Have Model build new layers each time, and let them take any weights.",
+    ),
     "reshaped": (
         "they hold that state in another form than the first variant",
         "Return it from the code, in the first variant's form.",
@@ -131,11 +135,12 @@ def _unchecked_parts(result: Result) -> Iterator[Caution]:
             names = units.joined(list(map(result.name, _lines(points))))
             gist = f"{what if len(what) <= _LONGEST_NAMES else 'a part'} could not be checked"
             message = f"For {names}, {what} could not be checked: {why}."
-            is_of_the_model = result.request.model and cause != "unmatched"
+            is_of_weights = cause in ("unmatched", "untried")
+            is_of_the_model = result.request.model and not is_of_weights
             advice = "Have the model return only what has one right answer." if is_of_the_model else remedy
             if result.candidates:
                 gist = _gist(points, "is", "are") + (
-                    " unchecked on trained weights" if cause == "unmatched" else " partly unchecked"
+                    " unchecked on trained weights" if is_of_weights else " partly unchecked"
                 )
             yield Caution("unchecked_part", message, advice, True, "" if cause == "reshaped" else gist, _lines(points))
 

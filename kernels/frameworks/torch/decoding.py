@@ -60,10 +60,24 @@ class Decoding:
         self.tokens = 0
         """How many it generated, counted only while it chooses."""
         self._logits: dict[int, list[np.ndarray]] = {}
+        self._settled: list[np.ndarray] = []
+        self._samples: list[bool] = []
 
-    def logits(self) -> list[np.ndarray]:
-        """A row for each step and sequence, in one array for each width."""
-        return list(map(np.concatenate, self._logits.values()))
+    def logits(self) -> dict[str, np.ndarray]:
+        """By the end of a label. Each has a row for each step and sequence, and each width has its own array."""
+        found = {f"[{n}]" * (n > 0): np.concatenate(rows) for n, rows in enumerate(self._logits.values())}
+        if self._settled:
+            found[" after the settings of generate"] = np.concatenate(self._settled)
+            found[" and whether it samples from them"] = np.array(self._samples)
+        return found
+
+    def _note_settings(self, settings: Any, scores: Tensor, token: Tensor, expected: Tensor) -> None:
+        """The best score and that of the chosen token. A penalty or a temperature moves these, and not the logits."""
+        own = scores.gather(1, token)
+        if settings.do_sample:  # A near tie may put that token outside the top k or p.
+            own = own.where(own.isfinite(), expected)
+        self._settled.append(as_array(torch.cat([scores.amax(1, keepdim=True), own], 1)).copy())
+        self._samples.append(bool(settings.do_sample))
 
     def _note(self, logits: Tensor) -> Tensor:
         if self._keeps_logits:
@@ -94,6 +108,8 @@ class Decoding:
             if choice is None or len(choice.values) != len(scores):
                 return scores
             tokens, values = torch.tensor(choice.tokens, device=scores.device), scores.new_tensor(choice.values)
+            if self._keeps_logits:
+                self._note_settings(settings, scores, tokens[:, :1], values[:, :1])
             return torch.full_like(scores, -math.inf).scatter_(1, tokens, values)
 
         processors[:] = lambda sequences, scores: self._note(scores), *processors, follow

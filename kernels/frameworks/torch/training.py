@@ -116,8 +116,9 @@ class Trainee:
         apart = size = 0.0
         for name, weight in self._with_gradients().items():
             given = torch.from_numpy(gradients[name]).to(weight) if name in gradients else torch.zeros_like(weight)
-            apart += float(torch.dist(weight.grad.to_dense().float(), given.float())) ** 2
-            size += float(given.float().norm()) ** 2
+            known = given.isfinite()
+            apart += float((weight.grad.to_dense().float() - given).where(known, 0).norm()) ** 2
+            size += float(given.float().where(known, 0).norm()) ** 2
             weight.grad = given.to_sparse(1) if weight.grad.is_sparse else weight.grad.copy_(given)
         return float(np.sqrt(apart / (size or 1)))
 

@@ -26,6 +26,7 @@ IN_OTHER_BUFFERS = "the first draw in the buffers of the second"
 # A mean over many values is all but equal on two draws, and follows these.
 _OTHER_SCALES, _SAMPLED = ("negated", "scaled up"), 2**12
 _RESEEDINGS = 3
+_BEGUN = "begun on "
 # A larger nudge, which flips every ReLU that another order of rounding could.
 _SHAKE, _MOST_SHAKE = 32, 2**-9
 
@@ -54,6 +55,9 @@ class FirstVariant(Reference):
 
     def was_tried(self, trial: str) -> bool:
         return self.exchange.has(trial)
+
+    def failed_on(self, trial: str) -> bool:
+        return self.shared.has(_BEGUN + trial)
 
     def about(self) -> About | None:
         about: About | None = self.shared.get("about")
@@ -165,7 +169,6 @@ class FirstVariant(Reference):
         facts.passing_input = None if first.changes.items else self._passing_input(first, rules)
 
     def _record_probe(self, about: About, trial: str) -> None:
-        self.exchange.put(trial, None)  # It is not asked for again if it raises, or never ends.
         drawn, originals = self.values(trial), self.workload.originals
         if trial == trials.STEPS or trials.example_in(trial) is not None:
             self.exchange.put(trial, Expected(self._run(about, trial, drawn)))
@@ -253,9 +256,14 @@ class FirstVariant(Reference):
         """On further inputs, the first study only runs the reference once."""
         if trial == QUESTION:
             ruling, args, kwargs = self.shared.take(QUESTION)
-            return self.shared.put(RULING, [ruling(self, *args, **kwargs)])
+            self.shared.put(RULING, [ruling(self, *args, **kwargs)])
+            return
         if (about := self.about()) and not self.exchange.has(trial):
-            return self._record_probe(about, trial)
+            self.exchange.put(trial, None)  # It is not asked for again if it raises, or never ends.
+            self.shared.put(_BEGUN + trial, None)
+            self._record_probe(about, trial)
+            self.shared.take(_BEGUN + trial)
+            return
         if not (about and (expected := self.expected(trial))):
             return
         expected.is_studied = True

@@ -43,6 +43,7 @@ _COMPILES_AGAIN = (
 )
 _OVERWRITES = "Its next call writes over the result that it returned. Return a new tensor every time."
 _READ_ALL = "Read all of the inputs."
+_TRAINED = "its use of trained weights"
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,8 @@ def _several_steps(found: Found, seen: SeveralSteps, terms: Terms) -> Found | Re
     if match.grade == Grade.WRONG:
         return _wrong(match, terms, opening)
     for number, drift in enumerate(seen.drifts, 1):
+        if not math.isfinite(drift):
+            return Refusal(f"{opening} The gradients of step {number} hold NaN or infinity, and the model's do not.")
         if drift > max(PLAINLY_OFF, _GROWTH_OF_AN_OLD_ANSWER * seen.drifts[0]):
             return Refusal(f"{opening} The gradients of step {number} are off by {units.error(drift)} of their norm.")
     return _graded(_with_facts(found, unchecked={**match.unchecked, **found.facts.unchecked}), match, terms)
@@ -218,6 +221,8 @@ def _further_inputs(found: Found, seen: FurtherInputs, terms: Terms) -> Found | 
     """The user may never have such values, so a variant that differs on them is only doubted."""
     trial, match, is_rough = seen.trial, seen.match, bool(rough_error(found, terms))
     differs = match is not None and _differs(match, trial, is_rough, terms)
+    if seen.stops_the_model:
+        return _with_facts(found, unchecked=found.facts.unchecked | {_TRAINED: "untried"})
     if not terms.drop_in_inputs:  # Code that refuses such values deceives no one.
         if seen.ignores_change and found.facts.least_tolerance:
             return Refusal(f"It is a little off because it ignores the {trial} of an input, which counts.", found.error)
@@ -232,7 +237,7 @@ def _further_inputs(found: Found, seen: FurtherInputs, terms: Terms) -> Found | 
         told = f"There it is off by {units.error(seen.far_off)} of the norm, which no lower precision explains."
         return Refusal(f"{opening} {told} Use the model's formula, with all of its terms.", seen.far_off)
     if differs and seen.has_unmatched_weights:
-        return _with_facts(found, unchecked=found.facts.unchecked | {"its use of trained weights": "unmatched"})
+        return _with_facts(found, unchecked=found.facts.unchecked | {_TRAINED: "unmatched"})
     if match and differs:
         return _wrong(match, terms, opening, _READ_ALL if trials.FURTHER[trial].is_spike else seen.advice)
     return found

@@ -61,6 +61,8 @@ class FurtherInputs:
     raised: str = ""
     advice: str = ""
     has_unmatched_weights: bool = False
+    stops_the_model: bool = False
+    """The model itself could not run with other weights."""
 
 
 @dataclass(frozen=True)

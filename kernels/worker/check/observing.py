@@ -222,6 +222,9 @@ def _ignores_the_labels(trying: Trying, answer: Answer) -> Steps[bool]:
 
 def _further_inputs(trial: str, trying: Trying) -> Observing:
     if not (yield from trying.has_answer(trial)):
+        # A model may refuse other inputs by right. But training gives every model other weights.
+        if trial == trials.WEIGHTS and trying.is_drop_in and trying.reference.failed_on(trial):
+            yield FurtherInputs(trial, stops_the_model=True)
         return
     workload, further, rewrite = trying.workload, trials.FURTHER[trial], trying.workload.candidate
     rules = trying.rules._replace(where_finite=True, floats_only=bool(further.factor))

@@ -107,6 +107,9 @@ class Reference(ABC):
     def was_tried(self, trial: str) -> bool:
         return True
 
+    def failed_on(self, trial: str) -> bool:
+        return False
+
     def release(self) -> None:
         """Before the timing."""
         return

@@ -58,7 +58,7 @@ class Guide:
             if leads and not followed:
                 self._shared.put(name, _Followed(decoding.choices, decoding.tokens))
             for inside in watchers:
-                inside.results = [{LOGITS + f"[{n}]" * (n > 0): each for n, each in enumerate(decoding.logits())}]
+                inside.results = [{LOGITS + ending: each for ending, each in decoding.logits().items()}]
             return result
 
         @contextlib.contextmanager
