@@ -14,7 +14,7 @@ import pytest
 from kernels.analysis.headline import headline
 from kernels.analysis.result import Result
 from kernels.common.findings import ResultFacts
-from kernels.report import charts
+from kernels.report import charts, exports, trace
 from kernels.runner import racing
 from kernels.runner.planning import header
 from kernels.schema.backend import Backend
@@ -191,3 +191,9 @@ def environment(folder, *packages, **modules):
 def restore_ctrl_c():
     """A shell's background job ignores it, and so would every process that the tests start."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def every_export(run):
+    """By its format. Only a run with a profile has a trace."""
+    names = (name for name in exports.FORMATS if name != "trace" or trace.has_trace(Result(run)))
+    return {name: exports.export(run, name) for name in names}

@@ -4,6 +4,7 @@ import itertools
 import json
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,7 +19,7 @@ from kernels.schema.request import Candidate, ModelFile
 from kernels.storage import archive
 from kernels.worker.workloads import examples
 from tests.stand_in import COMPILE_SECONDS, StandIns, model_with
-from tests.support import FAKE_CLOCK, cli, race
+from tests.support import FAKE_CLOCK, cli, every_export, race
 from tests.test_models import HEAD, by_variant, raced
 from tests.test_tournament import MODEL
 
@@ -207,6 +208,22 @@ def test_tensors_within_a_batchs_own_class_are_copied_and_described():
     assert [(each.shapes, each.size, each.form) for each in found] == [("3×2", 6, 0), ("5×2", 10, 1), ("3×2", 6, 0)]
 
 
+@pytest.mark.parametrize(
+    ("given", "params", "count"),
+    [
+        ([np.ones((8, 3))], {"batch_size": 8}, 8),
+        ([np.ones((2, 3)), np.ones((8, 3))], {"BATCH": 8}, 5),
+        ([np.ones((50, 8, 3))], {"batch_size": 8}, 8),
+        ([["a text"] * 64], {"batch_size": 8}, 64),
+        ([np.ones((900, 3))], {"nodes": 900}, None),
+        ([np.ones((900, 3))], {"batch_size": 8}, None),
+        (["a text"], {"batch_size": 8}, None),
+    ],
+)
+def test_samples_are_counted_only_where_the_batch_is_known(given, params, count):
+    assert examples.samples_a_call([{"x": each} for each in given], params) == count
+
+
 def test_a_loader_is_read_once_and_its_values_reach_no_export(pool, tmp_path):
     body = f"""
 def get_examples():
@@ -221,7 +238,7 @@ def get_examples():
     assert (len(recipe.examples), recipe.shapes, recipe.as_json()["any_shape"]) == (4, 2, True)
     assert recipe.point.timing.value == pytest.approx(30 / 4 / 2000, rel=0.02)
     assert "over 4 examples of 2 shapes" in recipe_captions.about(result, recipe)
-    assert not any(b"40321." in exports.export(result.run, name) for name in exports.FORMATS)
+    assert not any(b"40321." in each for each in every_export(result.run).values())
     imported = Result(archive.import_run(exports.export(result.run, "json"))[0].read())
     assert [each.as_json() for each in recipes.recipes(imported)] == [recipe.as_json()]
 

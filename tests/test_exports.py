@@ -14,13 +14,13 @@ from kernels.analysis.compare import Compared
 from kernels.analysis.result import Result
 from kernels.common.errors import Refused
 from kernels.report import charts, compared_charts
-from kernels.report.exports import FORMATS, export
+from kernels.report.exports import export
 from kernels.report.summary import summary
 from kernels.schema.records import Measured, Notes
 from kernels.schema.request import Request
 from kernels.storage import archive, history, store
 from kernels.subjects.comparison_file import read_comparison
-from tests.support import DATA, comparison, made_up, outcomes, race
+from tests.support import DATA, comparison, every_export, made_up, outcomes, race
 from tests.test_script import run_script
 
 HOSTILE = '=1+1 </script><img src=x> | **b** [l](u) """ \'\nprint("INJECTED")'
@@ -46,8 +46,8 @@ def test_no_export_names_the_home_folder_or_the_host(hostile):
     assert str(Path.home()) in hostile.model_dump_json()
     stored = json.loads(export(hostile, "json"))
     assert stored["points"][2]["reason"].endswith("~/data on HOST")
-    for name in FORMATS:
-        assert str(Path.home() / "data").encode() not in export(hostile, name)
+    for exported in every_export(hostile).values():
+        assert str(Path.home() / "data").encode() not in exported
 
 
 def test_a_run_travels_whole_and_only_once(pool, monkeypatch, tmp_path):
@@ -133,20 +133,18 @@ def test_an_experiments_markdown_holds_its_variants_and_kernels():
     assert any("@ti.kernel" in report for report in reports)
 
 
-@pytest.mark.parametrize("name", FORMATS)
-def test_no_control_character_reaches_an_export(name):
+def test_no_control_character_reaches_an_export():
     odd = "a\x1b[31m\0b"
     raced = comparison({"name": odd, "code": f"a  # {odd}"}, title=odd, axes={"kind": [odd]})
     run = made_up({odd: [1]}, request=Request(comparison=raced)).run
     run.notes.label = run.notes.note = odd
-    assert not re.search(rb"\x1b\[31m|\0b", export(run, name))
+    assert [name for name, each in every_export(run).items() if re.search(rb"\x1b\[31m|\0b", each)] == []
 
 
-@pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("values", [[1, 10**400], [-(10**400), 2**64], [1, 2**70]])
-def test_a_huge_axis_value_is_exported(name, values):
+def test_a_huge_axis_value_is_exported(values):
     raced = comparison("a", "a", axes={"n": values})
-    assert export(made_up({"v0": [1, 1], "v1": [2, 2]}, request=Request(comparison=raced)).run, name)
+    assert all(every_export(made_up({"v0": [1, 1], "v1": [2, 2]}, request=Request(comparison=raced)).run).values())
 
 
 def test_values_of_mixed_kinds_do_not_read_alike():

@@ -14,12 +14,11 @@ from kernels.analysis.means import mean_speed_ups
 from kernels.analysis.result import Result
 from kernels.common.errors import Refused
 from kernels.report import charts, compared_charts, figures, sortable, tables
-from kernels.report.exports import FORMATS, export
 from kernels.report.frame import frame
 from kernels.report.summary import summary
 from kernels.schema.request import Request
 from kernels.storage import archive, history
-from tests.support import comparison, made_up, opening, outcomes, race
+from tests.support import comparison, every_export, made_up, opening, outcomes, race
 from tests.test_analysis import NOISY
 from tests.test_script import run_script
 
@@ -162,7 +161,7 @@ def test_named_cases_and_lists_run_and_reach_every_export(pool, tmp_path, monkey
     )
     result = race(pool, comparison=written, explain=True)
     assert outcomes(result) == ["ok"] * 12
-    exported = {name: export(result.run, name) for name in FORMATS}
+    exported = every_export(result.run)
     assert json.loads(exported["json"])["points"][2]["params"] == {"case": "small, one", "n": 2, "shape": [3, 1]}
     row = list(csv.DictReader(io.StringIO(exported["csv"].decode())))[2]
     assert (row["case"], row["n"], row["shape"]) == ("small, one", "2", "(3, 1)")

@@ -13,7 +13,7 @@ def scripted(stalls, has_cache):
     """A call takes 1, or 10 where it stalls or where a cache misses."""
     seen, held, pattern = set(), [], itertools.cycle(stalls)
 
-    def call():
+    def call(waits):
         values = held[-1]["x"].tobytes()
         staged.seconds = 10 if next(pattern) or (has_cache and values not in seen) else 1
         seen.add(values)

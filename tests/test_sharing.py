@@ -9,12 +9,12 @@ from kernels.analysis.result import Result
 from kernels.common.errors import Refused
 from kernels.common.variables import WITHHELD, shown
 from kernels.report import tables
-from kernels.report.exports import FORMATS, export
+from kernels.report.exports import export
 from kernels.report.summary import summary
 from kernels.runner.planning import header
 from kernels.storage import archive
 from kernels.storage.sharing import anonymous
-from tests.support import cli_json, comparison, comparison_file, environment, race
+from tests.support import cli_json, comparison, comparison_file, environment, every_export, race
 
 PRIVATE = {"HF_TOKEN": "hf_not_a_real_token_123", "database": "postgres://me:hunter2@db/x", "API_KEY": "918273645"}
 
@@ -46,7 +46,7 @@ def test_a_private_variable_reaches_the_code_and_nothing_that_is_handed_on(pool,
     result = race(pool, comparison=comparison("a + 0", reads, quotes))
     assert [point.outcome for point in result.points] == ["ok", "ok", "error"]
     shown_here = json.dumps([summary(result), result.how_it_ran()])
-    for text in [shown_here, *(export(result.run, name).decode() for name in FORMATS)]:
+    for text in [shown_here, *(each.decode() for each in every_export(result.run).values())]:
         assert [value for value in PRIVATE.values() if value in text] == []
         assert "passive" in text
     exported = export(result.run, "json")
@@ -70,9 +70,9 @@ def test_no_export_holds_the_users_folders_wherever_the_work_is(tmp_path, monkey
     variants = {"setup": "import helper", "code": "a * helper.TWO"}, "import os\nopen(os.path.abspath('../none/x'))"
     run = cli_json("run", comparison_file(work, *variants), *pythons, "--budget=0.01")
     stored = archive.store.folder(run["run"]).read()
-    for name in FORMATS:
-        assert b"alice-disk" not in export(stored, name)
-        assert str(tmp_path).encode() not in export(stored, name)
+    for exported in every_export(stored).values():
+        assert b"alice-disk" not in exported
+        assert str(tmp_path).encode() not in exported
     assert json.loads(export(stored, "json"))["environments"] == run["environments"] == ["old", "new"]
     assert archive.import_run(export(stored, "json"))[1] is False
 

@@ -8,11 +8,11 @@ import shutil
 import pytest
 
 from kernels.analysis.result import Result
-from kernels.report.exports import FORMATS, export
+from kernels.report.exports import export
 from kernels.report.summary import summary
 from kernels.runner.runner import carry_out
 from kernels.storage import archive, drafts, history, store
-from tests.support import DATA
+from tests.support import DATA, every_export
 
 SAMPLES = sorted(path.parent for path in DATA.glob("format-*/**/export.json"))
 COMPARISON = DATA / "format-1" / "comparison"
@@ -67,7 +67,7 @@ def test_a_stored_run_gives_every_field_that_it_gave_when_it_was_made(sample, so
     assert set(run.header.notes) <= set(now["notes"])
     assert run.unreadable_lines == 0
     assert history.entry(folder.id).status == "done"
-    assert all(export(run, name) for name in FORMATS)
+    assert all(every_export(run).values())
     assert archive.import_run(export(run, "json"))[1] is archive.import_run(exported)[1] is False
 
 

@@ -15,7 +15,7 @@ from kernels.analysis.result import Result
 from kernels.commands import flags, links
 from kernels.common.errors import Refused
 from kernels.report import tables
-from kernels.report.exports import FORMATS, export
+from kernels.report.exports import export
 from kernels.report.frame import frame
 from kernels.runner.dashboard.launcher import Launcher
 from kernels.runner.planning import header
@@ -25,7 +25,18 @@ from kernels.storage import archive, store
 from kernels.storage import environments as stored
 from kernels.storage.drafts import Draft
 from kernels.worker.values.exchange import Pickler
-from tests.support import cli, cli_json, comparison, comparison_file, environment, made_up, outcomes, race, reasons
+from tests.support import (
+    cli,
+    cli_json,
+    comparison,
+    comparison_file,
+    environment,
+    every_export,
+    made_up,
+    outcomes,
+    race,
+    reasons,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="The environments are made of links.")
 
@@ -63,7 +74,7 @@ def test_a_comparison_is_checked_across_environments_and_travels_whole(pool, two
     assert frame(result)["python"].tolist() == [*two, two[0]]
     assert [row["Variant"] for row in tables.untimed(result)] == ["NumPy v0 (environment 2)"]
     assert not pool.workers
-    assert all(export(result.run, name) for name in FORMATS)
+    assert all(every_export(result.run).values())
     monkeypatch.setenv("KERNELRACE_HOME", str(tmp_path / "elsewhere"))
     imported, _ = archive.import_run(export(result.run, "json"))
     assert headline(Result(imported.read())) == headline(result)

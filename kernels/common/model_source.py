@@ -102,3 +102,7 @@ def with_names(source: str, axes: Collection[str]) -> str:
 
 def at(source: str, params: Params) -> str:
     return with_axes(source, lambda name: repr(params[name]) if name in params else None)
+
+
+def is_batch_size(axis: str) -> bool:
+    return axis.lower().replace("_", "") in ("batch", "batchsize", "bs")

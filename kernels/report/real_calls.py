@@ -12,7 +12,7 @@ def _per_second(rate: rates.Rate) -> str:
 
 
 def cells(result: Result, point: Point) -> dict[str, str]:
-    """For a table of timings. Empty unless it generates or trains."""
+    """For a table of timings. Empty unless its tokens or samples were counted."""
     unit, rate, facts = rates.of_the_model(result, point.case).unit, rates.rate(result, point), point.measured.call
     first_token = units.duration(facts.first_token_s) if facts and facts.first_token_s else ""
     found = {

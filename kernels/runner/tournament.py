@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 
 from ..analysis.tournament import Board
-from ..common import messages, method, units
+from ..common import messages, method, model_source, units
 from ..common.messages import runs_backward
 from ..common.model_facts import Example, ModelFacts
 from ..schema.records import Entrant, Examples, ExampleShapes, Heat, Placing, Stage
@@ -204,7 +204,8 @@ class Tournament:
             self._scheduler.stay(case)
         if self._model and self._model.has_score and case.request.seeks_speed_ups:
             self._score(is_final=gives_figures)
-        if self._model and (self._model.has_own_call or self._model.is_step or self._model.parts.generators):
+        model, sweeps_the_batch = self._model, any(map(model_source.is_batch_size, case.request.sweep))
+        if model and (model.has_own_call or model.is_step or model.parts.generators or sweeps_the_batch):
             self._inspect(is_final=gives_figures)
         placings = [_placing(case.entries[line], first_block) for line in case.lines]
         self._store(Heat(case=case.number, stage=stage, placings=placings))

@@ -4,7 +4,7 @@ import psutil
 from playwright.sync_api import expect
 
 from benchmarks import browser
-from benchmarks.browser import click, until
+from benchmarks.browser import button, click, until
 from benchmarks.common import family
 from kernels.storage import store
 from tests.support import wait_for
@@ -37,8 +37,9 @@ def cell_count(page, count):
 
 
 def downloaded(page, name):
+    """The click is not held, since a chart that is drawn above the button would move it from under the pointer."""
     with page.expect_download() as download:
-        click(page, name)
+        button(page, name).first.click()
     return download.value.path().read_bytes()
 
 

@@ -100,9 +100,10 @@ def test_why_fits_one_screen_explains_any_profiled_recipe_and_gives_a_trace(page
     expect(page.get_by_text("a call against the model as written")).to_contain_text("channels last saves")
     for words in ("changed 1 of 1 convolution layer", "The largest cost left is"):
         expect(page.get_by_text(words)).to_be_in_viewport(ratio=1)
-    expect(page.locator(".race-chart")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".race-chart", has_text="shorter is")).to_be_in_viewport(ratio=1)
+    until_idle(page)
     assert b"aten::conv2d" in downloaded(page, "Trace for Perfetto")
-    choose(page, "Explain", "Explain: int8 (approximate)")
+    choose(page, "Explain", re.compile(r"int8 \(approximate\)"))
     expect(page.get_by_text("changed 1 of 1 linear layer")).to_be_visible()
     page.reload()
     expect(page.get_by_text("changed 1 of 1 linear layer")).to_be_visible()

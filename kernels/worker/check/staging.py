@@ -195,7 +195,7 @@ def returns_a_buffer_again(staged: Staged, adapter: Adapter) -> bool:
     held = [at for at in placement.extents(adapter, kept.result) if at.end > at.start]
     held, end = [at for at in held if not any(map(at.overlaps, of_inputs))], perf_counter() + _KEPT_SECONDS
     for number in range(_MOST_LATER_CALLS if held else 0):
-        if number >= _LEAST_LATER_CALLS and perf_counter() > end:
+        if not staged.can_be_written() or (number >= _LEAST_LATER_CALLS and perf_counter() > end):
             break
         staged.restore()
         if any(at.overlaps(other) for at in placement.extents(adapter, staged.call().result) for other in held):

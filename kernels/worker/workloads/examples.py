@@ -7,11 +7,12 @@ import time
 import types
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from ...common import units
+from ...common import model_source, units
 from ...common.method import EXAMPLE_BYTES, EXAMPLES, EXAMPLES_OF_ONE_SHAPE
 from ...common.model_facts import Example
 from ...experiment import Inputs
@@ -109,6 +110,16 @@ def samples_in(inputs: Inputs) -> int:
     """The length of the first tensor or list."""
     lengths = (shape[0] for shape in _shapes(inputs) if shape)
     return next(lengths, None) or next((len(each) for each in inputs.values() if isinstance(each, list | tuple)), 1)
+
+
+def samples_a_call(given: list[Inputs], params: dict[str, Any]) -> float | None:
+    """Only for a file that names its batch size, since a first dimension may also be a text's or a graph's length."""
+    batch = next((value for name, value in params.items() if model_source.is_batch_size(name)), None)
+    first, counts = next(filter(None, _shapes(given[0])), ()), list(map(samples_in, given))
+    # For a list of texts, a batch size is that of the chunks in which a library takes it.
+    if batch in counts or (batch and not first and max(counts) > 1):
+        return fmean(counts)
+    return batch if batch in first else None
 
 
 def draws(draw: Callable[[int], Inputs], of_one_shape: int = EXAMPLES_OF_ONE_SHAPE) -> dict[int, Inputs]:

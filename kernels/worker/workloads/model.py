@@ -257,6 +257,10 @@ class ModelWorkload(Workload):
         is_compiled = any(compiler_use.is_compiled(model.get_submodule(name)) for name in holders.tops(model))
         return is_compiled or bool(re.search(r"torch\.compile\(|CompileConfig", self.entrant(variant).source))
 
+    def _has_outside(self, model: Any) -> bool:
+        """Whether its call runs other code than its modules', such as a tokenizer."""
+        return not self._is_training and (bool(self._program.function) or holders.as_given(model) is not model)
+
     def inspect(self, variant: str) -> CallFacts:
         model, guide, facts = self._prepared_for(variant, "").model, self._guide, CallFacts()
         if self._program.is_step:
@@ -271,7 +275,7 @@ class ModelWorkload(Workload):
 
         entries = {name: model.get_submodule(name) for name in self._shared.get(_ENTRIES) if variant == AS_WRITTEN}
         with models.evaluating(model):
-            if entries and not self._is_training:
+            if entries and self._has_outside(model):
                 facts.outside_share = calls.share_outside(entries, fresh_call, self.adapter.wait)
             if guide and not guide.plan.tapped:
                 around = [getattr(holders.as_given(model), "tokenizer", None), *vars(self._file).values()]
@@ -279,6 +283,10 @@ class ModelWorkload(Workload):
                 facts.first_token_s = decoding.seconds_to_the_first_token(fresh_call)
                 # A text tells of the data that it came from, and the user's batches are never stored.
                 facts.text = None if self._arguments.given else guiding.text_of(fresh_call(), around)
+            else:
+                given = [self.example(number) if number else self.originals for number in self.examples]
+                facts.count = examples.samples_a_call(given, self.job.params) or 0
+                facts.unit = "samples" if facts.count else facts.unit
         return facts
 
     def score(self, variant: str) -> float:
@@ -354,8 +362,8 @@ class ModelWorkload(Workload):
         if variant != AS_WRITTEN:
             return {}
         model = self._prepared[variant].model
-        has_outside = not self._is_training and (bool(self._program.function) or holders.as_given(model) is not model)
-        return calls.layers(model, built.once, built.before or (lambda: None), self.adapter.wait, has_outside)
+        before = built.before or (lambda: None)
+        return calls.layers(model, built.once, before, self.adapter.wait, self._has_outside(model))
 
 
 workload = ModelWorkload
