@@ -25,9 +25,10 @@ SCORES = {"as written": 0.915, "inference mode": 0.915, "bfloat16": 0.912, "int8
 MIB = 2**20
 
 
-def search(monkeypatch, scores=SCORES, peaks=None, **fields):
+def search(monkeypatch, scores=SCORES, peaks=None, noise=0, **fields):
     """A combination is as slow, and as poor, as its worst step."""
     pool = StandIns(monkeypatch, lambda call: SECONDS.get(call.name, 0.009))
+    pool.noise = noise or pool.noise
     combined = {f"{name} + inference mode": name for name in ("bfloat16", "int8")}
     pool.approximate, pool.model = (
         {*combined, *combined.values()},
@@ -58,6 +59,13 @@ def test_without_a_score_or_a_limit_on_it_nothing_approximate_is_recommended(mon
     assert offered(unscored) == offered(search(monkeypatch)) == [(["inference mode"], True), (["int8"], False)]
     assert "int8" not in headline(unscored, above_warnings=True)
     assert [(each["score"], each["score_as_written"]) for each in summary(unscored)["recipes"]] == [(None, None)] * 2
+
+
+def test_an_approximate_recipe_is_called_faster_only_where_its_range_clears_the_exact_ones(monkeypatch):
+    assert "An approximate recipe is faster" in headline(search(monkeypatch, scores=None))
+    for name, seconds in {"inference mode": 0.005, "bfloat16": 0.01, "int8": 0.0047}.items():
+        monkeypatch.setitem(SECONDS, name, seconds)
+    assert "An approximate recipe may be faster" in headline(search(monkeypatch, scores=None, noise=0.1))
 
 
 def test_an_exact_recipe_that_loses_score_is_not_offered(monkeypatch):

@@ -45,7 +45,9 @@ def _approximate(result: Result, rough: list[Recipe], is_brief: bool) -> str:
         return ""
     lowest = min(rough, key=lambda recipe: recipe.point.measured.score or 0)
     if not lowest.scores:
-        does = "is faster" if lowest.is_faster else "fits the memory limit"
+        rivals = (each for each in recipes_at(result, lowest.point.case) if each.is_exact)
+        is_ahead = all(lowest.ratio.high < each.ratio.low for each in rivals)
+        does = ("is faster" if is_ahead else "may be faster") if lowest.is_faster else "fits the memory limit"
         return f"An approximate recipe {does}, and needs a score to be recommended."
     caveat = "" if lowest.is_recommended else ", but is approximate"
     return f"{_gain(result, rough, is_brief)}{caveat}, with a score of {lowest.scores}."

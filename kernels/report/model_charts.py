@@ -14,7 +14,7 @@ from .naming import at_case, captions, chart_title
 from .plotting import Chart
 
 _MOST_BARS, _MOST_KINDS, _MOST_SEGMENTS = 10, 9, 60
-_ROW_PIXELS, _TWO_LINES_PIXELS, _NAME_WIDTH = 24, 30, 34
+_ROW_PIXELS, _TWO_LINES_PIXELS, _NAME_WIDTHS = 24, 30, (34, 40, 46)
 _LOOKS = {
     "same results": {"color": plotting.colour(0), "opacity": 0.55},
     "approximate": {"color": plotting.colour(1), "opacity": 0.55, "pattern": {"shape": "/", "fillmode": "overlay"}},
@@ -41,6 +41,15 @@ def recommended(result: Result, case: int) -> set[Point]:
     return {recipe.point for recipe in recipes.recipes_at(result, case) if recipe.is_recommended}
 
 
+def _in_two_lines(labels: dict[Point, str]) -> dict[Point, str]:
+    """As narrow as that allows. A third line would push the last bars off the screen."""
+    for width in _NAME_WIDTHS:
+        names = {point: plotting.wrapped(label, width) for point, label in labels.items()}
+        if all(name.count("<br>") < 2 for name in names.values()):
+            break
+    return names
+
+
 def ranked(result: Result, case: int) -> Chart:
     """A bar for each of the fastest, and for the model as written."""
     timed = [(point, point.ratio.inverse()) for point in result.ranked(case) if point.ratio]
@@ -54,10 +63,7 @@ def ranked(result: Result, case: int) -> Chart:
         or each[0].verdict == "baseline"
         or each[0].line.variant in yardsticks
     ]
-    names = {
-        point: plotting.wrapped("★ " * (point in chosen) + result.short_label(point.line), _NAME_WIDTH)
-        for point, _ in shown
-    }
+    names = _in_two_lines({point: "★ " * (point in chosen) + result.short_label(point.line) for point, _ in shown})
     traces = []
     for kind, marker in _LOOKS.items():
         if own := [(point, gain) for point, gain in shown if _kind(result, point) == kind]:
@@ -88,7 +94,7 @@ def ranked(result: Result, case: int) -> Chart:
     failed = Counter(point.outcome_in_words for point in result.at(case) if result.candidates and not point.latency)
     told += [f"Not ranked: {', '.join(f'{outcome} ({count})' for outcome, count in failed.items())}." * bool(failed)]
     rows = sum(_TWO_LINES_PIXELS if "<br>" in name else _ROW_PIXELS for name in names.values())
-    rows = max(rows, len(names) * 14 * max((name.count("<br>") + 1 for name in names.values()), default=1))
+    rows = max(rows, len(names) * 16 * max((name.count("<br>") + 1 for name in names.values()), default=1))
     return plotting.chart(
         chart_title(result, title + at_case(result, case)),
         told,

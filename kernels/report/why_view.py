@@ -15,8 +15,8 @@ from .tables import Row, without_empty_columns
 NAME = "Why"
 _ROW_PIXELS, _NAME_WIDTH, _LEAST_SHARE = 34, 28, 0.003
 _STOPS_IN_BRIEF = 2
-# Hatched, so that a print in grey tells the two apart.
-_BEFORE = {"color": plotting.GUIDE, "pattern": {"shape": "/", "solidity": 0.7, "size": 6}}
+# Pale, so that a print in grey tells the two apart.
+_BEFORE = {"color": plotting.GUIDE, "opacity": 0.5}
 _LAYERS = {
     work.PRODUCTS: "linear",
     work.CONVOLUTIONS: "convolution",
