@@ -120,7 +120,7 @@ def test_what_is_left_is_held_against_the_limit_that_binds(flops, moved, told):
     words = gains.what_is_left(result, pair)
     assert words.startswith("The largest cost left is matrix products: 30")
     assert told in words
-    assert words.endswith("With that cost gone, it would be at most 4.0× faster.")
+    assert words.endswith("With that cost gone, it would be at most 4.0× faster still.")
 
 
 def test_a_trace_has_each_profiled_call_and_none_of_the_users_folders(monkeypatch):

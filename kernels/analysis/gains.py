@@ -178,7 +178,8 @@ def what_is_left(result: Result, pair: Pair) -> str:
     elif cost.kinds[0] not in (work.BETWEEN, work.UNPLACED):
         told.append("How near that is to the device's limit is not known.")
     if cost.share < 0.99:
-        told.append(f"With that cost gone, it would be at most {units.factor(1 / (1 - cost.share))} faster.")
+        most = f"{units.factor(1 / (1 - cost.share))} faster{' still' * bool(pair.after)}"
+        told.append(f"With that cost gone, it would be at most {most}.")
     return " ".join(told)
 
 

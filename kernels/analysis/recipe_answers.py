@@ -48,7 +48,7 @@ def _approximate(result: Result, rough: list[Recipe], is_brief: bool) -> str:
         rivals = (each for each in recipes_at(result, lowest.point.case) if each.is_exact)
         is_ahead = all(lowest.ratio.high < each.ratio.low for each in rivals)
         does = ("is faster" if is_ahead else "may be faster") if lowest.is_faster else "fits the memory limit"
-        return f"An approximate recipe {does}, and needs a score to be recommended."
+        return f"An approximate recipe {does}. Add `score(model)` to judge its accuracy."
     caveat = "" if lowest.is_recommended else ", but is approximate"
     return f"{_gain(result, rough, is_brief)}{caveat}, with a score of {lowest.scores}."
 

@@ -116,7 +116,7 @@ def headline(suite: Suite) -> str:
         return f"No problem has been judged. {left_out(suite)}".strip()
     right, faster = passing(verdicts, 0), passing(verdicts, 1)
     told = f"Of {units.counted(len(verdicts), 'judged problem')}, {right} {'has' if right == 1 else 'have'}"
-    told += f" a right candidate, and {faster} a right one that is surely faster than the model."
+    told += f" a right candidate. In {faster}, it is surely faster than the model."
     noisy = sum(bool(each.warning) for each in verdicts)
     doubt = f"{units.counted(noisy, 'problem')} {'has' if noisy == 1 else 'have'} a warning." * bool(noisy)
     return " ".join(filter(None, [told, left_out(suite), doubt]))

@@ -90,7 +90,7 @@ def ranked(result: Result, case: int) -> Chart:
     ]
     told += ["Striped bars change the results a little, by that relative error." * any(p.is_approximate for p in names)]
     told += [leaderboard.behind(result, case).replace("`", "") if result.candidates else ""]
-    told += [f"Left out as slower: {len(timed) - len(shown)} more." * (len(timed) > len(shown))]
+    told += [f"Not shown: {len(timed) - len(shown)} more, behind the first {_MOST_BARS}." * (len(timed) > len(shown))]
     failed = Counter(point.outcome_in_words for point in result.at(case) if result.candidates and not point.latency)
     told += [f"Not ranked: {', '.join(f'{outcome} ({count})' for outcome, count in failed.items())}." * bool(failed)]
     rows = sum(_TWO_LINES_PIXELS if "<br>" in name else _ROW_PIXELS for name in names.values())

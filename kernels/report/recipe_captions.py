@@ -17,7 +17,7 @@ def _over_the_examples(recipe: Recipe) -> str:
     if count > 1:
         which = f" ({worst.shapes})" if worst and recipe.shapes > 1 else ""
         over = f"{count} examples of {units.counted(recipe.shapes, 'shape')}"
-        told.append(f"That is over {over}, and on the worst{which} it is {units.change(ratio.value)}.")
+        told.append(f"That is over {over}, and on its worst example{which} it is {units.change(ratio.value)}.")
     if recipe.is_static:
         told.append(f"It is {only_for(recipe)}: each new one costs a new set-up.")
     elif measured.any_shape:

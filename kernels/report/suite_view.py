@@ -18,7 +18,10 @@ from .tables import Row, without_empty_columns
 THRESHOLDS = (0, 1, 2)
 FORMATS = {"csv": ("CSV", "csv", "text/csv"), "markdown": ("Markdown", "md", "text/markdown")}
 _IN_A_TABLE = (0, 0.5, 1, 1.5, 2)
-_MEANING = "fast_p is the share of judged problems with a right candidate that is surely p times as fast as the model."
+_MEANING = (
+    "fast_p is the share of judged problems with a right candidate that is surely p times as fast as the model, "
+    "by the low end of its speed-up's 95% range."
+)
 _LEAST_END, _MOST_END, _ROW_PIXELS = 2.5, 8, 26
 
 
@@ -75,7 +78,7 @@ def row(problem: Problem) -> Row:
         "Right": f"{verdict.right} of {problem.candidates}" if verdict and problem.is_judged else "",
         "Best": (verdict.best or "") if verdict else "",
         "Speed-up": units.factor(verdict.speed_up or 0) if verdict and has_speed else "",
-        "Surely": units.factor(verdict.sure_speed_up or 0) if verdict and has_speed else "",
+        "Surely at least": units.factor(verdict.sure_speed_up or 0) if verdict and has_speed else "",
         "Rejected, or why not judged": _remark(verdict),
         "Warning": verdict.warning if verdict else "",
     }

@@ -94,7 +94,8 @@ def pairing_note(result: Result, case: int | None = None) -> str:
     )
     if all(1 / _UNLIKE_MEDIANS < gap < _UNLIKE_MEDIANS for gap in gaps):
         return ""
-    return "Trust the speed-ups over the times: they compare calls that ran side by side as the machine changed speed."
+    told = "The machine's speed changed during the run, so two times may not divide to their speed-up."
+    return f"{told} Trust the speed-ups, which compare calls that ran side by side."
 
 
 def _at(result: Result, cases: list[int]) -> str:

@@ -108,7 +108,7 @@ def _over_two(tuned: Tuned, varying: dict[str, list[Value]]) -> tuple[list[Trace
                 cells[part][row][column] = value
         elif any(found[number].reason for number in here):
             notes.append({"x": column, "y": row, "text": "✕", "showarrow": False})
-    ticks = {"tickvals": [1, 1.5, 2], "ticktext": ["the best's time", "1.5×", "2× or more"], "thickness": 12}
+    ticks = {"tickvals": [1, 1.5, 2], "ticktext": ["the best's time", "1.5× as long", "2× or longer"], "thickness": 12}
     look = {"colorscale": _SHADES, "zmin": 1, "zmax": _WORST_SHADE, "colorbar": ticks, "xgap": 3, "ygap": 3}
     words = {
         "texttemplate": "%{text}",

@@ -16,7 +16,7 @@ NAME = "Why"
 _ROW_PIXELS, _NAME_WIDTH, _LEAST_SHARE = 34, 28, 0.003
 _STOPS_IN_BRIEF = 2
 # Pale, so that a print in grey tells the two apart.
-_BEFORE = {"color": plotting.GUIDE, "opacity": 0.5}
+_BEFORE = {"marker": {"color": plotting.GUIDE}, "opacity": 0.5}
 _LAYERS = {
     work.PRODUCTS: "linear",
     work.CONVOLUTIONS: "convolution",
@@ -73,11 +73,11 @@ def chart(result: Result, case: int, label: str = "") -> Chart:
             "name": plotting.wrapped(f"{result.label(side.point.line)}: {units.duration(side.seconds)}", 44),
             "x": [side.time(*kinds) * scale for kinds in rows.values()],
             "y": names,
-            "marker": marker,
+            **look,
             "hoverinfo": "text",
             "hovertext": [_hover(side, kinds) for kinds in rows.values()],
         }
-        for side, marker in zip(sides, (_BEFORE, {"color": plotting.colour(0)}), strict=False)
+        for side, look in zip(sides, (_BEFORE, {"marker": {"color": plotting.colour(0)}}), strict=False)
     ]
     notes = []
     for row, kinds in enumerate(rows.values()):

@@ -25,6 +25,7 @@ _FOLDED = {
     "seed": "seed",
     "tf32": "TF32",
 }
+_BEST_DEVICE = "The best one"
 
 
 class Settings(Protocol):
@@ -44,8 +45,9 @@ def backend_control(settings: Settings, frameworks: Sequence[str], key: str) -> 
     options = [*dict.fromkeys(frameworks), *(name for name, facts in usable.items() if not facts or facts.available)]
 
     def shown(name: str) -> str:
-        facts = usable.get(name)
-        return Backend(name).full_title + (", software renderer" if facts and facts.software else "")
+        facts, backend = usable.get(name), Backend(name)
+        title = (backend.device_title or _BEST_DEVICE) if is_for_a_model else backend.full_title
+        return title + (", software renderer" if facts and facts.software else "")
 
     fields.field(
         st.multiselect,
@@ -55,7 +57,7 @@ def backend_control(settings: Settings, frameworks: Sequence[str], key: str) -> 
         lambda names: settings.change(backends=names),
         options=list(dict.fromkeys([*options, *request.backends])),
         format_func=shown,
-        placeholder="The best one" if is_for_a_model else "Each variant's own framework",
+        placeholder=_BEST_DEVICE if is_for_a_model else "Each variant's own framework",
         wrap=True,
         help="Without a device, a framework runs on its best one: a GPU if there is one. The Machine page lists them.",
     )

@@ -40,7 +40,7 @@
   const names = [...host.querySelectorAll(".legendtext, .ytick text")].map((each) => squeezed(each.textContent));
   const lines = data.filter((trace) => trace.name && (trace.showlegend !== false));
   for (const { name } of lines) if (!names.includes(squeezed(name))) problems.push(`not named: ${name}`);
-  const inGrey = lines.filter((trace) => trace.marker).map((trace) => [trace.marker.symbol, trace.type === "bar" && trace.marker.opacity, trace.line?.dash].join());
+  const inGrey = lines.filter((trace) => trace.marker).map((trace) => [trace.marker.symbol, trace.type === "bar" && trace.opacity, trace.line?.dash].join());
   if (new Set(inGrey).size < inGrey.length) problems.push("two lines look alike in grey");
   return problems;
 };

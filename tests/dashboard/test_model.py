@@ -75,9 +75,9 @@ def test_the_answer_fits_one_screen_and_a_layer_opens_where_it_can_be_raced(page
         expect(page.get_by_role("heading", name="with the same results")).to_be_in_viewport(ratio=1)
         expect(page.get_by_test_id("stCode").first).to_contain_text("torch.channels_last")
         expect(page.get_by_text("no longer match the controls")).to_have_count(0)
-        expect(page.locator(".race-chart")).to_be_in_viewport(ratio=1)
-        if width == 1440:  # In a narrow window it is under the bars.
-            expect(page.get_by_test_id("stCode").first).to_be_in_viewport(ratio=1)
+        expect(page.get_by_test_id("stCode").first).to_be_in_viewport(ratio=1)
+        if width == 1440:  # In a narrow window the bars are under the recipe.
+            expect(page.locator(".race-chart")).to_be_in_viewport(ratio=1)
         views = {"Speed-up": "speed-up", "Latency": "median", "Ranking": "★", "Why": "shorter is", "Layers": "Conv2d"}
         for view, word in views.items():
             page.get_by_role("radio", name=view).click(delay=100)

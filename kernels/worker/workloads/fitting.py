@@ -7,7 +7,7 @@ from .workload import DoesNotFit
 
 # What the model's process and a candidate's hold at their peak, as multiples. The inputs are taken to stand for
 # the result too. benchmarks/candidates.py measures the first.
-_TIMES_THE_INPUTS, _TIMES_THE_WEIGHTS = 9, 8
+_TIMES_THE_INPUTS, _TIMES_THE_WEIGHTS = 10, 8
 _MOST_HALVINGS = 12
 
 
