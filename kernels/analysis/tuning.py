@@ -91,8 +91,6 @@ def account(result: Result, line: Line) -> Iterator[str]:
             if any(each.first for each in found.values())
             else "first configuration"
         )
-        firsts = {units.settings(found[case].values(found[case].first or 0)) for case in gains}
-        first += f" ({firsts.pop()})" if len(firsts) == 1 else ""
         yield f"Tuning made {name} {by} faster than its {first} {places.stretch(result, list(gains))}".strip() + "."
     elif any(each.board.is_finished for each in found.values()):
         which = f" {first_that(result)}" if result.request.max_memory else ""

@@ -130,6 +130,8 @@ def chart(result: Result, line: Line, case: int) -> Chart:
     case = case if case in found else max(found)
     tuned, varying = found[case], _values_of(found[case])
     told = [*captions(result, case), "These times are from the search, so they are rougher than those of the race."]
+    if tuned.gain:
+        told[-1] += f" The gain is over {units.settings(tuned.values(tuned.first or 0))}."
     if len(varying) == 1:
         traces, layout = _over_one(tuned, *next(iter(varying.items())))
         told += [f"Failed: {'; '.join(units.settings(each.values) for each in tuned.failed[:8])}." * bool(tuned.failed)]

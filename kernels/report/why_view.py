@@ -9,14 +9,14 @@ from ..common import units, work
 from ..common.findings import CompilerStop
 from . import plotting, text
 from .naming import at_case, captions, chart_title
-from .plotting import Chart
+from .plotting import Chart, Trace
 from .tables import Row, without_empty_columns
 
 NAME = "Why"
 _ROW_PIXELS, _NAME_WIDTH, _LEAST_SHARE = 34, 28, 0.003
 _STOPS_IN_BRIEF = 2
-# Pale, so that a print in grey tells the two apart.
-_BEFORE = {"marker": {"color": plotting.GUIDE}, "opacity": 0.5}
+# Before is pale, so that a print in grey tells the two apart.
+_LOOKS: list[Trace] = [{"marker": {"color": plotting.GUIDE}, "opacity": 0.5}, {"marker": {"color": plotting.colour(0)}}]
 _LAYERS = {
     work.PRODUCTS: "linear",
     work.CONVOLUTIONS: "convolution",
@@ -77,7 +77,7 @@ def chart(result: Result, case: int, label: str = "") -> Chart:
             "hoverinfo": "text",
             "hovertext": [_hover(side, kinds) for kinds in rows.values()],
         }
-        for side, look in zip(sides, (_BEFORE, {"marker": {"color": plotting.colour(0)}}), strict=False)
+        for side, look in zip(sides, _LOOKS, strict=False)
     ]
     notes = []
     for row, kinds in enumerate(rows.values()):
