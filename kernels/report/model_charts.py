@@ -42,7 +42,7 @@ def recommended(result: Result, case: int) -> set[Point]:
 
 
 def _in_two_lines(labels: dict[Point, str]) -> dict[Point, str]:
-    """As narrow as that allows. A third line would push the last bars off the screen."""
+    """Wrap the labels at the least width that keeps each to two lines, so that all bars fit the screen."""
     for width in _NAME_WIDTHS:
         names = {point: plotting.wrapped(label, width) for point, label in labels.items()}
         if all(name.count("<br>") < 2 for name in names.values()):

@@ -64,7 +64,7 @@ class Decoding:
         self._samples: list[bool] = []
 
     def logits(self) -> dict[str, np.ndarray]:
-        """By the end of a label. Each has a row for each step and sequence, and each width has its own array."""
+        """The arrays that the check compares, keyed by the ending of their label. A row is one step of one sequence."""
         found = {f"[{n}]" * (n > 0): np.concatenate(rows) for n, rows in enumerate(self._logits.values())}
         if self._settled:
             found[" after the settings of generate"] = np.concatenate(self._settled)
@@ -72,7 +72,7 @@ class Decoding:
         return found
 
     def _note_settings(self, settings: Any, scores: Tensor, token: Tensor, expected: Tensor) -> None:
-        """The best score and that of the chosen token. A penalty or a temperature moves these, and not the logits."""
+        """Keep the top score and the chosen token's, which show a penalty or a temperature that logits do not."""
         own = scores.gather(1, token)
         if settings.do_sample:  # A near tie may put that token outside the top k or p.
             own = own.where(own.isfinite(), expected)

@@ -26,6 +26,7 @@ IN_OTHER_BUFFERS = "the first draw in the buffers of the second"
 # A mean over many values is all but equal on two draws, and follows these.
 _OTHER_SCALES, _SAMPLED = ("negated", "scaled up"), 2**12
 _RESEEDINGS = 3
+# Marks a trial while the reference runs it, so a mark that is left means that the reference failed there.
 _BEGUN = "begun on "
 # A larger nudge, which flips every ReLU that another order of rounding could.
 _SHAKE, _MOST_SHAKE = 32, 2**-9

@@ -113,7 +113,7 @@ def samples_in(inputs: Inputs) -> int:
 
 
 def samples_a_call(given: list[Inputs], params: dict[str, Any]) -> float | None:
-    """Only for a file that names its batch size, since a first dimension may also be a text's or a graph's length."""
+    """The mean number of samples in a call. None without a batch size, since a first dimension may be a length."""
     batch = next((value for name, value in params.items() if model_source.is_batch_size(name)), None)
     first, counts = next(filter(None, _shapes(given[0])), ()), list(map(samples_in, given))
     # For a list of texts, a batch size is that of the chunks in which a library takes it.
