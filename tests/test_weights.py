@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from kernels.frameworks.torch import weights as torch_weights
-from kernels.frameworks.torch.weights import Matching
+from kernels.frameworks.torch.matching import BY_NAME, Matching
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))
 
@@ -94,7 +94,7 @@ def outcome(model, rewrite):
     weights = torch_weights.built(model)[1]
     own, matching = Matching(weights, model), Matching(weights, rewrite)
     for is_moved in (False, True):
-        expected = own.model(torch_weights.BY_NAME, is_moved).eval()(X)
+        expected = own.model(BY_NAME, is_moved).eval()(X)
         answers = (matching.model(way, is_moved).eval()(X) for way in matching.ways(is_moved))
         if not any(torch.allclose(each, expected, atol=1e-4) for each in answers):
             return ("unsure" if matching.why_unsure(is_moved) else "wrong") + " once moved" * is_moved
@@ -141,7 +141,7 @@ def test_a_rewrite_may_quantise_its_layers():
     def quantised():
         return torch.ao.quantization.quantize_dynamic(TWO_LAYERS(), {nn.Linear})
 
-    rewrite = Matching(torch_weights.built(TWO_LAYERS)[1], quantised).model(torch_weights.BY_NAME, False)
+    rewrite = Matching(torch_weights.built(TWO_LAYERS)[1], quantised).model(BY_NAME, False)
     assert torch.allclose(rewrite(X), TWO_LAYERS()(X), atol=0.05)
 
 

@@ -13,7 +13,7 @@ from ...common import model_source
 from ...common.messages import Job
 from ...frameworks.interface.framework import Adapter
 from ...frameworks.torch import models, renaming, weights
-from ...frameworks.torch.weights import Matching
+from ...frameworks.torch.matching import BY_NAME, Matching
 from ..timing.clocks import Built
 from ..values import placement
 from ..watching import own_modules
@@ -32,7 +32,7 @@ class _Candidate:
     def __init__(self, match: Callable[[], Matching], on_change: Callable[[bool], object]) -> None:
         self._match, self._on_change = match, on_change
         self._matching: Matching | None = None
-        self.way = dict.fromkeys((False, True), weights.BY_NAME)
+        self.way = dict.fromkeys((False, True), BY_NAME)
         """By whether the weights are moved."""
         self.mode_hint = ""
 
@@ -51,7 +51,7 @@ class _Candidate:
             self._on_change(is_moved)
 
     def weights_by(self) -> Literal["name", "seed"]:
-        return "name" if self.way[False] == weights.BY_NAME else "seed"
+        return "name" if self.way[False] == BY_NAME else "seed"
 
     def why_unmatched(self, trial: str, is_unchanged: bool = False) -> str:
         return self.matching.why_unsure(trial == WEIGHTS, is_unchanged)
@@ -133,7 +133,7 @@ class CandidateWorkload(ModelWorkload):
         return weights.placed_like(self._weights, model, self.adapter.device, self.job.dtype).train(self._in_train_mode)
 
     def _with_moved_weights(self) -> Any:
-        return self._placed(Matching(self._weights, super()._make_model).model(weights.BY_NAME, is_moved=True))
+        return self._placed(Matching(self._weights, super()._make_model).model(BY_NAME, is_moved=True))
 
     def _prepare(self, variant: str, is_moved: bool = False) -> Prepared:
         if not self.candidate:
