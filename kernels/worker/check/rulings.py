@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection
 
+import numpy as np
+
 from ..values.answers import Answer
 from . import comparing, trials
 from .comparing import Match, Rules, compare
@@ -36,8 +38,17 @@ def properties(reference: Reference) -> list[str]:
 
 
 def agreement(reference: Reference, answer: Answer) -> tuple[float | None, float | None]:
+    """The cosine similarity of a model's first output of floats, and the share of its rows whose top class agrees."""
     expected = reference.expected(trials.FIRST)
-    return reference.workload.agreement(answer, expected.native) if expected else (None, None)
+    if not (expected and reference.workload.is_model):
+        return None, None
+    for mine, theirs in zip(answer.results[0].values(), expected.native.results[0].values(), strict=False):
+        if isinstance(theirs, np.ndarray) and theirs.dtype.kind == "f" and theirs.size > 1:
+            one, other = (np.nan_to_num(np.asarray(each, np.float64), posinf=0, neginf=0) for each in (mine, theirs))
+            norms = np.linalg.norm(one) * np.linalg.norm(other)
+            cosine = float(np.clip(np.vdot(one, other) / norms, -1, 1)) if norms else None
+            return cosine, float(np.mean(one.argmax(-1) == other.argmax(-1))) if theirs.shape[-1] > 1 else None
+    return None, None
 
 
 def moves(reference: Reference, trial: str, share: float) -> bool:

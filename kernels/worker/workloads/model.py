@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 import re
 import sys
 import types
@@ -11,8 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from ... import frameworks
 from ...common import model_source
@@ -30,7 +27,7 @@ from ..values.exchange import Exchange
 from . import drawing, examples, failures, guiding
 from .arguments import Arguments
 from .guiding import Guide
-from .program import Program
+from .program import Program, as_score
 from .snippets import compile_part
 from .stepping import Stepping
 from .surveying import Survey
@@ -170,7 +167,7 @@ class ModelWorkload(Workload):
             has_given_examples=bool(self._arguments.given),
             has_score=callable(getattr(self._file, "score", None)),
             is_step=self._program.is_step,
-            has_own_call=survey.has_own_call,
+            has_own_call=self._program.does_more_than_call(model),
             parts=survey.trace.parts(),
         )
 
@@ -258,8 +255,7 @@ class ModelWorkload(Workload):
         return is_compiled or bool(re.search(r"torch\.compile\(|CompileConfig", self.entrant(variant).source))
 
     def _has_outside(self, model: Any) -> bool:
-        """Whether its call runs other code than its modules', such as a tokenizer."""
-        return not self._is_training and (bool(self._program.function) or holders.as_given(model) is not model)
+        return not self._is_training and self._program.does_more_than_call(model)
 
     def inspect(self, variant: str) -> CallFacts:
         model, guide, facts = self._prepared_for(variant, "").model, self._guide, CallFacts()
@@ -305,11 +301,7 @@ class ModelWorkload(Workload):
             raise CannotRun(f"The score failed with it. {cause}") from error
         finally:
             prepared.restore_buffers()
-        with contextlib.suppress(TypeError, ValueError, RuntimeError):
-            if not isinstance(given, str) and math.isfinite(given):
-                return float(given)
-        what = given if isinstance(given, float) else f"a {type(given).__name__}"
-        raise CannotRun(f"score gave {what}. It must return one finite number, which is higher for a better model.")
+        return as_score(given)
 
     def discard(self, variant: str) -> None:
         self._prepared.pop(variant, None)
@@ -334,18 +326,6 @@ class ModelWorkload(Workload):
 
     def check_of(self, variant: str) -> tuple[str, float | None, bool]:
         return "values", None, False
-
-    def agreement(self, answer: Answer, expected: Answer) -> tuple[float | None, float | None]:
-        """Of the first output that holds floats, taking its last axis for classes."""
-        for mine, theirs in zip(answer.results[0].values(), expected.results[0].values(), strict=False):
-            if isinstance(theirs, np.ndarray) and theirs.dtype.kind == "f" and theirs.size > 1:
-                one, other = (
-                    np.nan_to_num(np.asarray(each, np.float64), posinf=0, neginf=0) for each in (mine, theirs)
-                )
-                norms = np.linalg.norm(one) * np.linalg.norm(other)
-                cosine = float(np.clip(np.vdot(one, other) / norms, -1, 1)) if norms else None
-                return cosine, float(np.mean(one.argmax(-1) == other.argmax(-1))) if theirs.shape[-1] > 1 else None
-        return None, None
 
     @contextlib.contextmanager
     def in_float64(self, variant: str, inputs: Inputs, label: str) -> Iterator[tuple[Built, Inputs]]:

@@ -1,7 +1,9 @@
 """What the user's program does with a model: its `call`, or for a training step its `loss` and `get_optimizer`."""
 
+import contextlib
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,15 @@ def where(function: Any) -> str:
     )
 
 
+def as_score(given: Any) -> float:
+    """What the user's `score` returned, as a number."""
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        if not isinstance(given, str) and math.isfinite(given):
+            return float(given)
+    what = given if isinstance(given, float) else f"a {type(given).__name__}"
+    raise CannotRun(f"score gave {what}. It must return one finite number, which is higher for a better model.")
+
+
 class Program:
     def __init__(self, file: Any, is_step: bool) -> None:
         names = ("call", "loss", "get_optimizer") if is_step else ("call",)
@@ -29,6 +40,10 @@ class Program:
         self.is_step, self.has_unused_loss = is_step, not is_step and inspect.isfunction(getattr(file, "loss", None))
         self.function = self._own.get("loss") or self._own.get("call")
         """The user's, which gets the model and one example. None if the model itself gets the example."""
+
+    def does_more_than_call(self, model: Any) -> bool:
+        """Whether other code than the module's runs, such as a tokenizer."""
+        return bool(self.function) or holders.as_given(model) is not model
 
     def bound(self, model: Any) -> Callable[..., Any]:
         """`model` is as the user's code gets it."""

@@ -27,7 +27,7 @@ class Survey:
         is_copied = program.function and "no deep copy" not in self.about_copying
         self._model = models.copied(model, lambda weight: weight) if is_copied else model
         self.trace, self._restore_buffers = Trace(self._model), models.buffer_restorer(self._model)
-        self.has_own_call = bool(program.function) or holders.as_given(model) is not model
+        self._has_own_call = program.does_more_than_call(model)
         self.met: dict[int, list[tuple]] = {}
         """By example: the shapes that reach the modules through the user's own code."""
         self._decides = False
@@ -72,14 +72,14 @@ class Survey:
             raise CannotRun(f"{told} Give only batches that it takes{labels}.") from error
         finally:
             self._restore_buffers()
-        if self.has_own_call:
+        if self._has_own_call:
             self._read(result)
             self.met[number] = [shape for _, shapes in self.trace.entries_met() for shape in shapes]
         return True
 
     def has_object_inputs(self) -> bool:
         """Whether its modules get more than tensors and plain values, such as a cache."""
-        if self.has_own_call or self.trace.generators:
+        if self._has_own_call or self.trace.generators:
             return "takes objects" in self.trace.kinds()
         inputs, plain = self._workload.originals, (np.ndarray, bool, int, float, str, type(None))
         return any(map(trees.is_cache, inputs.values())) or not all(

@@ -195,10 +195,6 @@ class Workload(ABC):
     def input_notes(self) -> list[str]:
         return []
 
-    def agreement(self, answer: Answer, expected: Answer) -> tuple[float | None, float | None]:
-        """For an answer that is a little off: its cosine similarity, and the share of rows whose top class agrees."""
-        return None, None
-
     def counts_memory(self, variant: str, built: Built) -> bool:
         """Not where another runtime holds the buffers."""
         modules = (type(leaf).__module__.partition(".")[0] for leaf in trees.leaves(built.names))
