@@ -116,6 +116,7 @@ class ModelNew(Model):
     [
         ("no_repeat_ngram_size=1", {"repeats": "no_repeat_ngram_size=0", "samples": "do_sample=True"}),
         ("do_sample=True, temperature=0.5", {"hotter": "temperature=1.0", "greedy": "do_sample=False"}),
+        ("do_sample=True, top_k=20", {"other k": "top_k=21", "with p": "top_p=0.9"}),
     ],
 )
 def test_a_candidate_that_chooses_otherwise_from_the_same_logits_is_wrong(pool, own, changed):

@@ -26,6 +26,8 @@ _MOST_LOGITS = 2**19
 # Beam search looks at a few more tokens than it has beams.
 _KEPT_PER_BEAM = 8
 _FIRST_TOKENS = 9
+# The attributes by which Hugging Face's logits processors rule out unlikely tokens. `mass` is typical_p.
+_CUT_OFFS = ("top_k", "top_p", "min_p", "top_h", "mass", "epsilon")
 
 
 class Choice(NamedTuple):
@@ -50,6 +52,14 @@ def generating(on_start: Callable[[Any, Any, list[Any]], object]) -> Iterator[No
         yield
 
 
+def _cut_offs(processors: list[Any]) -> list[int]:
+    """Top k, top p and the like, in millionths, since the check compares integers exactly.
+
+    The tokens that they leave cannot be compared instead: a near tie changes those in an honest variant too.
+    """
+    return [round(1e6 * sum(float(getattr(each, name, None) or 0) for each in processors)) for name in _CUT_OFFS]
+
+
 class Decoding:
     """One call. It follows the choices that it is given, and without them notes its own."""
 
@@ -62,6 +72,7 @@ class Decoding:
         self._logits: dict[int, list[np.ndarray]] = {}
         self._settled: list[np.ndarray] = []
         self._samples: list[bool] = []
+        self._cut_offs: list[int] = []
 
     def logits(self) -> dict[str, np.ndarray]:
         """The arrays that the check compares, keyed by the ending of their label. A row is one step of one sequence."""
@@ -69,6 +80,7 @@ class Decoding:
         if self._settled:
             found[" after the settings of generate"] = np.concatenate(self._settled)
             found[" and whether it samples from them"] = np.array(self._samples)
+            found[" and the top_k or top_p that it samples with"] = np.array(self._cut_offs)
         return found
 
     def _note_settings(self, settings: Any, scores: Tensor, token: Tensor, expected: Tensor) -> None:
@@ -98,6 +110,8 @@ class Decoding:
 
     def _on_generate(self, _: Any, settings: Any, processors: list[Any]) -> None:
         lengths: list[int] = []
+        if self._keeps_logits:
+            self._cut_offs = _cut_offs(processors if settings.do_sample else [])
 
         def follow(sequences: Tensor, scores: Tensor) -> Tensor:
             lengths.append(sequences.shape[1])
