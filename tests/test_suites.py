@@ -83,6 +83,9 @@ def test_what_cannot_start_is_refused_with_its_cause(tmp_path):
     written(tmp_path, {"problems/notes.txt": "", "rewrites/a/x.py": rewrite()})
     with pytest.raises(Refused, match="holds no problem"):
         Judging(asked(tmp_path))
+    written(tmp_path, {"problems/a.py": ""})
+    with pytest.raises(Refused, match=r"No problem can be read\. a\.py: .*Model"):
+        Judging(asked(tmp_path, "rows=4"))
     written(tmp_path, {"problems/a.py": PROBLEM})
     with pytest.raises(Refused, match="Did you mean 'rows'"):
         Judging(asked(tmp_path, "row=4"))

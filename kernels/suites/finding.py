@@ -99,14 +99,21 @@ def _belongs(candidate: Path, problem: Path, folder: Path) -> bool:
 
 def _require_known_axes(asked: Asked, found: list[Found]) -> None:
     names: dict[str, object] = {}
+    unread: list[str] = []
     for each in found if asked.sets else ():
-        with contextlib.suppress(Refused):
+        try:
             stand_in = model_files.read_model_file(each.path).model_copy(
                 update={"candidates": [Candidate(name="a", source="")]}
             )
-            names |= subject_of(Request(model=stand_in)).axes()
+            subject = subject_of(Request(model=stand_in))
+            names |= subject.axes()
+            subject.require_sound()
+        except Refused as refusal:
+            unread.append(f"{each.path.name}: {refusal}")
     for name, _ in assignments(asked):
         if name not in names:
+            if len(unread) == len(found):
+                raise Refused(f"No problem can be read. {unread[0]}")
             raise unknown("axis", name, names)
 
 
