@@ -16,7 +16,8 @@ from kernels.frameworks.torch.operators import Span, Split, kind_of, nested
 from kernels.report import charts, exports, why_view
 from kernels.report.summary import summary
 from kernels.schema.records import Ceilings, Demand, Explained, Operator, Profile, Timeline
-from tests.support import made_up
+from kernels.schema.request import Request
+from tests.support import comparison, made_up
 
 LIMITS = Ceilings(backend="numpy:cpu", launch_s=1e-6, copy_rates=[(2**28, 1e10)], flop_rates={"float32": 1e11})
 LINEAR, RELU = ("linear", work.PRODUCTS, 4, 30), ("relu", work.ELEMENTWISE, 38, 14)
@@ -31,11 +32,11 @@ def profile(*operators, plain_ms=None, **fields):
     return Profile(work=listed, plain_s=(plain_ms or sum(each[3] for each in operators)) / 1000, **fields)
 
 
-def explained(before, after, times=None):
+def explained(before, after, times=None, request=None):
     times = times or [each.plain_s for each in (before, after)]
     lines = made_up({"a": [1], "b": [1]}).lines
     records = [Explained(line=line, case=0, profile=each) for line, each in zip(lines, (before, after), strict=True)]
-    result = made_up({"a": times[:1], "b": times[1:]}, LIMITS, *records)
+    result = made_up({"a": times[:1], "b": times[1:]}, LIMITS, *records, request=request)
     return result, before_after.pairs(result, 0)[0]
 
 
@@ -123,17 +124,21 @@ def test_what_is_left_is_held_against_the_limit_that_binds(flops, moved, told):
     assert words.endswith("With that cost gone, it would be at most 4.0× faster still.")
 
 
-def test_a_trace_has_each_profiled_call_and_none_of_the_users_folders(monkeypatch):
+def test_a_trace_has_each_profiled_call_and_none_of_the_users_folders_or_secrets(monkeypatch):
     monkeypatch.setenv("HOME", "/home/alice")
     spans = Timeline(
-        names=["one call", "read /home/alice/secret/data.pt"], spans=[(0, 0, 9000, False), (1, 500, 2500, True)]
+        names=["one call", "read /home/alice/data.pt with hf_not_a_real_token"],
+        spans=[(0, 0, 9000, False), (1, 500, 2500, True)],
     )
-    result, _ = explained(profile(LINEAR, timeline=spans), profile(LINEAR))
+    variants = ({"name": name, "code": "a", "env": {"HF_TOKEN": "hf_not_a_real_token"}} for name in "ab")
+    request = Request(comparison=comparison(*variants))
+    result, _ = explained(profile(LINEAR, timeline=spans), profile(LINEAR), request=request)
     written = exports.export(result.run, "trace").decode()
     events = [each for each in json.loads(written)["traceEvents"] if each["ph"] == "X"]
     assert [(each["ts"], each["dur"]) for each in events] == [(0, 9), (0.5, 2.5)]
     assert events[0]["tid"] != events[1]["tid"]
     assert "alice" not in written
+    assert "hf_not_a_real_token" not in written
     with pytest.raises(Refused, match="--explain"):
         exports.export(made_up({"a": [1]}).run, "trace")
 

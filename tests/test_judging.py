@@ -69,6 +69,7 @@ def verdict(found, seen, terms):
         (NewValues(repeats=True), "wrong", "wrong"),
         (NewValues(is_erratic=True), "wrong", "wrong"),
         (NewValues(leaves_state=True), "wrong", "wrong"),
+        (NewValues(compiles_again=True), "not judged", "not judged"),
         (NewValues(reuses=True), "doubted", "wrong"),
         (LateWrite(), "wrong", "wrong"),
     ],
