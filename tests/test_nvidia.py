@@ -102,11 +102,11 @@ def test_a_card_that_torch_cannot_use_gives_the_cpu_and_a_remedy(pool):
 
 @pytest.mark.usefixtures("torch_has_no_card")
 def test_a_card_that_does_not_start_fails_selfcheck_whatever_the_cache_says(monkeypatch):
-    monkeypatch.setattr(probes, "all_backends", lambda: list(map(Backend, ["numpy:cpu", "torch:cuda", "torch:xpu"])))
+    monkeypatch.setattr(probes, "all_backends", lambda: list(map(Backend, ["torch:cuda", "torch:xpu"])))
     once = BackendFacts(name="torch:cuda", available=True, device="Card 0")
     MachineCache().put(once.model_dump(), "probe", "torch:cuda")
     checks = selfcheck()
-    assert [(check.backend, check.status) for check in checks[-2:]] == [
+    assert [(check.backend, check.status) for check in checks] == [
         ("torch:cuda", "fail"),
         ("torch:xpu", "skipped"),
     ]

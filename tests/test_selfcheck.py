@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import pytest
 
 from kernels import experiments
+from kernels.analysis import stats
 from kernels.common.messages import CheckDevice
 from kernels.diagnostics.selfcheck import Check, check_backend, overall
 from kernels.schema.backend import Backend
@@ -33,7 +35,17 @@ def test_selfcheck_covers_results_identical_code_and_the_clock():
     checks = json.loads(cli("selfcheck", "--backend=numpy", "--json").stdout)["checks"]
     assert [check["check"].split()[0] for check in checks] == ["Every", "Identical", "Twice", "The"]
     assert checks[0]["status"] == "pass"
-    assert checks[1]["status"] in ("pass", "unsure")
+    assert checks[1]["detail"].startswith("Ratio ")
+
+
+@pytest.mark.parametrize(
+    ("ratio", "status"), [((1, 0.99, 1.01), "pass"), ((1, 0.8, 1.25), "unsure"), ((1.2, 1.15, 1.25), "fail")]
+)
+def test_identical_code_must_tie_within_a_narrow_range(monkeypatch, pool, ratio, status):
+    monkeypatch.setattr("kernels.diagnostics.selfcheck._every_result", lambda *_: ("pass", ""))
+    monkeypatch.setattr(stats, "paired_ratio", lambda *_, **__: stats.Estimate(*ratio))
+    _, identical = itertools.islice(check_backend(pool, Backend("numpy:cpu"), asked=True), 2)
+    assert (identical.check, identical.status) == ("Identical code ties", status)
 
 
 @pytest.mark.parametrize(

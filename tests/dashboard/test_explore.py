@@ -270,6 +270,6 @@ def test_a_doubt_stands_under_the_headline_with_its_button(page, pool):
     folder = store.folder(race(pool, experiment="add", backends=["numpy"], fixed={"n": 8}).header.run)
     folder.append(Conditions(case=0, seconds=1, other_cpu_seconds=0, other_gpu_processes=1))
     page.goto(f"/?op=add&backend=numpy&n=8&run={folder.id}")
-    expect(page.get_by_text("so close results may change")).to_be_in_viewport()
+    expect(page.get_by_text("1 other program used the GPU, so close results may change")).to_be_in_viewport()
     click(page, "Run again")
     wait_for(lambda: len(store.run_ids()) == 2)
