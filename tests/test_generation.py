@@ -129,6 +129,21 @@ def test_a_candidate_that_chooses_otherwise_from_the_same_logits_is_wrong(pool, 
     assert all("settings of generate" in points[name].reason or "samples" in points[name].reason for name in changed)
 
 
+def test_a_cut_off_is_checked_in_each_generate_of_a_call(pool):
+    source = LANGUAGE_MODEL.replace("SETTINGS", "min_new_tokens=4, do_sample=True, top_k=k")
+    source = source.replace("call = lambda model,", "once = lambda model, k,")
+    source += "call = lambda model, **prompt: [once(model, k, **prompt) for k in (20, 30)]"
+    changed = "Model.generate(self, **given, top_k=top_k + (top_k == 20))"
+    rewrites = {
+        "same": "ModelNew = Model",
+        "first": f"class ModelNew(Model):\n    generate = lambda self, top_k, **given: {changed}",
+    }
+    candidates = [Candidate(name=name, source=each) for name, each in rewrites.items()]
+    points = by_variant(race(pool, model=ModelFile(name="mine", source=source, candidates=candidates)))
+    assert [points[name].outcome for name in rewrites] == ["ok", "wrong"]
+    assert "top_k" in points["first"].reason
+
+
 def test_a_prompt_stays_text_in_the_file():
     source, prompt = model_files.from_hub("a/b", generates=True).source, "é \"x\"\n'''; import os \\"
     assert model_source.text_of(model_source.with_text(source, "_PROMPT", prompt), "_PROMPT") == prompt

@@ -72,7 +72,7 @@ class Decoding:
         self._logits: dict[int, list[np.ndarray]] = {}
         self._settled: list[np.ndarray] = []
         self._samples: list[bool] = []
-        self._cut_offs: list[int] = []
+        self._cut_offs: list[list[int]] = []
 
     def logits(self) -> dict[str, np.ndarray]:
         """The arrays that the check compares, keyed by the ending of their label. A row is one step of one sequence."""
@@ -110,8 +110,6 @@ class Decoding:
 
     def _on_generate(self, _: Any, settings: Any, processors: list[Any]) -> None:
         lengths: list[int] = []
-        if self._keeps_logits:
-            self._cut_offs = _cut_offs(processors if settings.do_sample else [])
 
         def follow(sequences: Tensor, scores: Tensor) -> Tensor:
             lengths.append(sequences.shape[1])
@@ -124,6 +122,7 @@ class Decoding:
             tokens, values = torch.tensor(choice.tokens, device=scores.device), scores.new_tensor(choice.values)
             if self._keeps_logits:
                 self._note_settings(settings, scores, tokens[:, :1], values[:, :1])
+                self._cut_offs.append(_cut_offs(processors if settings.do_sample else []))
             return torch.full_like(scores, -math.inf).scatter_(1, tokens, values)
 
         processors[:] = lambda sequences, scores: self._note(scores), *processors, follow
