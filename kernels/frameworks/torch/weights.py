@@ -188,7 +188,7 @@ def placed_like(weights: list[Weight], model: Any, device: str, dtype: str) -> A
 
 
 def trained(name: str, values: Tensor) -> Tensor:
-    """In place of one initial value. Each name gets its own, so that two layers cannot stand in for each other."""
+    """Varied values for a weight that starts as one constant. They differ by name, so that swapped layers show."""
     rng, shape, constant = np.random.default_rng(zlib.crc32(name.encode())), tuple(values.shape), _constant(values)
     steps = rng.integers(8, 33, shape) * rng.choice([-1, 1], shape) / 64
     return torch.tensor(constant * (1 + steps) if constant else steps).to(values)
